@@ -1,0 +1,1 @@
+"""Runs inside a stack, records evidence and decides nothing."""

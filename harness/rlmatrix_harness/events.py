@@ -1,0 +1,47 @@
+"""What a process of the trial tells the supervisor: one JSON line an event, in a shared file."""
+
+import json
+import os
+import sys
+import time
+from typing import NoReturn
+
+_path = os.environ.get("RLMATRIX_EVENTS")
+_FLAGS = os.O_WRONLY | os.O_APPEND | os.O_CLOEXEC
+_spare_descriptor = os.open(_path, _FLAGS) if _path else -1
+
+
+def emit(event: str, **fields: object) -> None:
+    if not _path:
+        return
+    record = {"event": event, "pid": os.getpid(), "at": time.monotonic(), **fields}
+    line = json.dumps(record).encode() + b"\n"
+    try:
+        # Opened anew, because a workload may have closed our descriptor and reused its number.
+        descriptor = os.open(_path, _FLAGS)
+    except OSError:
+        os.write(_spare_descriptor, line)  # out of descriptors, which is worth reporting
+        return
+    try:
+        os.write(descriptor, line)
+    finally:
+        os.close(descriptor)
+
+
+def phase(name: str) -> None:
+    """Say what the trial is doing. From the first call on, silence counts as a stall."""
+    emit("phase", name=name)
+
+
+def step(number: int) -> None:
+    emit("step", number=number)
+
+
+def fact(**facts: object) -> None:
+    emit("facts", facts=facts)
+
+
+def give_up(reason: str) -> NoReturn:
+    """End a trial that could not set up what it is meant to test."""
+    emit("not_run", reason=reason)
+    sys.exit(1)

@@ -1,0 +1,40 @@
+"""What every Python process of a trial does before its workload. Nothing here imports torch."""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from types import ModuleType
+
+from rlmatrix_harness.hooks import contexts, errors, lifecycle, seeds
+from rlmatrix_harness.hooks.imports import after_import
+
+
+def install() -> None:
+    is_top = os.getppid() == int(os.environ.get("RLMATRIX_SUPERVISOR", -1))
+    lifecycle.install(is_top)
+    errors.install()
+    contexts.install()
+    if is_top:
+        seeds.install(int(os.environ["RLMATRIX_SEED"]))
+    if "RLMATRIX_SIM_LEDGER" in os.environ:
+        after_import("torch.cuda", _simulate_kernels)
+    _run_shadowed_sitecustomize()
+
+
+def _simulate_kernels(cuda: ModuleType) -> None:
+    def register() -> None:
+        from rlmatrix_harness.simgpu import register
+
+        register()
+
+    # Runs when CUDA is initialised, so processes that stay on the CPU pay nothing.
+    cuda._lazy_call(register)
+
+
+def _run_shadowed_sitecustomize() -> None:
+    ours = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    others = [entry for entry in sys.path if entry != ours]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+    if spec and spec.loader:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))

@@ -1,0 +1,62 @@
+"""Finds out whether this process takes a CUDA context, and which call takes it."""
+
+import atexit
+import os
+import sys
+import traceback
+from types import FrameType, ModuleType
+
+from rlmatrix_harness import events
+from rlmatrix_harness.hooks.imports import after_import
+
+# A context nearly always follows torch's initialisation within a few calls. Watching for longer
+# would slow a process that only asked about its devices.
+_CALLS_TO_WATCH = 2000
+_reported_by: int | None = None
+
+
+def install() -> None:
+    atexit.register(check)
+    after_import("torch.cuda", _watch_after_initialisation)
+
+
+def check(frame: FrameType | None = None) -> bool:
+    """Ask the driver, and report a context the first time that there is one."""
+    global _reported_by
+    if _reported_by == os.getpid():
+        return True
+    if "ctypes" not in sys.modules:
+        return False  # torch imports it; a process without it may be unable to, at exit
+    from rlmatrix_harness.libcuda import holds_context
+
+    if not holds_context():
+        return False
+    _reported_by = os.getpid()
+    events.emit("context", stack="".join(traceback.format_stack(frame, 12)) if frame else None)
+    return True
+
+
+def _watch_after_initialisation(cuda: ModuleType) -> None:
+    import rlmatrix_harness.libcuda  # noqa: F401  (now, while descriptors are sure to be left)
+
+    calls_left = _CALLS_TO_WATCH
+    initialiser: FrameType | None = None
+
+    def on_call(frame: FrameType, event: str, _argument: object) -> None:
+        nonlocal calls_left, initialiser
+        if initialiser:
+            if frame is initialiser and event == "return":
+                initialiser = None
+            return
+        calls_left -= 1
+        # When a call begins, whatever took the context ran in the caller.
+        if check(frame.f_back if event == "call" else frame) or not calls_left:
+            sys.setprofile(None)
+
+    def start_watching() -> None:
+        nonlocal initialiser
+        if sys.getprofile() is None:
+            initialiser = sys._getframe(1)
+            sys.setprofile(on_call)
+
+    cuda._lazy_call(start_watching)

@@ -1,0 +1,101 @@
+"""The CUDA driver API and NVML through ctypes, for code that must not load torch."""
+
+import ctypes
+import os
+import uuid
+from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
+
+_LIBRARY = "libcuda.so.1"
+_CAPABILITY_ATTRIBUTES = (75, 76)
+
+
+class DriverError(OSError):
+    pass
+
+
+def holds_context() -> bool:
+    """Whether this process has a context. Asking neither loads nor initialises CUDA."""
+    try:
+        library = ctypes.CDLL(_LIBRARY, mode=os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    flags, active, device = c_uint(), c_int(), 0
+    # Fails past the last device, and for every device before cuInit or after a fork.
+    while library.cuDevicePrimaryCtxGetState(device, byref(flags), byref(active)) == 0:
+        if active.value:
+            return True
+        device += 1
+    return False
+
+
+class Driver:
+    def __init__(self) -> None:
+        self._library = ctypes.CDLL(_LIBRARY)
+        self._call("cuInit", 0)
+
+    def _call(self, function: str, *arguments: object) -> None:
+        if status := getattr(self._library, function)(*arguments):
+            text = ctypes.c_char_p()
+            self._library.cuGetErrorString(status, byref(text))
+            raise DriverError(f"{function}: {(text.value or b'').decode()} (error {status})")
+
+    def _integer(self, function: str, *arguments: object) -> int:
+        value = c_int()
+        self._call(function, byref(value), *arguments)
+        return value.value
+
+    def cuda_version(self) -> str:
+        version = self._integer("cuDriverGetVersion")
+        return f"{version // 1000}.{version % 1000 // 10}"
+
+    def devices(self) -> list[int]:
+        return [self._integer("cuDeviceGet", i) for i in range(self._integer("cuDeviceGetCount"))]
+
+    def describe(self, device: int) -> dict[str, object]:
+        name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
+        memory = c_size_t()
+        self._call("cuDeviceGetName", name, len(name), device)
+        self._call("cuDeviceGetUuid", identity, device)
+        self._call("cuDeviceTotalMem_v2", byref(memory), device)
+        major, minor = (
+            self._integer("cuDeviceGetAttribute", attribute, device)
+            for attribute in _CAPABILITY_ATTRIBUTES
+        )
+        return {
+            "name": name.value.decode(),
+            "uuid": f"GPU-{uuid.UUID(bytes=identity.raw)}",
+            "memory": memory.value,
+            "capability": f"{major}.{minor}",
+        }
+
+    def open_context(self, device: int) -> None:
+        context = c_void_p()
+        self._call("cuDevicePrimaryCtxRetain", byref(context), device)
+        self._call("cuCtxSetCurrent", context)
+
+    def free_and_total_memory(self) -> tuple[int, int]:
+        free, total = c_size_t(), c_size_t()
+        self._call("cuMemGetInfo_v2", byref(free), byref(total))
+        return free.value, total.value
+
+    def allocate(self, size: int) -> None:
+        self._call("cuMemAlloc_v2", byref(c_void_p()), c_size_t(size))
+
+
+class Nvml:
+    def __init__(self) -> None:
+        self._library = ctypes.CDLL("libnvidia-ml.so.1")
+        if status := self._library.nvmlInit_v2():
+            raise DriverError(f"nvmlInit_v2: error {status}")
+
+    def driver_version(self) -> str | None:
+        text = ctypes.create_string_buffer(96)
+        failed = self._library.nvmlSystemGetDriverVersion(text, len(text))
+        return None if failed else text.value.decode()
+
+    def used_memory(self, gpu_uuid: str) -> int | None:
+        handle, total_free_used = c_void_p(), (ctypes.c_ulonglong * 3)()
+        failed = self._library.nvmlDeviceGetHandleByUUID(
+            gpu_uuid.encode(), byref(handle)
+        ) or self._library.nvmlDeviceGetMemoryInfo(handle, total_free_used)
+        return None if failed else int(total_free_used[2])

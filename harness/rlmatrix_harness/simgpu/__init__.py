@@ -1,0 +1,22 @@
+"""The simulated GPU's arithmetic: CUDA operators replaced by their CPU twins.
+
+Device memory is ordinary memory (see images/simgpu), so a CPU tensor can alias it. The replacements
+go into torch's dispatcher, which every thread shares, autograd's included.
+"""
+
+import ctypes
+import warnings
+
+import torch
+
+from rlmatrix_harness.simgpu import composites, kernels
+
+
+def register() -> None:
+    library = torch._C._dispatch_library("IMPL", "aten", "")
+    # Never freed: that would bring back the real kernels while the interpreter exits.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # "overriding a previously registered kernel"
+        for name, key, kernel in (*kernels.replacements(), *composites.replacements()):
+            library.impl(name, key, kernel)

@@ -1,0 +1,48 @@
+"""Moves between a tensor on the simulated GPU and a CPU tensor on the same memory."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+CPU = torch.device("cpu")
+
+
+def alias(tensor: torch.Tensor) -> torch.Tensor:
+    if not tensor.is_cuda:
+        return tensor
+    if tensor._is_zerotensor():
+        return torch.zeros(tensor.shape, dtype=tensor.dtype, device=CPU)
+    memory = tensor.untyped_storage()
+    storage = torch._C._construct_storage_from_data_pointer(memory.data_ptr(), CPU, memory.nbytes())
+    twin = torch.empty(0, dtype=tensor.dtype, device=CPU)
+    twin.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
+    torch._C._set_conj(twin, tensor.is_conj())
+    torch._C._set_neg(twin, tensor.is_neg())
+    return twin
+
+
+def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    copy = torch.empty_like(tensor, device=device)
+    alias(copy).copy_(tensor)
+    return copy
+
+
+def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return function(value)
+    if isinstance(value, list):
+        return [map_tensors(function, item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(map_tensors(function, item) for item in value)
+    if isinstance(value, dict):
+        return {key: map_tensors(function, item) for key, item in value.items()}
+    return value
+
+
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from tensors_in(item)

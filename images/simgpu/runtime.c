@@ -1,0 +1,172 @@
+/* The CUDA runtime's devices, streams, events and errors. All work is done when it is asked for,
+ * so streams and events have nothing to order. Trailing arguments that are unused are left out. */
+#include "sim.h"
+
+static PER_THREAD int last_error;
+static long handles_made = 0x1000;
+
+int remember(int error) {
+    if (error) last_error = error;
+    return error;
+}
+
+API int cudaPeekAtLastError(void) { return last_error; }
+
+API int cudaGetLastError(void) {
+    int error = last_error;
+    last_error = OK;
+    return error;
+}
+
+API const char *cudaGetErrorString(int error) {
+    switch (error) {
+    case OK: return "no error";
+    case INVALID_VALUE: return "invalid argument";
+    case OUT_OF_MEMORY: return "out of memory";
+    case INITIALIZATION_ERROR: return "initialization error";
+    case NO_DEVICE: return "no CUDA-capable device is detected";
+    case INVALID_DEVICE: return "invalid device ordinal";
+    case INVALID_HANDLE: return "invalid resource handle";
+    default: return "operation not supported";
+    }
+}
+
+API const char *cudaGetErrorName(int error) {
+    switch (error) {
+    case OK: return "cudaSuccess";
+    case INVALID_VALUE: return "cudaErrorInvalidValue";
+    case OUT_OF_MEMORY: return "cudaErrorMemoryAllocation";
+    case INITIALIZATION_ERROR: return "cudaErrorInitializationError";
+    case NO_DEVICE: return "cudaErrorNoDevice";
+    case INVALID_DEVICE: return "cudaErrorInvalidDevice";
+    case INVALID_HANDLE: return "cudaErrorInvalidResourceHandle";
+    default: return "cudaErrorNotSupported";
+    }
+}
+
+API int cudaDriverGetVersion(int *version) { return *version = CUDA_VERSION, OK; }
+API int cudaRuntimeGetVersion(int *version) { return *version = CUDA_VERSION, OK; }
+
+API int cudaGetDeviceCount(int *count) {
+    int error = initialise();
+    *count = error ? 0 : device_count();
+    return remember(error);
+}
+
+API int cudaGetDevice(int *device) {
+    *device = current_device;
+    return remember(initialise());
+}
+
+/* Takes a context, as it does from CUDA 12 on. */
+API int cudaSetDevice(int device) {
+    int error = take_context(device);
+    if (!error) current_device = device;
+    return remember(error);
+}
+
+API int cudaDeviceGetAttribute(int *value, int attribute, int device) {
+    *value = device_attribute(attribute);
+    return remember(check_device(device));
+}
+
+API int cudaDeviceGetPCIBusId(char *text, int size, int device) {
+    int error = check_device(device);
+    if (!error) snprintf(text, size, "0000:%02x:00.0", card_of(device));
+    return remember(error);
+}
+
+/* cudaDeviceProp, as far as CUDA 12 and 13 lay it out alike. */
+struct properties {
+    char name[256];
+    unsigned char uuid[16], luid[16];
+    size_t total_memory, shared_memory_per_block;
+    int registers_per_block, warp_size;
+    size_t memory_pitch;
+    int threads_per_block, block_size[3], grid_size[3], unused[3], major, minor;
+};
+/* Byte offsets of the fields that moved, from each version's driver_types.h. */
+struct layout { int size, multiprocessors, pci_bus, threads_per_multiprocessor; };
+
+static int describe(struct properties *out, int device, struct layout layout) {
+    int error = check_device(device);
+    if (error) return remember(error);
+    int *words = memset(out, 0, layout.size);
+    *out = (struct properties){
+        .name = GPU_NAME, .total_memory = card_memory(), .shared_memory_per_block = 48 * 1024,
+        .registers_per_block = 65536, .warp_size = 32, .threads_per_block = 1024,
+        .block_size = {1024, 1024, 64}, .grid_size = {INT32_MAX, 65535, 65535},
+        .major = CAPABILITY_MAJOR, .minor = CAPABILITY_MINOR,
+    };
+    card_uuid(card_of(device), out->uuid);
+    words[layout.multiprocessors / 4] = device_attribute(16);
+    words[layout.pci_bus / 4] = card_of(device);
+    words[layout.threads_per_multiprocessor / 4] = device_attribute(39);
+    return OK;
+}
+
+API int cudaGetDeviceProperties_v2(struct properties *out, int device) { /* CUDA 12 */
+    return describe(out, device, (struct layout){1032, 388, 584, 624});
+}
+
+API int cudaGetDeviceProperties(struct properties *out, int device) { /* CUDA 13 */
+    return describe(out, device, (struct layout){1008, 384, 568, 604});
+}
+
+static int use_context(void) { return remember(take_context(current_device)); }
+
+static int new_handle(long *handle) {
+    *handle = __atomic_add_fetch(&handles_made, 16, __ATOMIC_RELAXED);
+    return use_context();
+}
+
+#define USES_CONTEXT(name) API int name(void) { return use_context(); }
+#define MAKES_HANDLE(name) API int name(long *handle) { return new_handle(handle); }
+#define NEEDS_NO_CONTEXT(name) API int name(void) { return remember(initialise()); }
+
+USES_CONTEXT(cudaDeviceSynchronize)
+USES_CONTEXT(cudaStreamSynchronize)
+USES_CONTEXT(cudaStreamQuery)
+USES_CONTEXT(cudaStreamWaitEvent)
+USES_CONTEXT(cudaEventRecord)
+USES_CONTEXT(cudaEventRecordWithFlags)
+USES_CONTEXT(cudaDeviceEnablePeerAccess)
+USES_CONTEXT(cudaIpcGetEventHandle)
+MAKES_HANDLE(cudaStreamCreate)
+MAKES_HANDLE(cudaStreamCreateWithFlags)
+MAKES_HANDLE(cudaStreamCreateWithPriority)
+MAKES_HANDLE(cudaEventCreate)
+MAKES_HANDLE(cudaEventCreateWithFlags)
+MAKES_HANDLE(cudaIpcOpenEventHandle)
+NEEDS_NO_CONTEXT(cudaStreamDestroy)
+NEEDS_NO_CONTEXT(cudaEventDestroy)
+NEEDS_NO_CONTEXT(cudaEventQuery)
+NEEDS_NO_CONTEXT(cudaEventSynchronize)
+NEEDS_NO_CONTEXT(cudaProfilerStart)
+NEEDS_NO_CONTEXT(cudaProfilerStop)
+
+API int cudaThreadExchangeStreamCaptureMode(void) { return OK; }
+API int cudaDeviceCanAccessPeer(int *can) { return *can = 0, remember(initialise()); }
+API int cudaEventElapsedTime(float *ms) { return *ms = 0, remember(initialise()); }
+API int cudaStreamGetPriority(void *stream, int *priority) { return *priority = 0, use_context(); }
+API int cudaStreamIsCapturing(void *stream, int *status) { return *status = 0, use_context(); }
+API int cudaStreamGetCaptureInfo(void *stream, int *status) { return *status = 0, use_context(); }
+API int cudaStreamGetCaptureInfo_v2(void *stream, int *status) { return *status = 0, use_context(); }
+
+API int cudaDeviceGetStreamPriorityRange(int *least, int *greatest) {
+    if (least) *least = 0;
+    if (greatest) *greatest = -3;
+    return use_context();
+}
+
+API int cudaLaunchHostFunc(void *stream, void (*function)(void *), void *data) {
+    int error = use_context();
+    if (!error) function(data);
+    return error;
+}
+
+API int cudaStreamAddCallback(void *stream, void (*callback)(void *, int, void *), void *data) {
+    int error = use_context();
+    if (!error) callback(stream, OK, data);
+    return error;
+}

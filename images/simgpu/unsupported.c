@@ -1,0 +1,67 @@
+/* Everything that needs a real GPU. Each such call is reported to the supervisor, so that the trial
+ * ends without a verdict and not with a wrong one. */
+#include "sim.h"
+
+int needs_a_gpu(const char *what) {
+    const char *path = getenv("RLMATRIX_EVENTS");
+    struct { long seconds, nanoseconds; } now;
+    char line[512];
+    syscall(SYS_CLOCK, 1 /* monotonic */, &now);
+    int size = snprintf(
+        line, sizeof line,
+        "{\"event\": \"not_run\", \"pid\": %ld, \"at\": %ld.%09ld, "
+        "\"reason\": \"needs a GPU: the simulated one does not support %.200s\"}\n",
+        syscall(SYS_GETPID), now.seconds, now.nanoseconds, what);
+    long file = path ? syscall(SYS_OPEN, path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    syscall(SYS_WRITE, file < 0 ? 2 : file, line, (long)size);
+    syscall(SYS_CLOSE, file);
+    return NOT_SUPPORTED;
+}
+
+/* A forked child or a full card fails first, for the same reason as on a real GPU. */
+static int refuse(const char *name) {
+    int error = take_context(current_device);
+    return remember(error ? error : needs_a_gpu(name));
+}
+
+#define UNSUPPORTED(name) API int name(void) { return refuse(#name); }
+#define LAUNCH(name) API int name(void) { return refuse("a kernel launch (" #name ")"); }
+
+LAUNCH(cudaLaunchKernel) LAUNCH(cudaLaunchKernelExC) LAUNCH(__cudaLaunchKernel)
+LAUNCH(__cudaGetKernel) LAUNCH(__cudaPushCallConfiguration) LAUNCH(cudaLaunchCooperativeKernel)
+LAUNCH(cuLaunchKernel) LAUNCH(cuLaunchKernelEx) LAUNCH(cuLaunchCooperativeKernel)
+LAUNCH(cudaFuncGetAttributes) LAUNCH(cudaFuncSetAttribute)
+LAUNCH(cudaOccupancyMaxActiveBlocksPerMultiprocessor)
+LAUNCH(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags)
+LAUNCH(cuModuleLoadData) LAUNCH(cuModuleLoadDataEx) LAUNCH(cuModuleGetFunction)
+
+UNSUPPORTED(cudaStreamBeginCapture) UNSUPPORTED(cudaGraphLaunch) UNSUPPORTED(cudaMallocAsync)
+UNSUPPORTED(cudaMallocManaged) UNSUPPORTED(cudaDeviceGetDefaultMemPool)
+UNSUPPORTED(cudaHostGetDevicePointer) UNSUPPORTED(cudaMemcpyToSymbol)
+UNSUPPORTED(cudaGetSymbolAddress) UNSUPPORTED(cuMemAddressReserve) UNSUPPORTED(cuMemAddressFree)
+UNSUPPORTED(cuMemCreate) UNSUPPORTED(cuMemRelease) UNSUPPORTED(cuMemMap) UNSUPPORTED(cuMemUnmap)
+UNSUPPORTED(cuMemSetAccess) UNSUPPORTED(cuMemGetAllocationGranularity)
+UNSUPPORTED(cuMemExportToShareableHandle) UNSUPPORTED(cuMemImportFromShareableHandle)
+UNSUPPORTED(cuMemsetD32Async) UNSUPPORTED(cuStreamWriteValue32) UNSUPPORTED(cuMulticastCreate)
+UNSUPPORTED(cuMulticastAddDevice) UNSUPPORTED(cuMulticastBindMem)
+
+/* NVIDIA's own libraries (cuBLAS, cuDNN, NCCL, and libcudart for any call that is not listed
+ * here) reach the driver through these, so nothing gets past unnoticed. */
+static int refuse_library(void) { return needs_a_gpu("a call into one of NVIDIA's libraries"); }
+API int cuGetProcAddress(void) { return refuse_library(); }
+API int cuGetProcAddress_v2(void) { return refuse_library(); }
+API int cuGetExportTable(void) { return refuse_library(); }
+
+static int unknown_driver_function(void) { return refuse("a driver function that torch looked up"); }
+
+API int cudaGetDriverEntryPoint(const char *name, void **function, long flags, int *status) {
+    *function = dlsym(NULL, name);
+    if (!*function) *function = unknown_driver_function;
+    if (status) *status = 0;
+    return OK;
+}
+
+API int cudaGetDriverEntryPointByVersion(
+    const char *name, void **function, unsigned version, long flags, int *status) {
+    return cudaGetDriverEntryPoint(name, function, flags, status);
+}
