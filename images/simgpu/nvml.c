@@ -17,6 +17,7 @@ API int nvmlShutdown(void) { return OK; }
 API const char *nvmlErrorString(void) { return "not supported by the simulated GPU"; }
 API int nvmlDeviceGetCount_v2(unsigned *count) { return *count = card_count(), OK; }
 API int nvmlSystemGetCudaDriverVersion(int *version) { return *version = CUDA_VERSION, OK; }
+API int nvmlSystemGetCudaDriverVersion_v2(int *version) { return *version = CUDA_VERSION, OK; }
 API int nvmlDeviceGetHandleByIndex_v2(unsigned card, long *handle) { return handle_for(card, handle); }
 
 API int nvmlDeviceGetHandleByUUID(const char *uuid, long *handle) {

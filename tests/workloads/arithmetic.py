@@ -49,7 +49,8 @@ def operators():
         return [
             y, x.half() * 2, x.long() // 5, x.cumsum(1), x.flip(0).sort(0).values, x.nonzero(),
             torch.cat([x, x]), x.gather(1, x.argmax(1, keepdim=True)), x.unique(), x @ x.t(),
-            x * torch.tensor(3.0), torch.where(x > 3, x, 0), z.conj() @ z.t(),
+            False | (x > 3), x.long() & 6, x % 2.5, 2**x, x * torch.tensor(3.0),
+            torch.where(x > 3, x, 0), z.conj() @ z.t(),
             functional.one_hot(x.long()), torch.tril_indices(3, 3, device=device),
             torch.tensor(x.sum().item(), device=device),
         ]  # fmt: skip
@@ -63,7 +64,11 @@ def outputs_that_resize():
     total, values, indices = (torch.empty(0, device="cuda", dtype=t) for t in (None, None, int))
     assert torch.add(x, 1, out=total) is total
     torch.topk(x, 2, out=(values, indices))
-    assert (total.tolist(), values.tolist(), indices.tolist()) == ([1, 2, 3, 4, 5, 6], [5, 4], [5, 4])
+    assert (total.tolist(), values.tolist(), indices.tolist()) == (
+        [1, 2, 3, 4, 5, 6],
+        [5, 4],
+        [5, 4],
+    )
     torch.mul(x[:3], 2, out=total[::2])
     assert total.tolist() == [0, 2, 2, 4, 4, 6]
     print("agrees: out")

@@ -70,7 +70,7 @@ def _reporting(run: Callable[[], None]) -> Callable[[], None]:
 
 
 def _watch_queue_feeders(queues: ModuleType) -> None:
-    """A queue's thread drops what it cannot send and carries on, which leaves the reader waiting."""
+    """A queue's thread drops what it cannot send and carries on, leaving the reader waiting."""
     print_error = queues.Queue._on_queue_feeder_error
 
     def on_error(error: BaseException, item: object) -> None:

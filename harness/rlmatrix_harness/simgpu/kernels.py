@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -22,6 +23,7 @@ _KEPT = frozenset(
 _GENERIC = ("copy_", "convolution", "_convolution", "convolution_backward")
 # Known to refuse a mix of devices. Indexing and copies accept one.
 _ONE_DEVICE = frozenset("mm addmm bmm baddbmm mv dot cat gather convolution".split())
+_UNSUPPORTED = re.compile("not implemented for|Cast error details")
 _registered_by = os.getpid()
 
 
@@ -59,6 +61,7 @@ def _run_on_cpu(name: str, /, *args: Any, **kwargs: Any) -> Any:
         key: map_tensors(functools.partial(on_cpu, resizable=key in _outputs(name)), value)
         for key, value in kwargs.items()
     }
+    _restore_scalar_tensors(name, cpu_args, tensors)
     if "device" in kwargs:
         cpu_kwargs["device"] = CPU
     with random_state(operator, device, cpu_args, cpu_kwargs):
@@ -73,6 +76,22 @@ def _run_on_cpu(name: str, /, *args: Any, **kwargs: Any) -> Any:
         lambda tensor: originals[id(tensor)] if id(tensor) in originals else upload(tensor, device),
         result,
     )
+
+
+def _restore_scalar_tensors(name: str, args: list[Any], tensors: list[torch.Tensor]) -> None:
+    """`x | True` arrives with a Python number for a tensor, which few operators take back."""
+    for position in _tensor_only_positions(name):
+        if position < len(args) and isinstance(args[position], (int, float, complex)):
+            dtype = torch.result_type(tensors[0], args[position])
+            args[position] = torch.tensor(args[position], dtype=dtype, device=CPU)
+
+
+@functools.cache
+def _tensor_only_positions(name: str) -> list[int]:
+    if torch._C._should_allow_numbers_as_tensors(name.partition(".")[0]):
+        return []
+    arguments = operator_named(name)._schema.arguments
+    return [i for i, argument in enumerate(arguments) if str(argument.type) == "Tensor"]
 
 
 @functools.cache
@@ -100,7 +119,7 @@ def _call(operator: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         return operator(*args, **kwargs)
     except RuntimeError as error:
         # The CPU lacks some operators and types that a GPU has, which is no fault of the stack.
-        if isinstance(error, NotImplementedError) or "not implemented for" in str(error):
+        if isinstance(error, NotImplementedError) or _UNSUPPORTED.search(str(error)):
             _needs_a_gpu(f"{operator} with these arguments")
         raise
 

@@ -1,0 +1,78 @@
+"""Fills the first GPU until only a set number of contexts fit, so any card runs out alike."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+from rlmatrix_harness import events
+from rlmatrix_harness.libcuda import Driver, Nvml
+
+_MIB = 2**20
+_IDLE_USE = 1024 * _MIB  # an idle card reports its firmware's reserve as used
+_HOLD_A_CONTEXT = """
+from rlmatrix_harness import events; events.emit("helper")
+import sys, torch; torch.cuda.synchronize(); print("ready"); sys.stdin.read()
+"""
+
+
+@contextlib.contextmanager
+def _helper(*arguments: str) -> Iterator[None]:
+    """Runs a Python process that says when it is ready, and ends when its input does."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, *arguments], stdin=pipe, stdout=pipe) as process:
+        if not process.stdout or b"ready\n" not in process.stdout:
+            events.give_up("the GPU could not be filled to leave the room asked for")
+        try:
+            yield
+        finally:
+            process.kill()  # forked workers may hold its input open
+
+
+def leave_room_for(contexts: int) -> contextlib.AbstractContextManager[None]:
+    return _helper("-m", __name__, str(contexts))
+
+
+def _refuse_busy_gpu(uuid: str) -> None:
+    used = Nvml().used_memory(uuid)
+    if used is None:
+        events.give_up("NVML cannot tell whether other work is using the GPU, so it is not filled")
+    if used > _IDLE_USE:
+        events.give_up("other work holds over 1 GiB of the GPU, so it is not filled")
+
+
+def _measure_context(driver: Driver) -> int:
+    before, _ = driver.free_and_total_memory()
+    with _helper("-c", _HOLD_A_CONTEXT):
+        size = before - driver.free_and_total_memory()[0]
+    for _ in range(100):  # the driver frees a dead process's memory a little later
+        if size > 0 and abs(before - driver.free_and_total_memory()[0]) < size / 8:
+            return size
+        time.sleep(0.1)
+    raise OSError("its free memory changed while a context was being measured")
+
+
+def _fill(room: int) -> None:
+    driver = Driver()
+    device = driver.devices()[0]
+    _refuse_busy_gpu(str(driver.describe(device)["uuid"]))
+    driver.open_context(device)
+    context = _measure_context(driver)
+    # Half a context of slack, so that rounding neither admits one more nor refuses the last.
+    ballast = driver.free_and_total_memory()[0] - int((room + 0.5) * context)
+    if ballast < 0:
+        events.give_up(f"this GPU is too small for {room} contexts of {context // _MIB} MiB")
+    for start in range(0, ballast, 1024 * _MIB):
+        driver.allocate(min(1024 * _MIB, ballast - start))
+    events.fact(context_bytes=context, ballast_bytes=ballast)
+
+
+if __name__ == "__main__":
+    events.emit("helper")
+    try:
+        _fill(int(sys.argv[1]))
+    except OSError as error:
+        events.give_up(f"the GPU could not be filled: {error}")
+    print("ready")
+    sys.stdin.read()

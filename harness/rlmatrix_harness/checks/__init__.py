@@ -1,0 +1,1 @@
+"""Workloads that test the stack or the host, and not TorchRL."""

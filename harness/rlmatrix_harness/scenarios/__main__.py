@@ -1,0 +1,20 @@
+"""Usage: python -m rlmatrix_harness.scenarios MODULE SETTINGS_AS_JSON"""
+
+import importlib
+import json
+import multiprocessing
+import os
+import sys
+
+from rlmatrix_harness import events
+
+if __name__ == "__main__":
+    events.phase("start-up")
+    settings = json.loads(sys.argv[2])
+    # Before torchrl is imported, which would otherwise choose.
+    multiprocessing.set_start_method(settings.pop("start_method", "spawn"))
+    try:
+        importlib.import_module(f"rlmatrix_harness.scenarios.{sys.argv[1]}").run(**settings)
+    except Exception as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        os._exit(1)  # an orderly exit would wait for workers that nobody will stop

@@ -1,0 +1,75 @@
+"""Reads the events that the trial's processes write, and keeps what they add up to."""
+
+import bisect
+import contextlib
+import json
+from pathlib import Path
+from typing import Any
+
+from rlmatrix_harness.supervisor.processes import ProcessTable, signal_name
+
+_MAX_ERRORS = 30
+_PROGRESS = ("phase", "step", "worker", "exiting")
+
+
+class Journal:
+    def __init__(self, path: Path, processes: ProcessTable) -> None:
+        path.touch()
+        self._file, self._partial_line = path.open("rb"), b""
+        self._processes = processes
+        self._steps: list[tuple[float, int]] = []
+        self.phase: str | None = None
+        self.reports_progress = False
+        self.progressed_at: float | None = None
+        self.host: dict[str, Any] | None = None
+        self.gpu_memory: int | None = None
+        self.facts: dict[str, Any] = {}
+        self.errors: list[dict[str, Any]] = []
+        self.not_run: dict[str, Any] | None = None
+
+    def catch_up(self) -> None:
+        *lines, self._partial_line = (self._partial_line + self._file.read()).split(b"\n")
+        for line in lines:
+            with contextlib.suppress(ValueError):  # cut short by a full disk
+                self._take(json.loads(line))
+
+    def step_at(self, moment: float) -> int | None:
+        count = bisect.bisect(self._steps, (moment,))
+        return self._steps[count - 1][1] if count else None
+
+    def _take(self, event: dict[str, Any]) -> None:
+        pid, at = event["pid"], event["at"]
+        if event["event"] in _PROGRESS:
+            self.progressed_at = at
+        match event["event"]:
+            case "phase":
+                self.phase, self.reports_progress = event["name"], True
+            case "exiting":
+                self.phase = "interpreter exit"
+            case "step" if not self._steps or event["number"] > self._steps[-1][1]:
+                self._steps.append((at, event["number"]))
+            case "facts":
+                self.facts.update(event["facts"])
+            case "host":
+                self.host = event["facts"]
+            case "gpu_memory":
+                self.gpu_memory = event["used"]
+            case "not_run" if not self.not_run:
+                self.not_run = {"at": at, "reason": event["reason"]}
+            case "error" if len(self.errors) < _MAX_ERRORS:
+                self.errors.append({"pid": pid, "at": at, "text": event["text"]})
+            case "context":
+                self._processes[pid].took_context = True
+                self._processes[pid].context_stack = event["stack"]
+            case "worker":
+                self._processes[event["child"]].role = event["role"]
+                self._processes[event["child"]].parent = pid
+            case "helper":
+                self._processes[pid].role = "helper"
+            case "planned_exit":
+                self._processes[pid].exit_was_planned = True
+            case "sent" if event["target"] > 0 and event["target"] != pid:
+                received = self._processes[event["target"]].received
+                received.setdefault(signal_name(event["signal"]), at)
+            case "ended":
+                self._processes[event["child"]].end(event["status"], at)

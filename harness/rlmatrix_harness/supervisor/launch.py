@@ -1,0 +1,90 @@
+"""Starts the workload and the GPU watcher in the trial's environment."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import shutil
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rlmatrix_harness.supervisor import libc
+
+_HARNESS = Path(__file__).parents[2]
+_MALLOC_DEBUG = "libc_malloc_debug.so.0"  # from glibc 2.34, MALLOC_CHECK_ does nothing without it
+
+
+def environment(folder: Path, request: dict[str, Any]) -> dict[str, str]:
+    variables = {**os.environ, "PYTHONUNBUFFERED": "1", **request["env"]}
+
+    def prepend(name: str, value: object) -> None:
+        variables[name] = ":".join(filter(None, [str(value), variables.get(name)]))
+
+    prepend("PYTHONPATH", _HARNESS)
+    variables.update(
+        RLMATRIX_EVENTS=str(folder / "events"),
+        RLMATRIX_STACKS=str(folder / "stacks"),
+        RLMATRIX_SUPERVISOR=str(os.getpid()),
+        RLMATRIX_SEED=str(request["seed"]),
+    )
+    variables.setdefault("PYTHONHASHSEED", str(request["seed"]))
+    if request["simulated"]:
+        prepend("LD_LIBRARY_PATH", folder / "simgpu")
+        prepend("LD_PRELOAD", "libsimgpu.so")
+        variables["RLMATRIX_SIM_LEDGER"] = str(folder / "ledger")
+    if request["debug"]:
+        variables.update(CUDA_LAUNCH_BLOCKING="1", MALLOC_CHECK_="3")
+        with contextlib.suppress(OSError):
+            ctypes.CDLL(_MALLOC_DEBUG)
+            prepend("LD_PRELOAD", _MALLOC_DEBUG)
+    return variables
+
+
+def sanitizer(request: dict[str, Any]) -> list[str]:
+    path = request["debug"] and not request["simulated"] and shutil.which("compute-sanitizer")
+    return [path, "--target-processes", "all", "--error-exitcode", "1"] if path else []
+
+
+def start(
+    command: list[str],
+    variables: dict[str, str],
+    folder: Path,
+    output: int,
+    attach: Callable[[int], bool] | None = None,
+    core_dumps: bool = False,
+) -> tuple[int, bool]:
+    """Returns the process's id, and whether `attach` succeeded before it ran anything."""
+    gate_out, gate_in = os.pipe()
+    if (pid := os.fork()) == 0:
+        try:
+            os.close(gate_in)
+            if os.read(gate_out, 1) == b"T":
+                variables["RLMATRIX_TRACED"] = "1"
+            _prepare_child(folder, output, core_dumps)
+            os.execve(command[0], command, variables)
+        except OSError:
+            traceback.print_exc(file=sys.stderr)
+        finally:
+            os._exit(127)
+    attached = bool(attach and attach(pid))
+    os.write(gate_in, b"T" if attached else b"-")
+    os.close(gate_in)
+    os.close(gate_out)
+    return pid, attached
+
+
+def _prepare_child(folder: Path, output: int, core_dumps: bool) -> None:
+    os.setsid()  # so that a workload which signals its group does not reach the supervisor
+    libc.call("prctl", libc.PR_SET_PDEATHSIG, signal.SIGKILL.value)
+    os.chdir(folder)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    _, most = resource.getrlimit(resource.RLIMIT_CORE)
+    resource.setrlimit(resource.RLIMIT_CORE, (most if core_dumps else 0, most))
+    with contextlib.suppress(OSError):  # so that the OOM killer spares the supervisor
+        Path("/proc/self/oom_score_adj").write_text("1000")

@@ -1,0 +1,54 @@
+"""What is known of each process of the trial."""
+
+import os
+import signal
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from rlmatrix_harness.supervisor import procfs
+
+
+@dataclass
+class Process:
+    pid: int
+    parent: int | None = None
+    command: str = ""
+    role: str | None = None
+    ended_at: float | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    # Signals that came from another process of the trial, and when each first came.
+    received: dict[str, float] = field(default_factory=dict)
+    # "end" when the trial was over, "memory" at the memory limit.
+    killed_for: str | None = None
+    left_behind: bool = False
+    exit_was_planned: bool = False
+    fault: dict[str, Any] | None = None
+    python_stack: str | None = None
+    native_stacks: list[list[dict[str, Any]]] = field(default_factory=list)
+    took_context: bool = False
+    context_stack: str | None = None
+
+    def end(self, status: int, at: float | None = None) -> None:
+        if self.ended_at is not None:
+            return
+        self.ended_at = at or time.monotonic()
+        if os.WIFSIGNALED(status):
+            self.signal = signal_name(os.WTERMSIG(status))
+        else:
+            self.exit_code = os.WEXITSTATUS(status)
+
+
+class ProcessTable(dict[int, Process]):
+    def __missing__(self, pid: int) -> Process:
+        status = procfs.status(pid)
+        self[pid] = Process(pid, status.parent if status else None, procfs.command(pid))
+        return self[pid]
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"SIG{number}"

@@ -1,0 +1,119 @@
+"""One trial, from its request to its evidence. docs/results.md describes the format."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import shutil
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from rlmatrix_harness.supervisor import isolation, launch, procfs
+from rlmatrix_harness.supervisor.processes import Process
+from rlmatrix_harness.supervisor.watch import Watch
+
+FORMAT = 1
+_PACKAGES = ("torch", "torchrl", "tensordict", "numpy")
+_MAX_QUIET_PROCESSES = 300
+
+
+def main(folder: Path) -> None:
+    request = json.loads((folder / "request.json").read_text())
+    if request["format"] != FORMAT:
+        raise SystemExit(f"this harness reads format {FORMAT}, not {request['format']}")
+    for name in ("stacks", "work", "cores"):
+        (folder / name).mkdir(exist_ok=True)
+    isolated = request["contained"] or isolation.isolate(request["shm"])
+    began = time.time()
+    watch = Watch(folder, request)
+    # Not in the trial's folder, whose path may be too long for the sockets that go here.
+    with tempfile.TemporaryDirectory(prefix="rlmatrix-", ignore_cleanup_errors=True) as scratch:
+        os.environ["TMPDIR"] = scratch
+        os.environ.setdefault("HOME", scratch)
+        watch.run()
+    if not isolated:
+        isolation.remove_shared_files(watch.processes, began)
+    if watch.abandoned:
+        return
+    for core in (folder / "work").glob("core*") if request["debug"] else ():
+        if re.fullmatch(r"core(\.\d+)?", core.name) and core.stat().st_mtime >= began - 1:
+            shutil.move(core, folder / "cores")
+    evidence = {**_evidence(folder, request, watch), "isolated": isolated}
+    (folder / "evidence.part").write_text(json.dumps(evidence))
+    (folder / "evidence.part").rename(folder / "evidence.json")
+
+
+def _evidence(folder: Path, request: dict[str, Any], watch: Watch) -> dict[str, Any]:
+    journal, output, now = watch.journal, watch.output.text(), time.monotonic()
+
+    def dated(record: dict[str, Any] | None) -> dict[str, Any] | None:
+        """On the trial's own clock, and with the step that it had reached."""
+        return record and {
+            **record,
+            "at": record["at"] - watch.started,
+            "step": journal.step_at(record["at"]),
+        }
+
+    def describe(process: Process) -> dict[str, Any]:
+        stack = procfs.read(str(folder / "stacks" / str(process.pid)))
+        record = dataclasses.asdict(process)
+        ended_at = record.pop("ended_at")
+        return {
+            **record,
+            "ended": dated({"at": ended_at}) if ended_at else None,
+            "fault": dated(process.fault),
+            "received": {name: at - watch.started for name, at in process.received.items()},
+            "python_stack": stack.partition("\nExtension modules")[0][:12_000] or None,
+        }
+
+    leaked = re.findall(r"There appear to be (\d+) leaked semaphore", output)
+    return {
+        "format": FORMAT,
+        "seconds": now - watch.started,
+        "traced": watch.traced,
+        "sanitized": bool(launch.sanitizer(request)),
+        "contained": request["contained"],
+        "host": {**_platform(), **(journal.host or {})},
+        "processes": [describe(process) for process in _worth_keeping(watch)],
+        "errors": [dated(error) for error in journal.errors],
+        "stopped": dated(watch.stopped),
+        "not_run": dated(journal.not_run),
+        "step": journal.step_at(now),
+        "facts": journal.facts,
+        "oom_kills": watch.memory.new_oom_kills(),
+        "peak_memory": {
+            "host": watch.memory.peak_host,
+            "shm": watch.memory.peak_shm,
+            "gpu": journal.gpu_memory,
+        },
+        "leaked_semaphores": sum(map(int, leaked)),
+        "output": output,
+    }
+
+
+def _worth_keeping(watch: Watch) -> list[Process]:
+    """A workload may start thousands of programs; only those that ended well are ever left out."""
+    return [
+        process
+        for index, process in enumerate(watch.processes.values())
+        if index < _MAX_QUIET_PROCESSES or process.exit_code != 0 or process.took_context
+    ]
+
+
+def _platform() -> dict[str, Any]:
+    packages = {}
+    for name in _PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            packages[name] = importlib.metadata.version(name)
+    kernel = os.uname().release
+    return {
+        "kernel": kernel,
+        "platform": "wsl2" if "microsoft" in kernel.lower() else "linux",
+        "python": platform.python_version(),
+        "packages": packages,
+    }

@@ -1,0 +1,34 @@
+# docs/matrix.md describes every key. `rlmatrix plan` shows what this comes to.
+axes:
+  torch: [2.3.1, 2.4.1, 2.5.1, 2.6.0, 2.7.1]
+  cuda: [cu121, cu124, cu126, cu128]
+  torchrl: [matching]
+  python: [3.10, 3.11]
+
+include:
+  # https://github.com/pytorch/rl/issues/2235: it failed on 3.11 (WSL2) and not on 3.10 (Ubuntu).
+  - {torch: 2.3.0, cuda: cu121, torchrl: 0.4.0, python: 3.10}
+  - {torch: 2.3.0, cuda: cu121, torchrl: 0.4.0, python: 3.11}
+  # https://github.com/pytorch/rl/issues/2346
+  - {torch: 2.3.1, cuda: cu121, torchrl: 0.4.0, python: 3.11}
+  # https://github.com/pytorch/rl/issues/4142. torchrl 0.13.3 asks for torch 2.7, hence `force`.
+  - {torch: 2.5.1, cuda: cu121, torchrl: 0.13.3, python: 3.11, force: true}
+  - {torch: 2.7.1, cuda: cu128, torchrl: 0.13.3, python: 3.11}
+  # The nearest to those two that PyPI alone can build.
+  - {torch: 2.5.1, cuda: pypi, torchrl: 0.13.3, python: 3.11, force: true}
+  - {torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}
+
+drivers:
+  - {driver: 535.309.01}
+  - {driver: simulated}
+  - {driver: simulated, name: no-ipc, ipc: refused}
+
+profiles:
+  quick:
+    only:
+      - {torch: 2.3.1, cuda: pypi, torchrl: 0.4.0, python: 3.11}
+      - {torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}
+    scenarios: [cpu-fanout, child-cuda]
+    trials: 1
+
+locks: images/locks

@@ -1,0 +1,70 @@
+"""Thin sessions over the package. Arguments after `--` go to the command."""
+
+import os
+import shutil
+import subprocess
+
+import nox
+
+nox.options.sessions = ["lint", "tests"]
+nox.options.reuse_venv = "yes"
+
+
+def install(session: nox.Session, extras: str = "") -> None:
+    session.install("--quiet", "--editable", f".{extras}")
+
+
+def rlmatrix(session: nox.Session, command: str) -> None:
+    install(session)
+    # `--engine current` means the user's own Python, not this session's.
+    env = {"RLMATRIX_PYTHON": shutil.which("python3") or ""}
+    program = f"{session.bin}/rlmatrix"
+    with subprocess.Popen(
+        [program, command, *session.posargs], env={**os.environ, **env}
+    ) as process:
+        try:
+            process.wait()
+        except KeyboardInterrupt:
+            process.wait()  # it has had the signal too, and needs time to clean up
+    if process.returncode:
+        raise SystemExit(process.returncode)  # nox itself would turn every status into 1
+
+
+@nox.session
+def matrix(session: nox.Session) -> None:
+    """Lock, build and run the matrix, and print the table."""
+    rlmatrix(session, "run")
+
+
+@nox.session
+def lock(session: nox.Session) -> None:
+    """Pin every package of each stack."""
+    rlmatrix(session, "lock")
+
+
+@nox.session
+def build(session: nox.Session) -> None:
+    """Build each stack's image."""
+    rlmatrix(session, "build")
+
+
+@nox.session
+def report(session: nox.Session) -> None:
+    """Render results."""
+    rlmatrix(session, "report")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests. `-- -m "not stack"` leaves out those that build a stack."""
+    install(session, "[tests]")
+    session.run("pytest", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Run ruff on all code and mypy on the source."""
+    install(session, "[lint]")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")

@@ -1,0 +1,3 @@
+from rlmatrix.cli import main
+
+main()

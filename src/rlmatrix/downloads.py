@@ -1,0 +1,40 @@
+"""HTTP, for what neither uv nor rattler fetches."""
+
+import hashlib
+import os
+
+import requests
+from requests.adapters import HTTPAdapter, Retry
+
+from rlmatrix.errors import Unavailable
+from rlmatrix.lock import uv
+
+
+def session() -> requests.Session:
+    made = requests.Session()
+    certificates = uv.environment().get("SSL_CERT_FILE", "")
+    made.verify = certificates if os.path.isfile(certificates) else True
+    return made
+
+
+def describe(error: requests.RequestException) -> str:
+    """Without the address, which may hold a password and would end up in the results."""
+    if error.response is not None:
+        return f"HTTP {error.response.status_code}"
+    if isinstance(error, requests.exceptions.SSLError):
+        return "its certificate is not trusted"
+    return "no answer in time" if isinstance(error, requests.Timeout) else "no connection"
+
+
+def fetch(url: str, what: str, sha256: str | None = None) -> bytes:
+    with session() as patient:
+        retries = Retry(3, backoff_factor=0.5, status_forcelist=(500, 502, 503, 504))
+        patient.mount(url, HTTPAdapter(max_retries=retries))
+        try:
+            response = patient.get(url, timeout=60)
+            response.raise_for_status()
+        except requests.RequestException as error:
+            raise Unavailable(f"could not download {what}: {describe(error)}") from None
+    if sha256 and hashlib.sha256(response.content).hexdigest() != sha256:
+        raise Unavailable(f"could not download {what}: its checksum is wrong")
+    return response.content

@@ -1,0 +1,1 @@
+"""An engine makes a stack available, runs a trial on it and returns the evidence."""

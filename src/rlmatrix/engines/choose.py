@@ -1,0 +1,46 @@
+"""Opens the engine that was asked for."""
+
+import contextlib
+import os
+import platform
+import sys
+from collections.abc import Iterator
+
+from rlmatrix import progress
+from rlmatrix.engines import docker
+from rlmatrix.engines.current import CurrentEngine
+from rlmatrix.engines.engine import Engine
+from rlmatrix.engines.venv import VenvEngine
+from rlmatrix.errors import CannotRun
+from rlmatrix.matrix.model import Mirrors
+from rlmatrix.session import Session
+
+
+@contextlib.contextmanager
+def open_engine(
+    name: str, session: Session, base_image: str, mirrors: Mirrors, python: str | None = None
+) -> Iterator[Engine]:
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        raise CannotRun("trials need Linux on x86-64, natively or in WSL2")
+    with contextlib.closing(_choose(name, session, base_image, mirrors, python)) as engine:
+        yield engine
+
+
+def _choose(
+    name: str, session: Session, base_image: str, mirrors: Mirrors, python: str | None
+) -> Engine:
+    if name == "current":
+        return CurrentEngine(session, python or _users_python())
+    if name != "venv":
+        try:
+            return docker.DockerEngine(docker.connect(), session, base_image, mirrors)
+        except docker.NoDocker as error:
+            if name == "docker":
+                raise docker.NoDocker(f"{error}. `--engine venv` needs none.") from None
+            progress.say(f"{error}; using the venv engine")
+    return VenvEngine(session, mirrors)
+
+
+def _users_python() -> str:
+    """Under nox, rlmatrix has an environment of its own, and nox says which one it came from."""
+    return os.environ.get("RLMATRIX_PYTHON") or sys.executable

@@ -1,0 +1,143 @@
+"""One trial in one container, from its creation to its removal."""
+
+import contextlib
+import io
+import shutil
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+from typing import IO, Any
+
+import requests
+from docker import APIClient
+from docker.errors import APIError, NotFound
+
+from rlmatrix import tools
+from rlmatrix.engines.attach import Attachment
+from rlmatrix.errors import CannotRun, Unavailable, Unusable
+from rlmatrix.image.tars import Tar
+from rlmatrix.text import one_line
+from rlmatrix.trial.evidence import Evidence
+from rlmatrix.trial.request import SUPERVISOR_ALLOWANCE, Request
+
+_USER = 1000
+_FOLDER = "/trial"
+_POLL_SECONDS = 2
+
+
+def run_trial(
+    api: APIClient,
+    image: str,
+    request: Request,
+    attachment: Attachment | None,
+    labels: dict[str, str],
+) -> Evidence:
+    container = None
+    try:
+        container = _create(api, image, request, attachment, labels)
+        payload = {f"{_FOLDER[1:]}/{name}": each for name, each in request.payload(True).items()}
+        api.put_archive(container, "/", iter(Tar(payload, owner=_USER, follow_links=True)))
+        api.start(container)
+        _wait(api, container, request.timeout + SUPERVISOR_ALLOWANCE)
+        if request.keep_cores_in:
+            _save_cores(api, container, request.keep_cores_in)
+        return _evidence(api, container)
+    except APIError as error:
+        tools.raise_if_stopping()
+        cause = one_line(str(error.explanation))
+        if "no space left" in cause.lower():
+            raise CannotRun("the engine's disk is full. `rlmatrix clean` frees space.") from None
+        kind = (
+            Unusable
+            if request.gpus is not None and not isinstance(error, NotFound)
+            else Unavailable
+        )
+        raise kind(f"the engine could not run the container: {cause}") from None
+    finally:
+        if container:
+            remove(api, container)
+
+
+def remove(api: APIClient, container: str) -> None:
+    with contextlib.suppress(APIError):  # gone already, or being removed
+        api.remove_container(container, force=True, v=True)
+
+
+def _create(
+    api: APIClient,
+    image: str,
+    request: Request,
+    attachment: Attachment | None,
+    labels: dict[str, str],
+) -> str:
+    tools.raise_if_stopping()
+    config: dict[str, Any] = {}
+    env = {"NVIDIA_VISIBLE_DEVICES": "void"}  # where NVIDIA's runtime is the default one
+    if attachment and request.gpus is not None:
+        config, env = attachment.options(request.gpus)
+    created = api.create_container(
+        image,
+        ["python", f"{_FOLDER}/harness/supervise.py", _FOLDER],
+        user=f"{_USER}:{_USER}",
+        # The user has no passwd entry, and without a network only `localhost` resolves.
+        environment={"USER": "trial", "HOME": "/tmp", **env},
+        hostname="localhost",
+        labels=labels,
+        host_config=api.create_host_config(
+            init=True,
+            network_mode="none",
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            shm_size=request.shm,
+            mem_limit=request.memory,
+            memswap_limit=request.memory,
+            **config,
+        ),
+    )
+    return str(created["Id"])
+
+
+def _wait(api: APIClient, container: str, seconds: float) -> None:
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        tools.raise_if_stopping()
+        # A timeout and a lost engine raise alike; the inspection then tells them apart.
+        with contextlib.suppress(requests.ConnectionError, requests.Timeout):
+            api.wait(container, timeout=_POLL_SECONDS)
+        if not api.inspect_container(container)["State"]["Running"]:
+            return
+    raise Unavailable("the trial's supervisor did not finish")
+
+
+def _download(api: APIClient, container: str, name: str, into: IO[bytes]) -> tarfile.TarFile:
+    into.writelines(api.get_archive(container, f"{_FOLDER}/{name}")[0])
+    into.seek(0)
+    return tarfile.open(fileobj=into)
+
+
+def _evidence(api: APIClient, container: str) -> Evidence:
+    with (
+        contextlib.suppress(NotFound),
+        _download(api, container, "evidence.json", io.BytesIO()) as tar,
+    ):
+        if file := tar.extractfile("evidence.json"):
+            return Evidence.parse(file.read())
+    tools.raise_if_stopping()
+    state = api.inspect_container(container)["State"]
+    if state.get("OOMKilled"):
+        raise Unavailable("the `memory` limit left no room even for the trial's supervisor")
+    log = api.logs(container, tail=5).decode(errors="replace")
+    raise Unavailable(f"the trial left no evidence (status {state['ExitCode']}): {one_line(log)}")
+
+
+def _save_cores(api: APIClient, container: str, folder: Path) -> None:
+    with (
+        contextlib.suppress(NotFound),
+        tempfile.TemporaryFile() as spool,
+        _download(api, container, "cores", spool) as tar,
+    ):
+        for member in filter(tarfile.TarInfo.isfile, tar):
+            folder.mkdir(parents=True, exist_ok=True)
+            with (folder / Path(member.name).name).open("wb") as core:
+                shutil.copyfileobj(tar.extractfile(member) or io.BytesIO(), core)

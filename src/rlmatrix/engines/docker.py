@@ -1,0 +1,172 @@
+"""The `docker` engine: an image for each stack and a container for each trial."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import docker
+import requests
+import urllib3
+from docker.errors import APIError, DockerException
+
+from rlmatrix import tools
+from rlmatrix.engines import attach, checks, container, hardware
+from rlmatrix.engines.attach import Attachment
+from rlmatrix.engines.engine import Engine, Stored
+from rlmatrix.errors import CannotRun, Unavailable
+from rlmatrix.image.layers import unpacked_size
+from rlmatrix.image.store import ImageStore
+from rlmatrix.lock.lockfile import Lock
+from rlmatrix.matrix.model import Mirrors
+from rlmatrix.session import OWNER_LABEL, SESSION_LABEL, Session, building
+from rlmatrix.stack import Stack
+from rlmatrix.text import one_line
+from rlmatrix.trial.evidence import Evidence, Host
+from rlmatrix.trial.request import Request
+
+# Python and nothing else, which is all that a probe needs.
+BARE = Lock(Stack("", "", "", None, "3.11"), ())
+_LOAD_SECONDS = 3600  # the engine is silent while it unpacks a large image
+_LOST = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
+
+
+class NoDocker(CannotRun):
+    pass
+
+
+def connect() -> docker.APIClient:
+    try:
+        api = docker.from_env(timeout=10, max_pool_size=64).api
+    except (DockerException, *_LOST) as error:
+        denied = "Permission denied" in str(error)
+        cause = "this user may not use its socket" if denied else "it does not answer"
+        raise NoDocker(f"cannot reach a Docker engine: {cause}") from None
+    api.timeout = _LOAD_SECONDS
+    return api
+
+
+@contextlib.contextmanager
+def _engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        tools.raise_if_stopping()
+        raise Unavailable(f"the engine refused: {one_line(str(error.explanation))}") from None
+    except _LOST:
+        tools.raise_if_stopping()
+        raise CannotRun("lost the Docker engine. When it is back, add --resume.") from None
+
+
+class DockerEngine(Engine):
+    name = "docker"
+
+    def __init__(
+        self, api: docker.APIClient, session: Session, base_image: str, mirrors: Mirrors
+    ) -> None:
+        self._api, self._session = api, session
+        self._images = ImageStore(api, session, base_image, mirrors)
+        self.attachment: Attachment | None = None
+        with _engine_errors():
+            self._info = api.info()
+            self._sweep()
+        self.platform = hardware.platform_of(self._info.get("KernelVersion", ""))
+
+    def handle(self, lock: Lock) -> str:
+        return self._images.tag(lock)
+
+    @_engine_errors()
+    def has(self, lock: Lock) -> bool:
+        return self._images.has(lock)
+
+    @_engine_errors()
+    def build(self, lock: Lock) -> None:
+        self._images.build(lock, lambda image: checks.verify(self, image, lock))
+
+    @_engine_errors()
+    def run(self, handle: str, request: Request) -> Evidence:
+        return container.run_trial(
+            self._api, handle, request, self.attachment, self._session.labels
+        )
+
+    def find_gpus(self, required: bool) -> Host | None:
+        is_local = self._api.base_url == "http+docker://localhost"
+        sign = hardware.nvidia_sign() if is_local else None
+        if is_local and not (sign or required or "nvidia" in self._info.get("Runtimes", {})):
+            return None
+        with building():
+            if not self.has(BARE):
+                self.build(BARE)
+        refusals = []
+        for method in attach.METHODS:
+            try:
+                return self._prove(method)
+            except Unavailable as refusal:
+                refusals.append(f"  {method}: {refusal}")
+        self.attachment = None
+        if not sign and not required:
+            return None
+        found = f"this host has an NVIDIA device ({sign}), but " if sign else ""
+        raise CannotRun("\n".join([f"{found}Docker cannot attach a GPU:", *refusals, attach.FIX]))
+
+    def _prove(self, method: str) -> Host:
+        self.attachment = Attachment(method)
+        host = checks.probe(self, self.handle(BARE))
+        if problem := checks.gpu_problem(host):
+            raise Unavailable(f"the container started, but {problem}")
+        wanted = [host.gpus[-1].uuid]
+        for by_uuid in (True, False):
+            self.attachment = Attachment(method, by_uuid)
+            with contextlib.suppress(Unavailable):
+                if [
+                    gpu.uuid for gpu in checks.probe(self, self.handle(BARE), wanted).gpus
+                ] == wanted:
+                    return host
+        raise Unavailable("a container cannot be limited to one GPU")
+
+    def close(self) -> None:
+        with contextlib.suppress(*_LOST):
+            self._sweep()
+
+    def _sweep(self) -> None:
+        """Removes this cache's containers, except those of another session that is alive."""
+        ours = {"label": f"{OWNER_LABEL}={self._session.owner}"}
+        found = self._api.containers(all=True, filters=ours)
+        alive = self._session.others()  # after the listing, which a newer session is not in
+        for each in found:
+            # A container that the user started from one of our images has no session.
+            if (session := each["Labels"].get(SESSION_LABEL)) and session not in alive:
+                container.remove(self._api, each["Id"])
+
+    def parts(self, lock: Lock) -> dict[str, int]:
+        return {layer.key: layer.estimated_size for layer in self._images.layers(lock)}
+
+    @_engine_errors()
+    def space_to_build(self, lock: Lock) -> int:
+        missing = self._images.missing_layers(lock)
+        # The wheels in the cache, the engine's copy of the stream, and the layers themselves.
+        wheels = sum(unpacked_size(layer.pins) for layer in missing)
+        return wheels + 2 * sum(layer.estimated_size for layer in missing)
+
+    @_engine_errors()
+    def stored(self) -> list[Stored]:
+        return [
+            Stored(tag, image.parts)
+            for image in self._images.images()
+            if image.owner == self._session.owner
+            for tag in image.tags
+            if tag.startswith(f"rlmatrix/{image.owner}:")
+        ]
+
+    @_engine_errors()
+    def remove(self, handle: str) -> None:
+        self._api.remove_image(handle)
+
+    def bytes_outside_cache(self) -> int:
+        return sum(
+            {key: size for each in self.stored() for key, size in each.parts.items()}.values()
+        )
+
+    def storage_folder(self) -> Path | None:
+        folder = self._info.get("DockerRootDir", "")
+        return Path(folder) if os.path.exists(folder) else None

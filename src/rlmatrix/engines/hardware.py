@@ -1,0 +1,23 @@
+"""Signs that this machine has an NVIDIA GPU, whether or not it works."""
+
+import contextlib
+import os
+from pathlib import Path
+
+_NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
+
+
+def nvidia_sign(root: Path = Path("/")) -> str | None:
+    for sign in ("dev/nvidiactl", "proc/driver/nvidia/version", "usr/lib/wsl/lib/libcuda.so.1"):
+        if os.path.exists(root / sign):
+            return f"/{sign}"
+    for device in root.glob("sys/bus/pci/devices/*"):
+        with contextlib.suppress(OSError):
+            vendor, kind = ((device / name).read_text().strip() for name in ("vendor", "class"))
+            if vendor == _NVIDIA and kind.startswith(_DISPLAY_CLASS):
+                return f"PCI device {device.name}"
+    return None
+
+
+def platform_of(kernel: str) -> str:
+    return "wsl2" if "microsoft" in kernel.lower() else "linux"

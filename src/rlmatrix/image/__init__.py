@@ -1,0 +1,1 @@
+"""Builds a stack's image from layers, without a Dockerfile."""

@@ -1,0 +1,47 @@
+"""Makes the files of a Python or package layer on the host."""
+
+import re
+from pathlib import Path
+
+from rlmatrix import files, tools
+from rlmatrix.image import python, tars
+from rlmatrix.image.layers import Layer
+from rlmatrix.lock import uv
+from rlmatrix.stack import minor
+
+SITE_PACKAGES = "/opt/stack/site-packages"
+_ONLY_FOR_LINKING = re.compile(r"opt/python/(share/(man|doc|info)/|man/|x86_64-conda|.*\.a$)")
+
+
+def python_layer(interpreter: Path, version: str) -> tars.Tar:
+    prefix = interpreter.parents[1]
+    library = f"lib/python{minor(version)}"
+    _compile(interpreter, prefix / library, f"{python.PREFIX}/{library}")
+    found = tars.tree(prefix, python.PREFIX.lstrip("/"))
+    contents = {name: path for name, path in found.items() if not _ONLY_FOR_LINKING.match(name)}
+    add_stack = f"import site; site.addsitedir({SITE_PACKAGES!r})\n".encode()
+    contents[f"{python.PREFIX.lstrip('/')}/{library}/site-packages/stack.pth"] = add_stack
+    return tars.Tar(contents)
+
+
+def package_layer(
+    layer: Layer, interpreter: Path, torch_index: str | None, scratch: Path
+) -> tars.Tar:
+    target = scratch / layer.key
+    files.remove_tree(target)
+    uv.install(layer.pins, interpreter, torch_index, scratch, "--target", target)
+    files.remove_tree(target / "bin")  # scripts whose first line is a path on this host
+    (target / ".lock").unlink(missing_ok=True)
+    if layer.kind == "packages":
+        _compile(interpreter, target, SITE_PACKAGES)
+    return tars.Tar(tars.tree(target, SITE_PACKAGES.lstrip("/")))
+
+
+def _compile(interpreter: Path, folder: Path, folder_in_image: str) -> None:
+    """By hash, since a layer has no times. Like pip, it leaves a file that does not compile."""
+    program = (
+        "import compileall, py_compile, sys\n"
+        "compileall.compile_dir(sys.argv[1], ddir=sys.argv[2], force=True, quiet=2, workers=0,"
+        " invalidation_mode=py_compile.PycInvalidationMode.CHECKED_HASH)"
+    )
+    tools.run("compile bytecode", interpreter, "-IB", "-c", program, folder, folder_in_image)

@@ -1,0 +1,57 @@
+"""Which packages go into which layer.
+
+An engine shares a layer only between images whose layers below it are all the same. So what is
+large and common to many stacks comes first, and what differs most often comes last.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from rlmatrix import files
+from rlmatrix.lock.lockfile import Pin, requirements
+
+_LAYOUT = 1  # raise it when the same lock should give a different image
+_UNPACKED_PER_BYTE = 2.2  # a wheel's files and their bytecode, per byte of the wheel
+_FIXED_SIZES = {"base": 80_000_000, "python": 200_000_000}
+_CUDA_TOOLKIT = r"nvidia-(cuda-|cublas|cufft|cufile|curand|cusolver|cusparse(?!lt)|nvjit|nvtx).*"
+_COMMON = (
+    "filelock|fsspec|jinja2|markupsafe|mpmath|networkx|sympy|typing-extensions|setuptools"
+    "|cuda-.*|numpy|trimesh|rtree"
+)
+# torch 2.3 and 2.4 have the same toolkit but not the same cuDNN, as do 2.5 and 2.6.
+_GROUPS = (_CUDA_TOOLKIT, "nvidia-.*", "torch|triton", _COMMON, ".*")
+_BELOW_PYTHON = 2
+
+
+@dataclass(frozen=True)
+class Layer:
+    kind: Literal["base", "python", "libraries", "packages"]
+    key: str  # stands for this layer and all below it
+    pins: tuple[Pin, ...] = ()
+
+    @property
+    def estimated_size(self) -> int:
+        return _FIXED_SIZES.get(self.kind) or unpacked_size(self.pins)
+
+
+def unpacked_size(pins: tuple[Pin, ...]) -> int:
+    return int(sum(pin.size for pin in pins) * _UNPACKED_PER_BYTE)
+
+
+def layers_of(base_image: str, python: str, pins: tuple[Pin, ...]) -> list[Layer]:
+    groups: list[list[Pin]] = [[] for _ in range(len(_GROUPS) + 1)]
+    for pin in pins:
+        first = next(i for i, pattern in enumerate(_GROUPS) if re.fullmatch(pattern, pin.name))
+        groups[-1 if pin.extra else first].append(pin)
+
+    layers = [Layer("base", files.digest(_LAYOUT, base_image))]
+    for index, group in enumerate(groups):
+        if index == _BELOW_PYTHON:
+            layers.append(Layer("python", files.digest(layers[-1].key, python)))
+        if group:
+            key = files.digest(layers[-1].key, requirements(group))
+            layers.append(
+                Layer("libraries" if index < _BELOW_PYTHON else "packages", key, (*group,))
+            )
+    return layers

@@ -1,0 +1,138 @@
+"""The images that rlmatrix has in an engine, and the making of those that are missing."""
+
+import json
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from docker import APIClient
+from docker.errors import APIError, ImageNotFound
+
+from rlmatrix import progress
+from rlmatrix.errors import CannotRun, Unavailable
+from rlmatrix.image import base, contents, python, tars
+from rlmatrix.image.archive import SizedStream, image_archive
+from rlmatrix.image.layers import Layer, layers_of
+from rlmatrix.lock import resolve
+from rlmatrix.lock.lockfile import Lock
+from rlmatrix.lock.store import name_of
+from rlmatrix.matrix.model import Mirrors
+from rlmatrix.session import OWNER_LABEL, Session
+from rlmatrix.text import one_line
+
+_LAYERS_LABEL = "rlmatrix.layers"
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    tags: list[str]
+    parts: dict[str, int]  # each layer's key and size, from the bottom
+    owner: str
+
+    def shared_with(self, layers: Sequence[Layer]) -> int:
+        """How many layers, from the bottom."""
+        return sum(layer.key in self.parts for layer in layers)
+
+
+class ImageStore:
+    def __init__(self, api: APIClient, session: Session, base_image: str, mirrors: Mirrors) -> None:
+        self._api, self._session = api, session
+        self._base_image, self._mirrors = base_image, mirrors
+
+    def layers(self, lock: Lock) -> list[Layer]:
+        return layers_of(self._base_image, lock.stack.python, lock.pins)
+
+    def tag(self, lock: Lock) -> str:
+        """Each cache has its own repository, so that nobody evicts another user's images."""
+        name = (
+            name_of(lock.stack).replace("+", "_")[:100] if lock.pins else f"py{lock.stack.python}"
+        )
+        return f"rlmatrix/{self._session.owner}:{name}-{self.layers(lock)[-1].key[:10]}"
+
+    def has(self, lock: Lock) -> bool:
+        try:
+            self._api.inspect_image(self.tag(lock))
+        except ImageNotFound:
+            return False
+        return True
+
+    def images(self) -> list[Image]:
+        return [
+            Image(
+                each["Id"],
+                [tag.removeprefix("localhost/") for tag in each.get("RepoTags") or []],
+                json.loads(each["Labels"][_LAYERS_LABEL]),
+                each["Labels"].get(OWNER_LABEL, ""),
+            )
+            for each in self._api.images(filters={"label": _LAYERS_LABEL})
+        ]
+
+    def missing_layers(self, lock: Lock) -> list[Layer]:
+        layers = self.layers(lock)
+        return layers[len(self._present(layers)) :]
+
+    def build(self, lock: Lock, check: Callable[[str], None]) -> None:
+        """The image gets its name only once `check` has accepted it."""
+        tag = self.tag(lock)
+        unchecked = f"{tag}-unchecked"
+        present = self._present(self.layers(lock))
+        try:
+            self._load(lock, present, unchecked)
+        except _Refused:
+            if not present:
+                raise
+            # Podman and containerd's store want every layer, even those that they have.
+            progress.say("the engine refuses an image with layers left out; sending them all")
+            self._load(lock, [], unchecked)
+        try:
+            check(unchecked)
+            repository, name = tag.split(":")
+            self._api.tag(unchecked, repository, name)
+        finally:
+            self._api.remove_image(unchecked, force=True)
+
+    def _present(self, layers: Sequence[Layer]) -> list[tuple[str, int]]:
+        """The digest and size of each of the bottom layers that the engine has."""
+        best = max(self.images(), key=lambda image: image.shared_with(layers), default=None)
+        if not best:
+            return []
+        digests = self._api.inspect_image(best.id)["RootFS"]["Layers"]
+        # A user's image that is built on one of ours has our label and more layers.
+        return [*zip(digests, best.parts.values(), strict=False)][: best.shared_with(layers)]
+
+    def _load(self, lock: Lock, present: list[tuple[str, int]], tag: str) -> None:
+        layers = self.layers(lock)
+        with tempfile.TemporaryDirectory(dir=self._session.folder) as scratch:
+            missing = [self._stream(each, lock, Path(scratch)) for each in layers[len(present) :]]
+            sizes = [size for _, size in present] + [size for size, _ in missing]
+            parts = {layer.key: size for layer, size in zip(layers, sizes, strict=True)}
+            labels = {_LAYERS_LABEL: json.dumps(parts), OWNER_LABEL: self._session.owner}
+            archive = image_archive([digest for digest, _ in present], missing, labels, tag)
+            try:
+                replies = list(self._api.load_image(archive) or ())
+                refusal = next((reply["error"] for reply in replies if "error" in reply), None)
+            except APIError as error:
+                refusal = str(error.explanation)
+        if refusal and "no space left" in refusal.lower():
+            raise CannotRun("the engine's disk is full. `rlmatrix clean` frees space.")
+        if refusal:
+            raise _Refused(f"the engine refused the image: {one_line(refusal)}")
+
+    def _stream(self, layer: Layer, lock: Lock, scratch: Path) -> SizedStream:
+        if layer.kind == "base":
+            labels = self._session.labels
+            path = base.base_layer(self._api, self._base_image, self._mirrors.debian, labels)
+            return path.stat().st_size, tars.chunks_of(path)
+        interpreter = python.interpreter(lock.stack.python, self._mirrors.conda)
+        if layer.kind == "python":
+            tar = contents.python_layer(interpreter, lock.stack.python)
+        else:
+            index = resolve.index_for(layer.pins, self._mirrors.torch, lock.stack.cuda)
+            tar = contents.package_layer(layer, interpreter, index, scratch)
+        return tar.size, tar
+
+
+class _Refused(Unavailable):
+    pass

@@ -1,0 +1,156 @@
+"""Asks uv for a stack's lock."""
+
+import functools
+import json
+import re
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import requests
+import tomli
+
+from rlmatrix import downloads
+from rlmatrix.errors import Unavailable
+from rlmatrix.lock import uv
+from rlmatrix.lock.lockfile import Lock, Pin
+from rlmatrix.plan import catalog
+from rlmatrix.stack import Stack, minor
+
+HARNESS_NEEDS = ("trimesh", "rtree")
+_UNKNOWN_SIZE = {"torch": 900_000_000}  # PyTorch's index gives no sizes
+_CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?")
+
+
+def index_for(pins: Sequence[Pin], mirror: str, cuda: str) -> str | None:
+    return require_torch_index(mirror, cuda) if any(pin.needs_torch_index for pin in pins) else None
+
+
+def require_torch_index(mirror: str, cuda: str) -> str:
+    """Asked first, because uv reports a network fault as a version that does not exist."""
+    if fault := _index_fault(mirror):
+        raise Unavailable(f"PyTorch's index is unreachable ({fault}); see `mirrors.torch`")
+    return f"{mirror.rstrip('/')}/{cuda}"
+
+
+@functools.cache
+def _index_fault(mirror: str) -> str | None:
+    try:
+        status = (
+            downloads.session().get(f"{mirror.rstrip('/')}/", timeout=5, stream=True).status_code
+        )
+    except requests.RequestException as error:
+        return downloads.describe(error)
+    return f"HTTP {status}" if status in (401, 407) or status >= 500 else None
+
+
+def lock_stack(wanted: Stack, mirror: str) -> Lock:
+    on_pypi = catalog.series("torch", wanted.torch).pypi
+    if on_pypi in (None, wanted.cuda) or wanted.cuda == "pypi":
+        lock = _lock(wanted, index=None)
+        if wanted.cuda in ("pypi", lock.stack.cuda):
+            return lock
+    return _lock(wanted, require_torch_index(mirror, wanted.cuda))
+
+
+def add_requirements(lock: Lock, requires: Sequence[str], mirror: str) -> Lock:
+    """The stack's own packages stay as they are, or there is no lock."""
+    stack, own = lock.stack, {pin.name: f"{pin.name}=={pin.version}" for pin in lock.pins}
+    pins = _compile(
+        f"add {', '.join(requires)} without moving the stack's own packages",
+        [*own.values(), *requires],
+        stack.python,
+        index=index_for(lock.pins, mirror, stack.cuda),
+        override=own["torch"] if stack.force else None,
+    )
+    return Lock(
+        stack, (*lock.pins, *(replace(pin, extra=True) for pin in pins if pin.name not in own))
+    )
+
+
+def _requirement(name: str, version: str | None) -> str:
+    if version in (None, "matching"):
+        return name
+    return (
+        f"{name}=={version}.*" if re.fullmatch(r"\d+\.\d+", version or "") else f"{name}=={version}"
+    )
+
+
+def _lock(wanted: Stack, index: str | None) -> Lock:
+    # Old torchrl releases accept any newer tensordict, and then fail to import.
+    tensordict = wanted.tensordict or minor(wanted.torchrl)
+    torch = _requirement("torch", wanted.torch)
+    needs = [torch, _requirement("torchrl", wanted.torchrl), _requirement("tensordict", tensordict)]
+    pins = _compile(
+        "resolve the stack",
+        [*needs, *HARNESS_NEEDS],
+        wanted.python,
+        index,
+        override=torch if wanted.force else None,
+        binary_only=("torch", "torchrl", "tensordict"),
+    )
+    versions = {pin.name: pin.version for pin in pins}
+    if tensordict == "matching" and minor(versions["tensordict"]) != minor(versions["torchrl"]):
+        return _lock(replace(wanted, torchrl=versions["torchrl"]), index)
+    number, _, variant = versions["torch"].partition("+")
+    if index and variant != wanted.cuda:
+        raise Unavailable(f"PyTorch's index gave torch {versions['torch']} for {wanted.cuda}")
+    stack = replace(
+        wanted,
+        torch=number,
+        cuda=variant or _variant_of(versions),
+        torchrl=versions["torchrl"],
+        tensordict=versions["tensordict"],
+    )
+    return Lock(stack, pins)
+
+
+def _variant_of(versions: dict[str, str]) -> str:
+    for name, version in versions.items():
+        if _CUDA_RUNTIME.fullmatch(name):
+            return "cu" + minor(version).replace(".", "")
+    raise Unavailable(f"torch {versions['torch']} on PyPI depends on no CUDA runtime")
+
+
+def _compile(
+    purpose: str,
+    needs: list[str],
+    python: str,
+    index: str | None,
+    override: str | None,
+    binary_only: Sequence[str] = (),
+) -> tuple[Pin, ...]:
+    # A project file, since only there can an index be made to serve torch and nothing else.
+    project = f'[project]\nname = "stack"\nversion = "0"\ndependencies = {json.dumps(needs)}\n'
+    if override:
+        project += f"[tool.uv]\noverride-dependencies = {json.dumps([override])}\n"
+    if index:
+        project += '[tool.uv.sources]\ntorch = {index = "torch"}\n'
+        project += (
+            f'[[tool.uv.index]]\nname = "torch"\nurl = {json.dumps(index)}\nexplicit = true\n'
+        )
+    with tempfile.TemporaryDirectory(prefix="rlmatrix-") as scratch:
+        folder = Path(scratch)
+        (folder / "pyproject.toml").write_text(project)
+        uv.run(
+            purpose,
+            *("pip", "compile", "pyproject.toml", "--output-file", "pylock.toml"),
+            *("--python", sys.executable, "--python-version", python),
+            *("--python-platform", uv.PLATFORM, "--generate-hashes"),
+            *(f"--only-binary={name}" for name in binary_only),
+            cwd=folder,
+        )
+        packages = tomli.loads((folder / "pylock.toml").read_text())["packages"]
+    return tuple(map(_pin, packages))
+
+
+def _pin(package: dict[str, Any]) -> Pin:
+    name, archives = package["name"], package.get("wheels") or [package.get("sdist", {})]
+    hashes = {archive.get("hashes", {}).get("sha256") for archive in archives} - {None}
+    if not hashes:
+        raise Unavailable(f"the index gives no SHA-256 hash for {name}")
+    size = max(archive.get("size") or _UNKNOWN_SIZE.get(name, 0) for archive in archives)
+    return Pin(name, package["version"], tuple(sorted(hashes)), size)

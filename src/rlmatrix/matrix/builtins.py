@@ -1,0 +1,70 @@
+"""The built-in scenarios: their settings, and what each needs of the host."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from rlmatrix.matrix.section import Section
+from rlmatrix.matrix.values import one_of
+
+
+class Settings(Section):
+    """Defaults are for a real GPU."""
+
+    start_method: Annotated[str, one_of("spawn", "fork", "forkserver")] = "spawn"
+    workers: int = Field(2, ge=1, le=64)
+
+    @property
+    def processes(self) -> int:
+        return 1 + self.workers
+
+
+class NativePpo(Settings):
+    workers: int = Field(0, ge=0, le=64)
+    steps: int = Field(2048, ge=1, le=10_000_000)
+
+
+class CpuFanout(Settings):
+    collectors: int = Field(4, ge=1, le=16)
+    workers: int = Field(4, ge=1, le=16)
+    room: int = Field(8, ge=0, le=1000)
+    batches: int = Field(3, ge=1, le=100_000)
+    hide_gpu: bool = False
+
+    @property
+    def processes(self) -> int:
+        return 1 + self.collectors * (1 + self.workers)
+
+
+class ChildCuda(Settings):
+    batches: int = Field(3, ge=1, le=100_000)
+
+
+@dataclass(frozen=True)
+class Builtin:
+    module: str
+    model: type[Settings]
+    preset: dict[str, Any] = field(default_factory=dict)
+    smaller: dict[str, Any] = field(default_factory=dict)  # on the simulated GPU
+    expect: str | None = None
+
+    def settings(self, given: dict[str, Any], simulated: bool) -> Settings:
+        defaults = {**(self.smaller if simulated else {}), **self.preset}
+        return self.model.model_validate({**defaults, **given})
+
+
+_SHORT = {"steps": 256}
+_NARROW = {"collectors": 2, "workers": 2, "room": 5}
+BUILTINS = {
+    "native-ppo": Builtin("native_ppo", NativePpo, {}, _SHORT),
+    "native-ppo-1-worker": Builtin("native_ppo", NativePpo, {"workers": 1}, _SHORT),
+    "native-ppo-4-workers": Builtin("native_ppo", NativePpo, {"workers": 4}, _SHORT),
+    "cpu-fanout": Builtin("cpu_fanout", CpuFanout, {}, _NARROW),
+    "cpu-fanout-hidden": Builtin("cpu_fanout", CpuFanout, {"hide_gpu": True}, _NARROW),
+    "child-cuda": Builtin("child_cuda", ChildCuda),
+    "child-cuda-fork": Builtin(
+        "child_cuda", ChildCuda, {"start_method": "fork"}, expect="child-cuda"
+    ),
+    "worker-death": Builtin("worker_death", Settings),
+}

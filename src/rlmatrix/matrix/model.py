@@ -1,0 +1,166 @@
+"""The keys of matrix.yaml. docs/matrix.md describes each."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, field_validator, model_validator
+
+from rlmatrix.errors import nearest
+from rlmatrix.matrix import values as v
+from rlmatrix.matrix.builtins import BUILTINS
+from rlmatrix.matrix.section import Section, problem
+from rlmatrix.outcome.verdict import FAILURES
+
+
+class Axes(Section):
+    torch: v.Many[v.Torch] = Field(min_length=1)
+    cuda: v.Many[v.Cuda] = Field(["pypi"], min_length=1)
+    torchrl: v.Many[v.Torchrl] = Field(["matching"], min_length=1)
+    tensordict: v.Many[v.Torchrl] = Field(["matching"], min_length=1)
+    python: v.Many[v.Python] = Field(["3.11"], min_length=1)
+
+
+class Included(Axes):
+    force: bool = False
+
+    @model_validator(mode="after")
+    def _one_variant(self) -> "Included":
+        for torch in self.torch if "cuda" in self.model_fields_set else ():
+            if "+" in torch and torch.partition("+")[2] not in self.cuda:
+                raise problem(f"torch {torch} contradicts cuda {', '.join(self.cuda)}", "cuda")
+        return self
+
+
+class StackFilter(Section):
+    torch: v.Many[v.Torch] = []
+    cuda: v.Many[v.Cuda] = []
+    torchrl: v.Many[v.Torchrl] = []
+    tensordict: v.Many[v.Torchrl] = []
+    python: v.Many[v.Python] = []
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> "StackFilter":
+        if not any(value for _, value in self):
+            raise problem("an empty entry would match every stack; name an axis")
+        return self
+
+
+class Filter(StackFilter):
+    driver: v.Many[v.Name] = []
+    scenario: v.Many[v.Name] = []
+
+
+class DriverRow(Section):
+    driver: v.Driver
+    name: v.Name | None = None
+    runner: v.Name | None = None
+    host: (
+        Annotated[str, v.matching(r"(ssh|kubernetes)://[!-~]+", "an ssh:// or kubernetes:// URL")]
+        | None
+    ) = None
+    ipc: Annotated[str, v.one_of("working", "refused", "zeros")] = "working"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_version(cls, given: Any) -> Any:
+        return {"driver": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> "DriverRow":
+        if self.ipc != "working" and not self.simulated:
+            raise problem("only a simulated driver's `ipc` can be chosen", "ipc")
+        if self.name == "simulated" and not self.simulated:
+            raise problem("a real driver cannot be named `simulated`", "name")
+        return self
+
+    @property
+    def simulated(self) -> bool:
+        return self.driver == "simulated"
+
+    @property
+    def label(self) -> str:
+        return self.name or self.driver + ("" if self.ipc == "working" else f"-ipc-{self.ipc}")
+
+
+class Limits(Section):
+    trials: v.Trials | None = None
+    timeout: v.Seconds | None = None
+    memory: v.Size | None = None
+    shm: v.Size | None = None
+    env: dict[v.Variable, v.Text] = {}
+
+
+class ScenarioEntry(Limits):
+    use: Annotated[str, v.one_of(*BUILTINS)] | None = None
+    settings: dict[str, Any] = Field({}, alias="with")
+    script: v.Text | None = None
+    args: v.Many[v.Text] = []
+    files: v.Many[v.Text] = []
+    requires: v.Many[v.Package] = []
+    gpus: int = Field(1, ge=1, le=8)
+    expect: Annotated[str, v.one_of(*FAILURES)] | None = None
+
+    @model_validator(mode="after")
+    def _script_or_builtin(self) -> "ScenarioEntry":
+        if self.script and (self.use or self.settings):
+            raise problem("`use` and `with` are for built-in scenarios, not a script", "script")
+        if not self.script and (self.args or self.files):
+            raise problem("`args` and `files` need a `script`")
+        return self
+
+
+class Profile(Section):
+    only: v.Many[Filter] = []
+    scenarios: v.Many[v.Name] = []
+    trials: v.Trials | None = None
+
+
+class Mirrors(Section):
+    torch: v.Url = "https://download.pytorch.org/whl"
+    debian: v.Url = "https://deb.debian.org/debian"
+    conda: v.Url = "https://conda.anaconda.org/conda-forge"
+
+
+class Matrix(Section):
+    axes: Axes | None = None
+    include: v.Many[Included] = []
+    exclude: v.Many[StackFilter] = []
+    drivers: v.Many[DriverRow] = []
+    scenarios: dict[v.Name, ScenarioEntry] = Field(
+        {name: ScenarioEntry() for name in BUILTINS}, min_length=1
+    )
+    profiles: dict[v.Name, Profile] = {}
+    defaults: Limits = Limits()
+    mirrors: Mirrors = Mirrors()
+    base_image: Annotated[str, v.matching(r"[a-z0-9][\w./:@-]{0,254}", "an image's name")] = (
+        "debian:bookworm-slim"
+    )
+    locks: v.Text = "locks"
+
+    @field_validator("scenarios", mode="before")
+    @classmethod
+    def _bare_names(cls, given: Any) -> Any:
+        names = [given] if isinstance(given, str) else given
+        is_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
+        return dict.fromkeys(names) if is_names else given
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> "Matrix":
+        if not self.axes and not self.include:
+            raise problem("there are no stacks: give `axes` or `include`")
+        labels = set()
+        for index, row in enumerate(self.drivers):
+            if row.label in labels:
+                cause = f"a second row called {row.label!r}; give it a `name` of its own"
+                raise problem(cause, "drivers", index)
+            labels.add(row.label)
+        for name, entry in self.scenarios.items():
+            if not entry.script and not entry.use and name not in BUILTINS:
+                cause = f"{name!r} has no `script` or `use`, and is not built in"
+                raise problem(f"{cause}; {nearest(name, BUILTINS)}", "scenarios", name)
+        for name, profile in self.profiles.items():
+            for index, scenario in enumerate(profile.scenarios):
+                if scenario not in self.scenarios and scenario not in BUILTINS:
+                    hint = nearest(scenario, [*self.scenarios, *BUILTINS])
+                    cause = f"unknown scenario {scenario!r}; {hint}"
+                    raise problem(cause, "profiles", name, "scenarios", index)
+        return self

@@ -1,0 +1,29 @@
+"""What every mapping of matrix.yaml has in common."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic_core import PydanticCustomError
+
+from rlmatrix.errors import nearest
+
+
+def problem(cause: str, *where: str | int) -> PydanticCustomError:
+    """An error that points below the mapping that found it."""
+    return PydanticCustomError("matrix", "{cause}", {"cause": cause, "where": where})
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        """A key without a value counts as absent, and `x-` keys only hold anchors."""
+        if not isinstance(given, dict):
+            return {} if given is None else given
+        valid = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given:
+            if key not in valid and not key.startswith("x-"):
+                raise problem(f"unknown key {key[:80]!r}; {nearest(key, valid)}", key)
+        return {key: value for key, value in given.items() if key in valid and value is not None}

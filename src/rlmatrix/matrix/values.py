@@ -1,0 +1,133 @@
+"""Each kind of value in matrix.yaml, from the ways people type it to one spelling.
+
+Values end up in file names, image tags and uv's input, so each is matched in full.
+"""
+
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from rlmatrix.errors import nearest
+
+T = TypeVar("T")
+_VERSION = r"\d{1,4}\.\d{1,4}(\.\d{1,4})?((a|b|rc)\d{1,4})?(\.post\d{1,4})?(\.dev\d{1,8})?"
+
+
+def _full(pattern: str, text: str, expected: str) -> re.Match[str]:
+    if found := re.fullmatch(pattern, text, re.ASCII):
+        return found
+    raise ValueError(f"{text[:80]!r} is not {expected}")
+
+
+def version(text: str, expected: str = "a version, such as 0.4.0") -> str:
+    return _full(rf"(==|v)?(?P<version>{_VERSION})", text.strip().lower(), expected)["version"]
+
+
+def torch(text: str) -> str:
+    number, plus, variant = text.partition("+")
+    return version(number, "a torch version, such as 2.5.1") + (f"+{cuda(variant)}" if plus else "")
+
+
+def cuda(text: str) -> str:
+    text = text.strip().lower()
+    if text == "pypi":
+        return text
+    expected = "a CUDA variant, such as cu121, 12.1 or pypi"
+    found = _full(r"(?:cu|cuda ?)?(1\d)\.?(\d)(?:\.\d+)?", text, expected)
+    return f"cu{found[1]}{found[2]}"
+
+
+def torchrl(text: str) -> str:
+    if text.strip().lower() == "matching":
+        return "matching"
+    return version(text, "a version, such as 0.4.0, or `matching`")
+
+
+def python(text: str) -> str:
+    pattern = r"(?:python ?|py|v)?(?P<version>3\.\d{1,2}(\.\d{1,3})?)"
+    return _full(pattern, text.strip().lower(), "a Python version, such as 3.11")["version"]
+
+
+def driver(text: str) -> str:
+    expected = "a driver version (550.90.07), a branch (550) or `simulated`"
+    pattern = r"[rv]?(?P<driver>\d{3,4}(\.\d{1,4}){0,2}|simulated)"
+    return _full(pattern, text.strip().lower(), expected)["driver"]
+
+
+def name(text: str) -> str:
+    expected = "a name: up to 64 letters, digits, `.`, `_` and `-`, starting with a letter or digit"
+    return _full(r"[A-Za-z0-9][\w.-]{0,63}", text, expected)[0]
+
+
+def size(text: Any) -> int:
+    if isinstance(text, int):
+        return text
+    expected = "a size with a unit, such as 512m or 4g"
+    found = _full(r"(\d{1,9}(?:\.\d+)?) ?([kmgt])(?:i?b|i)?", str(text).strip().lower(), expected)
+    return int(float(found[1]) * 1024 ** ("kmgt".index(found[2]) + 1))
+
+
+def seconds(text: Any) -> float:
+    expected = "a duration: seconds, or a number with s, m or h"
+    found = _full(r"(\d{1,7}(?:\.\d+)?) ?(s|m|min|h)?", str(text).strip().lower(), expected)
+    return float(found[1]) * {"m": 60, "min": 60, "h": 3600}.get(found[2], 1)
+
+
+def requirement(text: str) -> str:
+    try:
+        parsed = Requirement(text)
+    except InvalidRequirement:
+        raise ValueError(f"{text[:80]!r} is not a requirement, such as gymnasium>=1.0") from None
+    if parsed.url or not text.isprintable():
+        raise ValueError(f"{text[:80]!r} must name a package on the index, not a URL")
+    return str(parsed)
+
+
+def variable(text: str) -> str:
+    if text.startswith("RLMATRIX_"):
+        raise ValueError("variables that start with RLMATRIX_ are reserved")
+    return _full(r"[A-Za-z_]\w{0,199}", text, "an environment variable's name")[0]
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    return AfterValidator(lambda text: _full(pattern, text, expected)[0])
+
+
+def one_of(*choices: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if (choice := text.strip().lower()) not in choices:
+            raise ValueError(f"unknown value {text[:80]!r}; {nearest(text, choices)}")
+        return choice
+
+    return AfterValidator(check)
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+FOR_AXIS: dict[str, Callable[[str], str]] = {
+    "torch": torch,
+    "cuda": cuda,
+    "torchrl": torchrl,
+    "tensordict": torchrl,
+    "python": python,
+}
+
+Many = Annotated[list[T], BeforeValidator(_as_list)]
+Torch = Annotated[str, AfterValidator(torch)]
+Cuda = Annotated[str, AfterValidator(cuda)]
+Torchrl = Annotated[str, AfterValidator(torchrl)]
+Python = Annotated[str, AfterValidator(python)]
+Driver = Annotated[str, AfterValidator(driver)]
+Name = Annotated[str, AfterValidator(name)]
+Size = Annotated[int, BeforeValidator(size), Field(ge=2**20)]
+Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
+Trials = Annotated[int, Field(ge=1, le=100_000)]
+Package = Annotated[str, AfterValidator(requirement)]
+Variable = Annotated[str, AfterValidator(variable)]
+Text = Annotated[str, matching(r"[^\0]{0,4096}", "text of at most 4096 characters")]
+Url = Annotated[str, matching(r"https?://[!-~]+", "an http or https URL")]

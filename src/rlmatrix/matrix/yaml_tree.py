@@ -1,0 +1,136 @@
+"""YAML as text, lists and mappings that know their lines.
+
+PyYAML's own loaders would read 3.10 as 3.1, keep the last of two equal keys, and expand aliases
+without limit, so the tree is built here from the parser's events.
+"""
+
+import codecs
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import yaml
+
+MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 20, 200_000
+_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+
+class YamlProblem(Exception):
+    def __init__(self, line: int, cause: str) -> None:
+        self.line, self.cause = line, cause
+
+
+class _Mapping(dict[str, Any]):
+    lines: dict[str | int, int]
+
+
+class _List(list[Any]):
+    lines: dict[str | int, int]
+
+
+def parse(data: bytes) -> Any:
+    if len(data) > MAX_BYTES:
+        raise YamlProblem(1, f"the file is larger than the limit of {MAX_BYTES:,} bytes")
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return _Builder(yaml.parse(text, _Parser)).document()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise YamlProblem(line, "this is not UTF-8 text; save the file as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = " ".join(filter(None, [error.problem, error.context]))
+        if "\t" in "".join(text.splitlines()[line - 1 : line]):
+            cause += "; indent with spaces, not tabs"
+        raise YamlProblem(line, f"not valid YAML: {cause}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise YamlProblem(line, f"not valid YAML: {error.reason}") from None
+
+
+def line_of(tree: Any, location: Sequence[str | int]) -> int:
+    """The line of as much of the location as the file has."""
+    line = 1
+    for step in location:
+        if step in getattr(tree, "lines", ()):
+            line, tree = tree.lines[step], tree[step]
+    return line
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = 0
+
+    def document(self) -> Any:
+        trees = []
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                first = next(self._events)
+                trees.append(self._value(first, 1))
+                if len([tree for tree in trees if tree is not None]) > 1:
+                    raise YamlProblem(_line(event), "a second YAML document; keep to one")
+        return next((tree for tree in trees if tree is not None), None)
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise YamlProblem(_line(event), f"nested deeper than the limit of {MAX_DEPTH} levels")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise YamlProblem(_line(event), f"no finished anchor &{event.anchor} comes before")
+            value, size = self._anchors[event.anchor]
+            self._count(size, event)
+            return value
+        if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
+            raise YamlProblem(_line(event), f"YAML tags such as {event.tag} are not supported")
+        before = self._values
+        self._count(1, event)
+        if isinstance(event, yaml.ScalarEvent):
+            is_null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
+            value = None if is_null else event.value
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self._list(depth)
+        else:
+            value = self._mapping(depth)
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._values - before)
+        return value
+
+    def _count(self, values: int, event: Any) -> None:
+        self._values += values
+        if self._values > MAX_VALUES:
+            cause = f"with its aliases expanded, the file passes the limit of {MAX_VALUES:,} values"
+            raise YamlProblem(_line(event), cause)
+
+    def _list(self, depth: int) -> _List:
+        items = _List()
+        items.lines = {}
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            items.lines[len(items)] = _line(event)
+            items.append(self._value(event, depth + 1))
+        return items
+
+    def _mapping(self, depth: int) -> _Mapping:
+        mapping = _Mapping()
+        mapping.lines = {}
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            key = self._value(event, depth + 1)
+            if not isinstance(key, str):
+                raise YamlProblem(_line(event), "a key must be plain text")
+            if key in mapping:
+                cause = f"duplicate key {key!r}, first given on line {mapping.lines[key]}"
+                raise YamlProblem(_line(event), cause)
+            mapping.lines[key] = _line(event)
+            mapping[key] = self._value(next(self._events), depth + 1)
+        merged = mapping.pop("<<", [])
+        for other in merged if isinstance(merged, list) else [merged]:
+            if not isinstance(other, _Mapping):
+                raise YamlProblem(mapping.lines["<<"], "<< takes a mapping or a list of mappings")
+            for key in [key for key in other if key not in mapping]:
+                mapping[key], mapping.lines[key] = other[key], other.lines[key]
+        return mapping
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

@@ -1,0 +1,71 @@
+"""The parts of a signature, each without what varies between processes, paths and versions."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rlmatrix.text import one_line
+from rlmatrix.trial.evidence import Frame
+
+_PYTHON_FRAME = re.compile(r'^\s*File "(.+)", line \d+,? in (\S+)', re.MULTILINE)
+_INSTALLED = re.compile(r"(?:site|dist)-packages/(\w+)")
+_NOT_THE_WORKLOAD = re.compile(r"^<|/lib(64)?/python3[\d.]*/|rlmatrix_harness/(simgpu|hooks)/")
+_C_RUNTIME = ("libc.so.6", "libpthread.so", "libstdc++.so", "libgcc_s.so")
+
+
+def compose(what: str, where: str | None) -> str:
+    return one_line(f"{what} <- {where}" if where else what, 200)
+
+
+def _innermost(frames: Iterable[tuple[str, str]]) -> str | None:
+    for path, function in frames:
+        # A package's modules get renamed between releases; its functions mostly keep their names.
+        if package := _INSTALLED.search(path):
+            return f"{package[1]}.{function}"
+        if not _NOT_THE_WORKLOAD.search(path):
+            return f"{path.rpartition('/')[2].removesuffix('.py')}.{function}"
+    return None
+
+
+def place_in_traceback(text: str) -> str | None:
+    return _innermost(reversed(_PYTHON_FRAME.findall(text)))
+
+
+def thread_of(dump: str, crashed: bool) -> str:
+    """From faulthandler's dump: the thread that crashed, or else the main one, which comes last."""
+    threads = re.split(r"^(?=(?:Current thread|Thread|Stack) .*most recent)", dump, flags=re.M)[1:]
+    if crashed:  # none is current when the fault is in a thread that Python does not know
+        return next((each for each in threads if not each.startswith("Thread")), "")
+    return threads[-1] if threads else ""
+
+
+def place_in_dump(dump: str | None, crashed: bool) -> str | None:
+    return _innermost(_PYTHON_FRAME.findall(thread_of(dump or "", crashed)))
+
+
+def library(file_name: str) -> str:
+    if re.match(r"(lib)?python[\d.]*($|so)", file_name):
+        return "python"
+    # Drops auditwheel's hash, CPython's tag and the version.
+    stem = re.sub(r"(-[0-9a-f]{8})*(-[\d.]+)?(\.(cpython|abi3)[\w-]*)?\.so[\d.]*$", "", file_name)
+    if stem == file_name:
+        return file_name
+    return {"libcuda": "libcuda.so.1", "libc": "libc.so.6"}.get(stem, f"{stem}.so")
+
+
+def native_place(signal: str, frames: Sequence[Frame]) -> str:
+    """Who crashed, and who called it where that alone says little."""
+    if not frames:
+        return ""
+    names = [library(frame.library) if frame.library else "unmapped code" for frame in frames]
+    caller = next((name for name in names if name not in (*_C_RUNTIME, "unmapped code")), names[0])
+    if caller == names[0] or signal == "SIGABRT":  # every abort ends in libc
+        return f" in {caller}"
+    return f" in {names[0]} from {caller}"
+
+
+def message(line: str) -> str:
+    """An exception's first sentence, with numbers and paths left out."""
+    sentence = re.split(r"(?<=\w)\.(?:\s|$)", line)[0]
+    sentence = re.sub(r"(?<![\w/])\.*/[^\s'\",)]+", "PATH", sentence)
+    kind, colon, rest = sentence.partition(": ")
+    return kind.rpartition(".")[2] + colon + re.sub(r"-?\w*\d[\w.]*", "N", rest)[:80].rstrip()

@@ -1,0 +1,25 @@
+"""The outcomes. docs/outcomes.md says what each means."""
+
+from dataclasses import dataclass
+
+FAILURES = (
+    *("segfault", "gpu-oom", "child-cuda", "host-oom", "shm"),
+    *("hang", "cuda-error", "fd-limit", "error"),
+)
+FINDINGS = ("pass", *FAILURES)
+OUTCOMES = (*FINDINGS, "environment", "not-run")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: str
+    signature: str | None = None
+    lines: tuple[str, ...] = ()
+    step: int | None = None
+    # A failure that another one usually causes, such as the parent's EOFError.
+    is_symptom: bool = False
+
+    @property
+    def reason(self) -> str | None:
+        """Why there is no finding."""
+        return None if self.outcome in FINDINGS else self.lines[-1]

@@ -1,0 +1,71 @@
+"""Answers from catalog.yaml: what a loose version means, and which stacks cannot exist."""
+
+import functools
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rlmatrix.matrix import yaml_tree
+from rlmatrix.stack import Stack, minor, natural
+
+_OLDEST_PYTHON = "3.10"  # the harness's own floor
+
+
+@dataclass(frozen=True)
+class Series:
+    """The releases of one minor version."""
+
+    patches: list[str] = field(default_factory=list)
+    cuda: list[str] | None = None
+    pypi: str | None = None
+    python: list[str] | None = None
+    torchrl: str | None = None
+    torch: str | None = None
+
+
+@functools.cache
+def _catalog() -> dict[str, dict[str, Series]]:
+    tree = yaml_tree.parse(Path(__file__).with_name("catalog.yaml").read_bytes())
+    return {
+        package: {name: Series(**facts) for name, facts in all_series.items()}
+        for package, all_series in tree.items()
+    }
+
+
+def series(package: str, version: str) -> Series:
+    """Empty where the catalog does not know the version."""
+    return _catalog()[package].get(minor(version)) or Series()
+
+
+def _newest_patch(package: str, version: str) -> str:
+    patches = series(package, version).patches
+    return f"{version}.{patches[-1]}" if patches and version == minor(version) else version
+
+
+def narrow(typed: Stack) -> Stack:
+    torch = series("torch", typed.torch)
+    torchrl = torch.torchrl if typed.torchrl == "matching" else None
+    return replace(
+        typed,
+        torch=_newest_patch("torch", typed.torch),
+        cuda=torch.pypi if typed.cuda == "pypi" and torch.pypi else typed.cuda,
+        torchrl=torchrl or _newest_patch("torchrl", typed.torchrl),
+        tensordict=typed.tensordict and _newest_patch("tensordict", typed.tensordict),
+    )
+
+
+def why_impossible(stack: Stack) -> str | None:
+    torch, torchrl = series("torch", stack.torch), series("torchrl", stack.torchrl)
+    python = natural(minor(stack.python))
+    if torch.cuda and stack.cuda not in torch.cuda:
+        return f"torch {stack.torch} has no {stack.cuda} build, only {', '.join(torch.cuda)}"
+    if python < natural(_OLDEST_PYTHON):
+        return f"the harness needs Python {_OLDEST_PYTHON} or newer"
+    for name, known in ((f"torch {stack.torch}", torch), (f"torchrl {stack.torchrl}", torchrl)):
+        if known.python and not natural(known.python[0]) <= python <= natural(known.python[1]):
+            return f"{name} has wheels only for Python {' to '.join(known.python)}"
+    if torchrl.torch and not stack.force and natural(stack.torch) < natural(torchrl.torch):
+        return (
+            f"torchrl {stack.torchrl} needs torch {torchrl.torch} or newer "
+            "(`force: true` under `include` overrides that)"
+        )
+    return None

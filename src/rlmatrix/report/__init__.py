@@ -1,0 +1,1 @@
+"""Renders cells. Analysis is in `findings`; the rest only lays it out."""

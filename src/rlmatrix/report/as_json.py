@@ -1,0 +1,54 @@
+"""The report for programs. Keys are only ever added."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from rlmatrix.results import rates
+from rlmatrix.results.cells import Cell
+from rlmatrix.results.records import FORMAT
+
+_FROM_SETUP = (
+    *("driver", "simulated", "scenario", "gpu", "platform", "engine"),
+    *("driver_version", "row", "mode", "expect", "settings", "lock", "code"),
+)
+
+
+def render(cells: Sequence[Cell]) -> str:
+    lines = ",\n".join(json.dumps(describe(cell)) for cell in cells)
+    return f'{{"format": {FORMAT}, "cells": [\n{lines}\n]}}\n'
+
+
+def _bounds(failures: int, trials: int) -> list[float]:
+    return [round(bound(failures, trials), 6) for bound in (rates.lower_bound, rates.upper_bound)]
+
+
+def describe(cell: Cell) -> dict[str, Any]:
+    count = len(cell.trials)
+    most_contexts = max(cell.trials, key=lambda trial: trial.cuda_contexts or 0, default=None)
+    return {
+        "stack": cell.setup.stack.as_json(),
+        **{name: getattr(cell.setup, name) for name in _FROM_SETUP},
+        "trials": count,
+        "outcomes": dict(cell.outcomes),
+        "signatures": [failure.signature for failure in cell.failures],
+        "cuda_contexts": cell.cuda_contexts,
+        "context_calls": most_contexts.context_calls if most_contexts else [],
+        "bounds": _bounds(cell.failed, count) if count else None,
+        "failures": [
+            {
+                "outcome": failure.outcome,
+                "signature": failure.signature,
+                "count": len(failure.trials),
+                "bounds": _bounds(len(failure.trials), count),
+                "steps": failure.steps,
+                "lines": failure.trials[-1].lines,
+                "trial": failure.trials[-1].id,
+                "seed": failure.trials[-1].seed,
+            }
+            for failure in cell.failures
+        ],
+        "reasons": cell.reasons,
+        "suspect_card": cell.suspect_card,
+        "stale_trials": cell.stale_trials,
+    }

@@ -1,0 +1,119 @@
+"""Says which axis separates failing stacks from passing ones, or that the data cannot tell."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from rlmatrix.plan import catalog
+from rlmatrix.report import labels
+from rlmatrix.results import rates
+from rlmatrix.results.cells import Cell
+from rlmatrix.stack import AXES, Stack, natural
+from rlmatrix.text import plural
+
+_NAMES = dict(zip(AXES, labels.STACK_HEADERS, strict=True))
+_MAX_VALUES = 6
+
+
+def findings(cells: Sequence[Cell]) -> list[str]:
+    groups: dict[tuple[str, str], list[Cell]] = {}
+    for cell in cells:
+        if cell.trials:
+            groups.setdefault((labels.scenario(cell.setup), labels.site(cell.setup)), []).append(
+                cell
+            )
+    sentences = [
+        f"{scenario} [{site}]: {text}"
+        for (scenario, site), group in groups.items()
+        for text in _about(group)
+    ]
+    if groups and not sentences:
+        trials = sum(len(cell.trials) for cell in cells)
+        return [f"No unexpected failure in {plural(trials, 'trial')}."]
+    return sentences
+
+
+def _about(cells: list[Cell]) -> Iterator[str]:
+    unexpected = (
+        f.outcome for cell in cells for f in cell.failures if f.outcome != cell.setup.expect
+    )
+    for outcome in dict.fromkeys(unexpected):
+        failing = [cell for cell in cells if cell.outcomes[outcome]]
+        # A cell that always failed in another way never had the chance to fail in this one.
+        passing = [cell for cell in cells if cell.outcomes["pass"] and not cell.outcomes[outcome]]
+        yield f"{labels.outcome_name(outcome)} {_where(failing, passing, outcome)}."
+    for cell in cells:
+        if card := cell.suspect_card:
+            yield f"on {cell.setup.stack}, every failure was on one card, {card}."
+
+
+def _where(failing: list[Cell], passing: list[Cell], outcome: str) -> str:
+    bad, good = ([cell.setup.stack for cell in cells] for cells in (failing, passing))
+    if not good:
+        return f"on {bad[0]}" if len(bad) == 1 else f"on {len(bad)} stacks, and none passes"
+    axes = _independent_axes(bad + good)
+    separating = [axis for axis in axes if not _values(bad, axis) & _values(good, axis)]
+    if not separating:
+        text = f"on {len(bad)} of {len(bad) + len(good)} stacks; no one axis separates them"
+    elif len(separating) == 1:
+        (axis,) = separating
+        text = f"only with {_NAMES[axis]} {_some(_values(bad, axis))}"
+    else:
+        which = " and ".join(f"{_NAMES[axis]} {_some(_values(bad, axis))}" for axis in separating)
+        text = f"only with {which}. These moved together, so the data cannot tell which matters"
+        if stack := _deciding_stack(bad, good, separating):
+            text += f"; {stack}{' (forced)' if stack.force else ''} would tell"
+    if idle := [_NAMES[axis] for axis in axes if _makes_no_difference(axis, axes, bad, good)]:
+        text += f"; {' and '.join(idle)} make{'s' if len(idle) == 1 else ''} no difference"
+    failed, tried = sum(c.outcomes[outcome] for c in failing), sum(len(c.trials) for c in failing)
+    if (
+        rates.chance_of_so_many(failed, tried, 0, sum(len(c.trials) for c in passing))
+        > rates.ALPHA + 1e-9
+    ):
+        text += " (few trials, so this could be chance)"
+    return text
+
+
+def _values(stacks: Iterable[Stack], axis: str) -> set[str]:
+    return {getattr(stack, axis) or "?" for stack in stacks}
+
+
+def _some(values: set[str]) -> str:
+    ordered = sorted(values, key=natural)
+    more = f" and {len(ordered) - _MAX_VALUES} more" if len(ordered) > _MAX_VALUES else ""
+    return "/".join(ordered[:_MAX_VALUES]) + more
+
+
+def _independent_axes(stacks: list[Stack]) -> list[str]:
+    """tensordict counts as part of torchrl unless it was varied by itself."""
+    pairs = {(stack.torchrl, stack.tensordict) for stack in stacks}
+    varied = len(pairs) > len(_values(stacks, "torchrl"))
+    return [axis for axis in AXES if axis != "tensordict" or varied]
+
+
+def _makes_no_difference(axis: str, axes: list[str], bad: list[Stack], good: list[Stack]) -> bool:
+    """A failure survived changing only this axis, and no such change ever ended one."""
+
+    def rest(stack: Stack) -> tuple[str, ...]:
+        return tuple(getattr(stack, other) for other in axes if other != axis)
+
+    failing = {rest(stack) for stack in bad}
+    return len(failing) < len(bad) and not failing & {rest(stack) for stack in good}
+
+
+def _deciding_stack(bad: list[Stack], good: list[Stack], axes: list[str]) -> Stack | None:
+    """An untried stack that takes one of the tangled axes from the other side."""
+    tried = {replace(stack, tensordict=None, force=False) for stack in bad + good}
+    # torchrl first, since it is the usual culprit and the cheapest to swap.
+    order = sorted(
+        (axis for axis in axes if axis != "tensordict"), key=lambda axis: axis != "torchrl"
+    )
+    pairs = [
+        pair for one in bad[:20] for other in good[:20] for pair in ((one, other), (other, one))
+    ]
+    for force in (False, True):
+        for axis in order:
+            for base, donor in pairs:
+                mixed = replace(base, tensordict=None, force=False, **{axis: getattr(donor, axis)})
+                if mixed not in tried and not catalog.why_impossible(replace(mixed, force=force)):
+                    return replace(mixed, force=force)
+    return None

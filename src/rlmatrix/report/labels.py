@@ -1,0 +1,116 @@
+"""The short words in which every format speaks of a cell."""
+
+import math
+import shlex
+from collections import Counter
+from typing import Any
+
+from rlmatrix.results import rates
+from rlmatrix.results.cells import Cell
+from rlmatrix.results.records import Setup
+from rlmatrix.stack import AXES
+
+OUTCOME_NAMES = {"gpu-oom": "OOM", "host-oom": "host OOM", "child-cuda": "child CUDA"}
+STACK_HEADERS = ("torch", "CUDA", "torchrl", "tensordict", "Python")
+_USUAL_SETTINGS = {
+    "start_method": "spawn",
+    "hide_gpu": False,
+    "gpus": 1,
+    "shm": 2**30,
+    "timeout": 600,
+}
+
+
+def outcome_name(outcome: str) -> str:
+    return OUTCOME_NAMES.get(outcome, outcome)
+
+
+def stack_columns(setup: Setup) -> list[str]:
+    return [getattr(setup.stack, axis) or "?" for axis in AXES]
+
+
+def site(setup: Setup) -> str:
+    """Always says `simulated` where it is, whatever the row is called."""
+    name = (
+        setup.driver
+        if "simulated" in setup.driver or not setup.simulated
+        else f"{setup.driver} (simulated)"
+    )
+    version = None if setup.driver_version == setup.driver else setup.driver_version
+    gpu = None if setup.simulated else setup.gpu
+    platform = None if setup.platform == "linux" else setup.platform
+    return ", ".join(filter(None, [name, version, gpu, platform, setup.engine]))
+
+
+def scenario(setup: Setup) -> str:
+    return f"{setup.scenario} ({setup.mode})" if setup.mode else setup.scenario
+
+
+def cell_name(setup: Setup) -> str:
+    return f"{scenario(setup)} on {setup.stack} [{site(setup)}]"
+
+
+def _percent(rate: float, up: bool) -> str:
+    """Rounded outwards, so that what is shown is still a bound."""
+    scale = 1 if rate >= 0.095 else 10 if rate >= 0.0095 else 1000
+    return f"{(math.ceil if up else math.floor)(round(rate * 100 * scale, 6)) / scale:g}"
+
+
+def bounds(failures: int, trials: int) -> str:
+    low = _percent(rates.lower_bound(failures, trials), up=False)
+    high = _percent(rates.upper_bound(failures, trials), up=True)
+    return f"<{high}%" if not failures else f">{low}%" if failures == trials else f"{low}-{high}%"
+
+
+def result(cell: Cell) -> str:
+    count, parts = len(cell.trials), []
+    for failure in cell.failures:
+        failed = len(failure.trials)
+        expected = ", expected" if failure.outcome == cell.setup.expect else ""
+        parts.append(
+            f"{outcome_name(failure.outcome)} {failed}/{count} ({bounds(failed, count)}{expected})"
+        )
+    if count and not parts:
+        parts.append(f"ok {count}/{count} ({bounds(0, count)})")
+    for outcome, number in Counter(
+        each.outcome for each in cell.records if not each.has_verdict
+    ).items():
+        parts.append((f"{number} " if count else "") + outcome.replace("-", " "))
+    # Only where no process has a reason to hold one.
+    if cell.cuda_contexts and "room" in cell.setup.settings:
+        parts.append(f"{cell.cuda_contexts} ctx")
+    return ", ".join(parts)
+
+
+def settings(setup: Setup) -> str:
+    shown = {k: v for k, v in setup.settings.items() if _USUAL_SETTINGS.get(k) != v and k != "ipc"}
+    return ", ".join(f"{name} {_setting(name, value)}" for name, value in shown.items())
+
+
+def _setting(name: str, value: Any) -> str:
+    if name in ("shm", "memory"):
+        return f"{value / 2**20:g} MiB"
+    if isinstance(value, dict):
+        return " ".join(f"{key}={each}" for key, each in value.items())
+    if isinstance(value, list):
+        return " ".join(map(str, value))
+    return f"{value:g}" if isinstance(value, float) else str(value).lower()
+
+
+def command(setup: Setup) -> str:
+    words = ["rlmatrix", "run", *setup.asked_by]
+    for axis in AXES if setup.engine != "current" else ():
+        if axis != "tensordict" or "tensordict" in str(setup.stack):
+            words += ["--only", f"{axis}={getattr(setup.stack, axis)}"]
+    words += (
+        ["--only", f"driver={setup.row}", "--gpu", "simulated"]
+        if setup.simulated
+        else ["--gpu", "real"]
+    )
+    words += ["--engine", setup.engine] if setup.engine in ("venv", "current") else []
+    words += [
+        flag
+        for word, flag in (("debug", "--debug"), ("untraced", "--no-trace"))
+        if word in setup.mode
+    ]
+    return shlex.join(words)

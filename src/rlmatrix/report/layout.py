@@ -1,0 +1,183 @@
+"""The sections of the terminal and Markdown reports."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rlmatrix.report import labels
+from rlmatrix.report.document import Block, Bullets, Code, Fold, Heading, Paragraph, Table
+from rlmatrix.report.findings import findings
+from rlmatrix.results.cells import Cell, Failure
+from rlmatrix.text import plural
+
+Key = TypeVar("Key", bound=Hashable)
+SIMULATED = (
+    "Simulated: contexts, memory, fork and IPC are modelled, and arithmetic runs on the CPU. "
+    "A simulated pass is no evidence against a segfault in the real driver."
+)
+LEGEND = (
+    "Counts are out of the trials with a verdict. Percentages are exact one-sided 95% bounds on "
+    "the failure rate. ctx: processes that took a CUDA context though every device is cpu."
+)
+_SUMMARY = {
+    "segfault": ("segfault",),
+    "OOM": ("gpu-oom", "host-oom"),
+    "child CUDA": ("child-cuda",),
+}
+_MAX_CELLS_LISTED, _MAX_STEPS = 30, 10
+
+
+def grouped(cells: Iterable[Cell], key: Callable[[Cell], Key]) -> dict[Key, list[Cell]]:
+    groups: dict[Key, list[Cell]] = {}
+    for cell in cells:
+        groups.setdefault(key(cell), []).append(cell)
+    return groups
+
+
+def by_site(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
+    """Without the sites where nothing at all was tried, which `not_run` accounts for."""
+    sites = grouped(cells, lambda cell: labels.site(cell.setup))
+    return {name: group for name, group in sites.items() if any(c.setup.engine for c in group)}
+
+
+def full_report(cells: Sequence[Cell]) -> list[Block]:
+    return [*overview(cells), *grids(cells), *failures(cells), *not_run(cells)]
+
+
+def overview(cells: Sequence[Cell]) -> Iterator[Block]:
+    yield Heading("Findings")
+    yield Bullets(findings(cells) or ["No trial reached a verdict."])
+    rows = [
+        [
+            *stack,
+            site,
+            *(_summary_cell(group, outcomes) for outcomes in _SUMMARY.values()),
+            _others(group),
+        ]
+        for site, here in by_site(cells).items()
+        for stack, group in grouped(
+            here, lambda cell: tuple(labels.stack_columns(cell.setup))
+        ).items()
+        if any(cell.trials for cell in group)
+    ]
+    if rows:
+        yield Table([*labels.STACK_HEADERS, "driver", *_SUMMARY, "other"], rows)
+    if any(cell.setup.simulated and cell.trials for cell in cells):
+        yield Paragraph(SIMULATED)
+
+
+def _summary_cell(cells: list[Cell], outcomes: tuple[str, ...]) -> str:
+    """By scenario, since a sum over different workloads would be no rate of anything."""
+    found = [
+        f"{labels.scenario(cell.setup)} {count}/{len(cell.trials)}"
+        for cell in cells
+        if (count := sum(cell.outcomes[each] for each in outcomes if each != cell.setup.expect))
+    ]
+    if not found and cells[0].setup.simulated and "segfault" in outcomes:
+        return "needs a GPU"
+    return ", ".join(found) or "none seen"
+
+
+def _others(cells: list[Cell]) -> str:
+    listed = {outcome for outcomes in _SUMMARY.values() for outcome in outcomes}
+    found = (
+        f.outcome for c in cells for f in c.failures if f.outcome not in (*listed, c.setup.expect)
+    )
+    return ", ".join(dict.fromkeys(found)) or "none seen"
+
+
+def _grid(cells: list[Cell], column_of: Callable[[Cell], str], extra: Sequence[str] = ()) -> Table:
+    def row_of(cell: Cell) -> tuple[str, ...]:
+        return (
+            *labels.stack_columns(cell.setup),
+            *([labels.scenario(cell.setup)] if extra else []),
+        )
+
+    columns = list(dict.fromkeys(map(column_of, cells)))
+    rows = []
+    for heading, group in grouped(cells, row_of).items():
+        results = {column_of(cell): labels.result(cell) for cell in group}
+        rows.append([*heading, *(results.get(column, "") for column in columns)])
+    return Table([*labels.STACK_HEADERS, *extra, *columns], rows)
+
+
+def grids(cells: Sequence[Cell]) -> Iterator[Block]:
+    sites = by_site(cells)
+    for site, group in sites.items():
+        yield Heading(f"Driver: {site}")
+        yield _grid(group, lambda cell: labels.scenario(cell.setup))
+        settings = {(c.setup.scenario, labels.settings(c.setup)) for c in group}
+        if notes := [f"{scenario}: {text}" for scenario, text in sorted(settings) if text]:
+            yield Bullets(notes)
+    if sites:
+        yield Paragraph(LEGEND)
+    if stale := sum(cell.stale_trials for cell in cells):
+        yield Paragraph(f"Left out: {plural(stale, 'trial')} with another lock, code or settings.")
+
+
+def drivers_side_by_side(cells: Sequence[Cell]) -> list[Block]:
+    tried = [cell for group in by_site(cells).values() for cell in group]
+    tried.sort(key=lambda cell: (cell.setup.stack.sort_key(), cell.setup.scenario))
+    table = _grid(tried, lambda cell: labels.site(cell.setup), extra=["scenario"])
+    simulated = [Paragraph(SIMULATED)] if any(cell.setup.simulated for cell in tried) else []
+    return [Heading("Drivers compared"), table, Paragraph(LEGEND), *simulated, *not_run(cells)]
+
+
+def distinct_failures(cells: Iterable[Cell]) -> dict[tuple[str, str], list[tuple[Cell, Failure]]]:
+    found: dict[tuple[str, str], list[tuple[Cell, Failure]]] = {}
+    for cell in cells:
+        for failure in cell.failures:
+            found.setdefault((failure.outcome, failure.signature), []).append((cell, failure))
+    return found
+
+
+def failure_title(outcome: str, signature: str, places: list[tuple[Cell, Failure]]) -> str:
+    expected = all(cell.setup.expect == outcome for cell, _ in places)
+    simulated = all(cell.setup.simulated for cell, _ in places)
+    notes = [plural(len(places), "cell"), *["simulated"] * simulated, *["expected"] * expected]
+    return f"{outcome}: {signature} ({', '.join(notes)})"
+
+
+def failures(cells: Sequence[Cell]) -> Iterator[Block]:
+    if found := distinct_failures(cells):
+        yield Heading("Failures")
+    for (outcome, signature), places in found.items():
+        listed = [_occurrence(*place) for place in places[:_MAX_CELLS_LISTED]]
+        if len(places) > len(listed):
+            listed.append(f"and {len(places) - len(listed)} more")
+        cell, example = places[0][0], places[0][1].trials[-1]
+        details = [
+            *example.lines,
+            *(f"CUDA contexts: {call}" for call in example.context_calls if outcome == "gpu-oom"),
+        ]
+        repeat = [f"# trial {example.id}", f"{labels.command(cell.setup)} --seed {example.seed}"]
+        yield Fold(
+            failure_title(outcome, signature, places),
+            [Bullets(listed), Code(details), Code(repeat)],
+        )
+
+
+def _occurrence(cell: Cell, failure: Failure) -> str:
+    steps = list(dict.fromkeys(map(str, failure.steps)))
+    at = (
+        f", at step {', '.join(steps[:_MAX_STEPS])}{', ...' * (len(steps) > _MAX_STEPS)}"
+        if steps
+        else ""
+    )
+    return f"{labels.cell_name(cell.setup)}: {len(failure.trials)}/{len(cell.trials)}{at}"
+
+
+def not_run(cells: Sequence[Cell]) -> Iterator[Block]:
+    counts = Counter(
+        (labels.site(cell.setup), trial.outcome.replace("-", " "), trial.reason)
+        for cell in cells
+        for trial in {each.reason: each for each in cell.records if not each.has_verdict}.values()
+    )
+    if counts:
+        yield Heading("No verdict")
+        yield Bullets(
+            [
+                f"{plural(n, 'cell')} [{site}], {kind}: {reason}"
+                for (site, kind, reason), n in counts.items()
+            ]
+        )

@@ -1,0 +1,1 @@
+"""Trials on disk, and the cells that they add up to."""

@@ -1,0 +1,93 @@
+"""A results folder. Each trial is a file of its own, so runs can share a folder without locks."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from rlmatrix import files, progress
+from rlmatrix.results.records import FORMAT, Pool, ResultsFile, Setup, Trial, now
+from rlmatrix.trial.evidence import Evidence
+
+_FILE = TypeAdapter(ResultsFile)
+
+
+def to_text(pools: list[Pool]) -> str:
+    """A line for each setup and each trial, which keeps files small and their diffs readable."""
+    blocks = []
+    for pool in _FILE.dump_python(ResultsFile(1, pools), mode="json", exclude_defaults=True)[
+        "pools"
+    ]:
+        trials = ",\n".join(f"  {json.dumps(trial)}" for trial in pool.pop("trials"))
+        blocks.append(f'{json.dumps(pool)[:-1]}, "trials": [\n{trials}]}}')
+    return f'{{"format": {FORMAT}, "pools": [\n' + ",\n".join(blocks) + "\n]}\n"
+
+
+def add(folder: Path, setup: Setup, trial: Trial, evidence: Evidence | None = None) -> Pool:
+    if evidence:  # first, so that no record points at evidence that is missing
+        files.write_atomically(evidence_path(folder, trial.id, ".log"), evidence.output)
+        text = evidence.model_dump_json(exclude={"output"}, indent=1)
+        files.write_atomically(evidence_path(folder, trial.id, ".json"), text)
+    pool = Pool(setup, [trial], now())
+    files.write_atomically(folder / "trials" / f"{trial.id}.json", to_text([pool]))
+    return pool
+
+
+def evidence_path(folder: Path, trial_id: str, suffix: str) -> Path:
+    return folder / "evidence" / f"{trial_id}{suffix}"
+
+
+def results_files(folder: Path) -> Iterator[str]:
+    for place in (folder, folder / "trials"):
+        if place.is_dir():
+            yield from sorted(
+                each.path for each in os.scandir(place) if each.name.endswith(".json")
+            )
+
+
+def read(path: str) -> list[Pool] | None:
+    """None, after naming the file and the cause, if it cannot be used."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read()
+        return _FILE.validate_json(data).pools
+    except OSError as error:
+        cause = str(error.strerror)
+    except ValidationError as error:
+        detail = error.errors()[0]
+        version = re.search(rb'"format":\s*(\d+)', data[:200])
+        if version and int(version[1]) > FORMAT:
+            cause = f"it has format {int(version[1])}, which needs a newer rlmatrix"
+        else:
+            cause = (
+                f"it is damaged ({'.'.join(map(str, detail['loc'])) or 'JSON'}: {detail['msg']})"
+            )
+    progress.say(f"skipping {path}: {cause}")
+    return None
+
+
+def load(*folders: Path) -> list[Pool]:
+    paths = (path for folder in folders for path in results_files(folder))
+    return merge(pool for path in paths for pool in read(path) or ())
+
+
+def merge(pools: Iterable[Pool]) -> list[Pool]:
+    """One pool for each setup, in which no trial is counted twice."""
+    merged: dict[tuple[object, ...], Pool] = {}
+    trials: dict[tuple[object, ...], dict[str, Trial]] = {}
+    for pool in pools:
+        key = pool.setup.pool
+        known = trials.setdefault(key, {})
+        for trial in pool.trials:
+            if trial.id not in known or trial.finished > known[trial.id].finished:
+                known[trial.id] = trial
+        if key not in merged or pool.selected > merged[key].selected:
+            merged[key] = pool
+    return [
+        Pool(pool.setup, sorted(trials[key].values(), key=lambda t: t.finished), pool.selected)
+        for key, pool in merged.items()
+        if trials[key]
+    ]

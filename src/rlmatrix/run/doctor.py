@@ -1,0 +1,104 @@
+"""The checks behind `rlmatrix doctor`."""
+
+import shutil
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from rlmatrix import paths
+from rlmatrix.engines import checks
+from rlmatrix.engines.docker import DockerEngine
+from rlmatrix.engines.engine import Engine
+from rlmatrix.errors import CannotRun, Unavailable
+from rlmatrix.lock import resolve
+from rlmatrix.plan.plan import Plan
+from rlmatrix.run.builds import Builder
+from rlmatrix.run.resources import Need, Resources
+from rlmatrix.run.sites import Site, find_sites
+from rlmatrix.session import Session
+from rlmatrix.text import gigabytes, plural
+from rlmatrix.trial import simgpu
+from rlmatrix.trial.request import Request
+
+
+class Check(NamedTuple):
+    status: Literal["ok", "note", "FAIL"]
+    subject: str
+    detail: str
+
+
+def examine(plan: Plan, engine: Engine, session: Session) -> Iterator[Check]:
+    machine = Resources.of_this_machine()
+    size = f"{plural(machine.cores, 'core')}, {gigabytes(machine.memory)} of memory"
+    yield Check("ok", "engine", f"{engine.name} on {engine.platform}, {size}")
+    locks = list(filter(None, (plan.locks.find(stack.wanted) for stack in plan.stacks)))
+    try:
+        Builder(engine, session, None).check_disk(locks)
+        yield Check(
+            "ok",
+            "disk",
+            f"{gigabytes(shutil.disk_usage(paths.cache()).free)} free for {paths.cache()}",
+        )
+    except CannotRun as error:
+        yield Check("FAIL", "disk", str(error))
+    try:
+        resolve.require_torch_index(plan.source.mirrors.torch, "")
+        yield Check("ok", "PyTorch's index", "answers")
+    except Unavailable as error:
+        yield Check("note", "stacks that PyPI does not serve", str(error))
+    try:
+        sites = find_sites(plan.source.matrix.drivers, engine, "auto", ())
+    except CannotRun as error:
+        yield Check("FAIL", "GPU", str(error))
+        return
+    yield from _check_sites(sites, engine)
+    built = [lock for lock in locks if engine.has(lock)]
+    if built:
+        yield _check_tracing(engine, engine.handle(built[0]))
+    for uuid in dict.fromkeys(uuid for site in sites for uuid in site.uuids):
+        if not built:
+            yield Check("note", f"preflight on {uuid}", "needs a stack: run `rlmatrix build` first")
+        for lock in built:
+            yield _check_preflight(
+                engine, engine.handle(lock), uuid, machine, f"{lock.stack} on {uuid}"
+            )
+
+
+def _check_sites(sites: list[Site], engine: Engine) -> Iterator[Check]:
+    for site in sites:
+        subject = f"driver {site.driver}"
+        if site.excuse:
+            yield Check("note", subject, f"not run here: {site.excuse}")
+        elif not site.row.simulated:
+            attachment = engine.attachment if isinstance(engine, DockerEngine) else None
+            how = f", attached by {attachment.method}" if attachment else ""
+            yield Check("ok", subject, f"{len(site.uuids)} x {site.gpu}{how}")
+        else:
+            try:
+                simgpu.libraries()
+                yield Check("ok", subject, "the simulated GPU compiles")
+            except Unavailable as error:
+                yield Check("FAIL", subject, str(error))
+
+
+def _check_tracing(engine: Engine, handle: str) -> Check:
+    evidence = engine.run(handle, Request(["-c", ""]))
+    if not evidence.traced:
+        return Check("note", "trials", "ptrace is refused, so a crash's library cannot be named")
+    if not evidence.isolated:
+        return Check("note", "trials", "no namespaces: they share /dev/shm and the network")
+    return Check("ok", "trials", "traced, with their own /dev/shm and no network")
+
+
+def _check_preflight(
+    engine: Engine, handle: str, uuid: str, machine: Resources, name: str
+) -> Check:
+    subject = f"preflight of {name}"
+    if not (lease := machine.try_take(Need(gpus=1, among=(uuid,)))):
+        return Check("note", subject, "left out, since another run holds the GPU")
+    try:
+        checks.preflight(engine, handle, [uuid])
+    except Unavailable as error:
+        return Check("FAIL", subject, str(error))
+    finally:
+        machine.give_back(lease)
+    return Check("ok", subject, "a kernel ran in each of two processes")

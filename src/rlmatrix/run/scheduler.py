@@ -1,0 +1,125 @@
+"""Runs builds one after another, and trials side by side as resources allow."""
+
+import functools
+import queue
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from rlmatrix import progress, tools
+from rlmatrix.run.resources import Lease, Need, Resources
+
+_BUILD_NEED = Need(cores=4, memory=2**30)
+_TIME_TO_STOP = 30
+
+
+@dataclass(frozen=True)
+class Job:
+    need: Need
+    stack: str
+    work: Callable[[Sequence[str]], Iterable["Job"]]  # takes its GPUs, returns what follows
+
+
+# Takes the stacks that unfinished jobs use, and returns its own stack's jobs.
+Build = Callable[[set[str]], Iterable[Job]]
+
+
+class Postponed(Exception):
+    """A build can have its disk space only when other stacks are done with."""
+
+
+class Scheduler:
+    def __init__(self, resources: Resources, builds: Iterable[Build], deadline: float) -> None:
+        self._resources, self._builds, self._deadline = resources, deque(builds), deadline
+        self._waiting: dict[Need, deque[Job]] = {}
+        self._running: dict[threading.Thread, tuple[Job, Lease]] = {}
+        self._ended: queue.Queue[tuple[threading.Thread, list[Job] | BaseException]] = queue.Queue()
+        self._building: Job | None = None
+        self._blocked_by: set[str] | None = None
+        self._said_waiting = False
+
+    def run(self) -> bool:
+        """False if the deadline came first."""
+        try:
+            while self._builds or self._waiting or self._running:
+                if time.monotonic() >= self._deadline:
+                    return False
+                self._start_what_fits()
+                self._collect()
+        finally:
+            self._stop()
+        return True
+
+    def _busy_stacks(self) -> set[str]:
+        jobs = [
+            *(job for job, _ in self._running.values()),
+            *(j for q in self._waiting.values() for j in q),
+        ]
+        return {job.stack for job in jobs}
+
+    def _start_what_fits(self) -> None:
+        # With cores to spare, the next image is made while this one's trials run.
+        if self._resources.cores >= 2 * _BUILD_NEED.cores:
+            self._start_build()
+        for need, jobs in list(self._waiting.items()):
+            while jobs and self._start(jobs[0]):
+                jobs.popleft()
+            if not jobs:
+                del self._waiting[need]
+        self._start_build()
+        if self._waiting and not self._running and not self._said_waiting:
+            progress.say("waiting for a GPU that another run holds")
+            self._said_waiting = True
+
+    def _start_build(self) -> None:
+        if not self._builds or self._building or (busy := self._busy_stacks()) == self._blocked_by:
+            return
+        build = self._builds[0]
+        job = Job(_BUILD_NEED, "", lambda _gpus: build(busy))
+        if self._start(job):
+            self._building, self._blocked_by = job, busy
+
+    def _start(self, job: Job) -> bool:
+        if not (lease := self._resources.try_take(job.need)):
+            return False
+        # A daemon, so that an engine which has stopped answering cannot keep us from exiting.
+        thread = threading.Thread(target=functools.partial(self._work, job, lease), daemon=True)
+        self._running[thread] = (job, lease)
+        thread.start()
+        return True
+
+    def _work(self, job: Job, lease: Lease) -> None:
+        try:
+            self._ended.put((threading.current_thread(), list(job.work(lease.gpus))))
+        except BaseException as error:
+            self._ended.put((threading.current_thread(), error))
+
+    def _collect(self) -> None:
+        try:
+            thread, result = self._ended.get(timeout=0.25)
+        except queue.Empty:
+            return
+        job, lease = self._running.pop(thread)
+        self._resources.give_back(lease)
+        if job is self._building:
+            self._building = None
+            if isinstance(result, Postponed):
+                return
+            self._builds.popleft()
+            self._blocked_by = None
+        if isinstance(result, BaseException):
+            raise result
+        for follower in result:
+            self._waiting.setdefault(follower.need, deque()).append(follower)
+
+    def _stop(self) -> None:
+        if not self._running:
+            return
+        tools.stop_all()
+        end = time.monotonic() + _TIME_TO_STOP
+        for thread, (_, lease) in self._running.items():
+            if thread.is_alive():
+                thread.join(max(0, end - time.monotonic()))
+            self._resources.give_back(lease)

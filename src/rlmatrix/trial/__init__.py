@@ -1,0 +1,1 @@
+"""What the host and the harness exchange: a request, and the evidence."""
