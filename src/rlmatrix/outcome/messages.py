@@ -11,6 +11,7 @@ from rlmatrix.text import printable
 _TRACEBACK = "Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(:|$)")
 _ANY_RULE = re.compile("|".join(f"(?:{rule.pattern})" for rule in RULES), re.IGNORECASE)
+_QUOTES_SOURCE = re.compile(r'File ".*", line \d+|:\d+: \w*Warning: |warnings\.warn')
 _MAX_LINE, _FRAME_LINES_SHOWN = 2000, 8
 
 
@@ -62,7 +63,9 @@ def _exception(frames: list[str], rest: list[str]) -> Verdict:
 
 def _loose_messages(lines: list[str]) -> Iterator[Verdict]:
     for number, line in enumerate(lines):
-        is_source_code = line.startswith("  ") and not line.lstrip().startswith("what():")
+        is_source_code = line.startswith("  ") and _QUOTES_SOURCE.search(
+            f"{lines[number - 1]}\n{line}"
+        )
         if not is_source_code and (rule := _rule_for(line, line)):
             dump = "\n".join(lines[number : number + 400])
             has_dump = line.startswith(("Fatal Python error", "Timeout ("))

@@ -63,7 +63,7 @@ RULES = (
     Rule("gpu-oom", "CUDA out of memory",
          r"CUDA out of memory|" + _CUDA + "out of memory|CUDA_ERROR_OUT_OF_MEMORY"
          r"|cudaErrorMemoryAllocation|torch\.(cuda\.)?OutOfMemoryError"
-         r"|Cuda failure.*out of memory"),
+         r"|(Cuda failure|\[CUDA\]).*out of memory|cuda\.\w+\.OutOfMemoryError"),
     Rule("host-oom", "host out of memory", r"CUDNN_STATUS_\w*HOST_ALLOCATION_FAILED"),
     Rule("gpu-oom", "CUDA library out of memory",
          r"CU(BLAS|DNN|SOLVER|SPARSE|RAND|FFT)\w*_ALLOC(ATION)?_FAILED"),
@@ -81,7 +81,7 @@ RULES = (
          within=r"shared_memory\.py|multiprocessing/(synchronize|heap)\.py|_share_\w+_cpu_|/dev/shm"),
     Rule("environment", "disk full", r"No space left on device|Disk quota exceeded"),
     Rule("host-oom", "killed for memory",
-         r"oom[-_ ]kill(er|ed)?\b|Out of memory: Kill|cgroup out of memory"),
+         r"\boom[-_ ]?kill(er|ed)?\b|Out of memory: Kill|cgroup out of memory"),
     Rule("host-oom", "host out of memory",
          r"DefaultCPUAllocator: (can't|not enough)|Cannot allocate memory|std::bad_alloc"
          r"|^[\w.]*MemoryError\b"),

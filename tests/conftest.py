@@ -1,0 +1,100 @@
+import functools
+import os
+import subprocess
+
+import pytest
+from hypothesis import settings
+from support import index as stand_ins
+from support.project import COMMAND, STAND_IN, Project
+
+from rlmatrix.cli import invoke
+from rlmatrix.engines import docker
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """The tests' own, unless RLMATRIX_TESTS_CACHE names one to keep between runs."""
+    kept = os.environ.get("RLMATRIX_TESTS_CACHE")
+    folder = kept or str(tmp_path_factory.mktemp("cache"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RLMATRIX_CACHE", folder)
+        patch.delenv("RLMATRIX_PYTHON", raising=False)
+        yield folder
+        if not kept:
+            subprocess.run([*COMMAND, "clean"], capture_output=True, check=True)
+
+
+@functools.cache
+def _why_no_docker():
+    try:
+        docker.connect().close()
+    except docker.NoDocker as error:
+        return str(error)
+    return None
+
+
+@pytest.fixture(scope="session")
+def skip_without():
+    def skip(reason):
+        if reason:
+            (pytest.fail if os.environ.get("RLMATRIX_TESTS_NEED_DOCKER") else pytest.skip)(reason)
+
+    return skip
+
+
+@pytest.fixture(scope="session")
+def docker_api(skip_without):
+    skip_without(_why_no_docker())
+    with docker.connect() as api:
+        yield api
+
+
+@pytest.fixture(scope="session", params=["docker", "venv"])
+def engine(request):
+    if request.param == "docker":
+        request.getfixturevalue("docker_api")
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def index(tmp_path_factory):
+    root = tmp_path_factory.mktemp("index")
+    stand_ins.fill(root)
+    with stand_ins.serving_folder(root) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def new_project(tmp_path_factory, index):
+    def make():
+        folder = tmp_path_factory.mktemp("project")
+        made = Project(
+            folder, UV_DEFAULT_INDEX=f"{index.url}/simple", RLMATRIX_MIRROR_TORCH=f"{index.url}/whl"
+        )
+        made.write("matrix.yaml", STAND_IN)
+        return made
+
+    return make
+
+
+@pytest.fixture
+def project(new_project):
+    """A folder whose matrix has one stack of stand-in wheels."""
+    return new_project()
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        returned = invoke([*map(str, arguments)])
+        captured = capsys.readouterr()
+        assert returned == status, captured
+        return captured
+
+    return run

@@ -1,0 +1,99 @@
+"""A package index on loopback, with tiny wheels that stand in for torch and TorchRL.
+
+They take the whole pipeline through in seconds. Their versions are unknown to the catalog.
+"""
+
+import contextlib
+import functools
+import hashlib
+import http.server
+import threading
+import zipfile
+
+TORCH = """
+import types
+from torch import cuda
+__version__ = {version!r}
+version = types.SimpleNamespace(cuda={cuda!r})
+def manual_seed(seed): pass
+class arange:
+    def __init__(self, count, device): self.values = list(range(count))
+    def __mul__(self, factor): self.values = [v * factor for v in self.values]; return self
+    def tolist(self): return self.values
+"""
+TORCH_CUDA = "def _lazy_call(function): pass\ndef device_count(): return 1\n"
+
+
+def wheel(folder, name, version, files=None, requires=()):
+    stem = f"{name.replace('-', '_')}-{version}"
+    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"]
+    contents = {
+        **(files or {f"{name.replace('-', '_')}/__init__.py": f"__version__ = {version!r}"}),
+        f"{stem}.dist-info/METADATA": "\nRequires-Dist: ".join([*metadata, *requires]) + "\n",
+        f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    record = f"{stem}.dist-info/RECORD"
+    contents[record] = "".join(f"{path},,\n" for path in [*contents, record])
+    path = folder / name / f"{stem}-py3-none-any.whl"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        for member, text in contents.items():
+            archive.writestr(zipfile.ZipInfo(member), text)
+    link = f"{path.name.replace('+', '%2B')}#sha256={hashlib.sha256(path.read_bytes()).hexdigest()}"
+    with (path.parent / "index.html").open("a") as page:
+        page.write(f'<a href="{link}">{path.name}</a>\n')
+
+
+def _torch(folder, version, cuda):
+    files = {
+        "torch/__init__.py": TORCH.format(version=version, cuda=cuda),
+        "torch/cuda.py": TORCH_CUDA,
+    }
+    wheel(folder, "torch", version, files, ["nvidia-cuda-runtime-cu12==12.6.1"])
+
+
+def _torchrl(folder, version, needs="torch", collectors=""):
+    files = {
+        "torchrl/__init__.py": f"__version__ = {version!r}",
+        "torchrl/collectors.py": collectors,
+    }
+    wheel(folder, "torchrl", version, files, [needs, "tensordict"])
+
+
+def fill(root):
+    simple = root / "simple"
+    _torch(simple, "9.1.0", "12.6")
+    _torch(simple, "9.2.0", "12.6")
+    _torch(simple, "9.0.0", "11.8")  # not the variant that its metadata promises
+    _torch(root / "whl/cu128", "9.1.0+cu128", "12.8")
+    _torchrl(root / "whl/cu128", "9.1.0+cu128")  # must never be taken from here
+    for patch in range(8):
+        _torchrl(simple, f"9.1.{patch}")
+    _torchrl(simple, "9.2.0", needs="torch>=9.2")
+    _torchrl(simple, "9.0.0", collectors="raise ImportError('no such thing in tensordict')")
+    for version in ("9.0.0", "9.1.0", "9.1.1", "9.2.0", "9.3.0"):
+        wheel(simple, "tensordict", version)
+    wheel(simple, "nvidia-cuda-runtime-cu12", "12.6.1")
+    for name in ("trimesh", "rtree", "toy"):
+        wheel(simple, name, "1.0")
+    wheel(simple, "greedy", "1.0", requires=["torch>=9.2"])
+
+
+class _Handler(http.server.SimpleHTTPRequestHandler):
+    def log_message(self, *_arguments):
+        self.server.requests.append(self.path)
+
+
+@contextlib.contextmanager
+def serving(handler):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
+def serving_folder(root):
+    return serving(functools.partial(_Handler, directory=root))

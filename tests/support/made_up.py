@@ -1,0 +1,46 @@
+"""Results for tests of what is computed from results."""
+
+import itertools
+
+from rlmatrix.results.cells import cells_of
+from rlmatrix.results.records import Pool, Setup, Trial, now
+from rlmatrix.stack import Stack
+
+_numbers = itertools.count()
+
+
+def setup(torch="2.3.1", cuda="cu121", torchrl="0.4.0", python="3.11", **changes):
+    fields = {"scenario": "s", "row": "550", "driver": "550.90", "simulated": False, "gpu": "A100"}
+    fields |= {
+        "driver_version": "550.90",
+        "platform": "linux",
+        "engine": "docker",
+        "lock": "l",
+        "code": "c",
+    }
+    return Setup(Stack(torch, cuda, torchrl, torchrl, python), **{**fields, **changes})
+
+
+def simulated(**changes):
+    fields = {"row": "simulated", "driver": "simulated", "simulated": True, "gpu": "Simulated GPU"}
+    return setup(**{**fields, "driver_version": None, **changes})
+
+
+def trial(outcome="pass", **changes):
+    number = next(_numbers)
+    has_signature = outcome not in ("pass", "not-run")
+    fields = {"seed": number, "signature": f"{outcome} <- f" if has_signature else None}
+    return Trial(f"t{number}", now(), outcome, **{**fields, **changes})
+
+
+def pool(of, passes=0, failures=0, outcome="gpu-oom", **changes):
+    trials = [trial(**changes) for _ in range(passes)]
+    return Pool(of, trials + [trial(outcome, **changes) for _ in range(failures)], now())
+
+
+def excuse(of, reason="no GPU"):
+    return Pool(of, [trial("not-run", seed=None, reason=reason)], now())
+
+
+def cells(*pools):
+    return cells_of(list(pools))
