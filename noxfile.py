@@ -55,6 +55,13 @@ def report(session: nox.Session) -> None:
 
 
 @nox.session
+def bench(session: nox.Session) -> None:
+    """Measure rlmatrix beside a Dockerfile for each stack."""
+    install(session)
+    session.run("python", "-m", "bench", *session.posargs)
+
+
+@nox.session
 def tests(session: nox.Session) -> None:
     """Run the tests. `-- -m "not stack"` leaves out those that build a stack."""
     install(session, "[tests]")

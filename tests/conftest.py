@@ -4,11 +4,11 @@ import subprocess
 
 import pytest
 from hypothesis import settings
-from support import index as stand_ins
-from support.project import COMMAND, STAND_IN, Project
 
 from rlmatrix.cli import invoke
 from rlmatrix.engines import docker
+from support import index as stand_ins
+from support.project import COMMAND, STAND_IN, Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,7 +40,7 @@ def _why_no_docker():
 def skip_without():
     def skip(reason):
         if reason:
-            (pytest.fail if os.environ.get("RLMATRIX_TESTS_NEED_DOCKER") else pytest.skip)(reason)
+            (pytest.fail if os.environ.get("RLMATRIX_TESTS_NEED_ALL") else pytest.skip)(reason)
 
     return skip
 

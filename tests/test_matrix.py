@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.project import ROOT
 
 from rlmatrix.errors import BadInput
 from rlmatrix.matrix.load import load
 from rlmatrix.plan.plan import make_plan
 from rlmatrix.plan.selection import Selection
+from support.project import ROOT
 
 PLAIN = "axes:\n  torch: [2.5.1]\n  cuda: [cu121]\n  torchrl: [0.6.0]\n  python: [3.10]\n"
 STACK = {

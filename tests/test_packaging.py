@@ -4,10 +4,10 @@ import subprocess
 import sys
 
 import pytest
-from support.project import ROOT
 from uv import find_uv_bin
 
 from rlmatrix.lock import uv
+from support.project import ROOT
 
 pytestmark = pytest.mark.stack
 

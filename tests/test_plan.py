@@ -3,10 +3,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from support.project import ROOT
 
 from rlmatrix.lock import lockfile, uv
 from rlmatrix.plan import catalog
+from support.project import ROOT
 
 
 def plan(cli, *arguments):

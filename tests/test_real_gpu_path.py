@@ -4,12 +4,12 @@ import os
 import shutil
 
 import pytest
-from support import nvidia_stand_in
-from support.nvidia_stand_in import DRIVER, GPU
-from support.project import STAND_IN
 
 from rlmatrix.engines import hardware
 from rlmatrix.trial import simgpu
+from support import nvidia_stand_in
+from support.nvidia_stand_in import DRIVER, GPU
+from support.project import STAND_IN
 
 ROWS = "drivers: [535.309.01, 550, simulated]\n"
 without_a_gpu = pytest.mark.skipif(

@@ -2,9 +2,6 @@ import json
 from dataclasses import replace
 
 import pytest
-from support import made_up
-from support.made_up import cells, excuse, pool, setup, simulated
-from support.project import ROOT
 
 from rlmatrix.cli.run import published_page
 from rlmatrix.errors import CannotRun
@@ -12,6 +9,9 @@ from rlmatrix.results import store
 from rlmatrix.results.cells import cells_of
 from rlmatrix.results.publish import publish
 from rlmatrix.results.records import Setup
+from support import made_up
+from support.made_up import cells, excuse, pool, setup, simulated
+from support.project import ROOT
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import socket
 
 import pytest
+
 from support.project import STAND_IN
 
 pytestmark = pytest.mark.stack

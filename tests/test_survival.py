@@ -14,9 +14,9 @@ import uuid
 from pathlib import Path
 
 import pytest
-from support.project import COMMAND, STAND_IN, processes_with, wait_until
 
 from rlmatrix.session import OWNER_LABEL, SESSION_LABEL, Session
+from support.project import COMMAND, STAND_IN, processes_with, wait_until
 
 pytestmark = pytest.mark.stack
 SCRIPT = """

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support import nvidia_stand_in
 from support.project import ROOT, Project
 

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from support.project import STAND_IN, processes_with
 
 pytestmark = pytest.mark.stack

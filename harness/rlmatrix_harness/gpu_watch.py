@@ -40,13 +40,13 @@ def main() -> None:
     facts = {"driver": version, "cuda": driver.cuda_version(), "gpus": gpus, "libcuda": libcuda}
     events.emit("host", facts=facts)
 
-    peak = -1
+    reported = None
     while nvml:
         readings = [nvml.used_memory(str(gpu["uuid"])) for gpu in gpus]
         if None in readings:
             return
-        if (used := sum(filter(None, readings))) > peak:
-            events.emit("gpu_memory", used=(peak := used))
+        if (used := sum(filter(None, readings))) != reported:
+            events.emit("gpu_memory", used=(reported := used))
         time.sleep(_INTERVAL)
 
 

@@ -18,15 +18,27 @@ class Stack:
     force: bool = False
 
     def __str__(self) -> str:
-        usual = not self.tensordict or minor(self.tensordict) == minor(self.torchrl)
+        usual = not self.tensordict or (
+            minor(self.tensordict) == minor(self.torchrl) and "+" not in self.tensordict
+        )
         tensordict = "" if usual else f" tensordict {self.tensordict}"
         return f"torch {self.torch}+{self.cuda} torchrl {self.torchrl}{tensordict} py{self.python}"
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The packages that are given as a path or a git URL."""
+        given = {"torchrl": self.torchrl, "tensordict": self.tensordict or ""}
+        return {name: text for name, text in given.items() if is_source(text)}
 
     def as_json(self) -> dict[str, str | None]:
         return {axis: getattr(self, axis) for axis in AXES}
 
     def sort_key(self) -> list[list[tuple[int, str]]]:
         return [natural(getattr(self, axis) or "") for axis in AXES]
+
+
+def is_source(version: str) -> bool:
+    return "/" in version or version.startswith((".", "~"))
 
 
 def minor(version: str) -> str:

@@ -38,16 +38,17 @@ def wheel(folder, name, version, files=None, requires=()):
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
         for member, text in contents.items():
-            archive.writestr(zipfile.ZipInfo(member), text)
+            archive.writestr(zipfile.ZipInfo(member), text, zipfile.ZIP_DEFLATED, 1)
     link = f"{path.name.replace('+', '%2B')}#sha256={hashlib.sha256(path.read_bytes()).hexdigest()}"
     with (path.parent / "index.html").open("a") as page:
         page.write(f'<a href="{link}">{path.name}</a>\n')
 
 
-def _torch(folder, version, cuda):
+def _torch(folder, version, cuda, padding=0):
     files = {
         "torch/__init__.py": TORCH.format(version=version, cuda=cuda),
         "torch/cuda.py": TORCH_CUDA,
+        "torch/padding": version.encode() * (padding // len(version)),
     }
     wheel(folder, "torch", version, files, ["nvidia-cuda-runtime-cu12==12.6.1"])
 
@@ -65,6 +66,8 @@ def fill(root):
     _torch(simple, "9.1.0", "12.6")
     _torch(simple, "9.2.0", "12.6")
     _torch(simple, "9.0.0", "11.8")  # not the variant that its metadata promises
+    for version in ("8.0.0", "8.1.0", "8.2.0"):
+        _torch(simple, version, "12.6", padding=200_000_000)  # large enough to be worth evicting
     _torch(root / "whl/cu128", "9.1.0+cu128", "12.8")
     _torchrl(root / "whl/cu128", "9.1.0+cu128")  # must never be taken from here
     for patch in range(8):
@@ -74,7 +77,7 @@ def fill(root):
     for version in ("9.0.0", "9.1.0", "9.1.1", "9.2.0", "9.3.0"):
         wheel(simple, "tensordict", version)
     wheel(simple, "nvidia-cuda-runtime-cu12", "12.6.1")
-    for name in ("trimesh", "rtree", "toy"):
+    for name in ("trimesh", "rtree", "toy", "numpy", "setuptools", "wheel"):
         wheel(simple, name, "1.0")
     wheel(simple, "greedy", "1.0", requires=["torch>=9.2"])
 

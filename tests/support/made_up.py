@@ -44,3 +44,17 @@ def excuse(of, reason="no GPU"):
 
 def cells(*pools):
     return cells_of(list(pools))
+
+
+HOSTILE = (
+    '</summary></template></pre><script>alert(1)</script><img src=x onerror=alert(2)>" onfocus="x '
+    "| a | b\n# c\n```\n````\n**d** _e_ ~~f~~ [g](https://example.com) @octocat #12 :tada: "
+    "\x1b[2J\x1b]0;title\x07\x00\r]]>"
+)
+
+
+def hostile_cells(text):
+    """The text wherever a log, a script or a name could put it."""
+    place = setup(scenario=text, gpu=text, settings={"env": {"A": text}}, asked_by=(text,))
+    failing = pool(place, 1, 1, signature=text, lines=(text,), context_calls=(text,), step=1)
+    return cells(failing, excuse(setup(scenario="other", gpu=text), text))

@@ -23,6 +23,7 @@ class Journal:
         self.progressed_at: float | None = None
         self.host: dict[str, Any] | None = None
         self.gpu_memory: int | None = None
+        self.peak_gpu_memory: int | None = None
         self.facts: dict[str, Any] = {}
         self.errors: list[dict[str, Any]] = []
         self.not_run: dict[str, Any] | None = None
@@ -54,6 +55,7 @@ class Journal:
                 self.host = event["facts"]
             case "gpu_memory":
                 self.gpu_memory = event["used"]
+                self.peak_gpu_memory = max(event["used"], self.peak_gpu_memory or 0)
             case "not_run" if not self.not_run:
                 self.not_run = {"at": at, "reason": event["reason"]}
             case "error" if len(self.errors) < _MAX_ERRORS:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from rlmatrix_harness.supervisor import procfs
 
+_MAX_SAMPLES = 200
+
 
 def oom_kills(cgroups: Path = Path("/sys/fs/cgroup"), membership: str = "/proc/self/cgroup") -> int:
     for line in procfs.read(membership).splitlines():
@@ -35,8 +37,10 @@ class MemoryWatch:
         self._limit = limit
         self._shm_before, self._kills_before = _shm_used(), oom_kills()
         self.peak_host = self.peak_shm = 0
+        self.over_time: list[tuple[float, int, int, int | None]] = []
+        self._interval = 0.0
 
-    def sample(self, pids: Iterable[int]) -> int | None:
+    def sample(self, pids: Iterable[int], at: float, gpu: int | None) -> int | None:
         """Returns the process to kill, where no cgroup enforces the limit and it is passed."""
         shm = max(0, _shm_used() - self._shm_before)
         used = {pid: procfs.anonymous_memory(pid) for pid in pids}
@@ -44,9 +48,17 @@ class MemoryWatch:
             used = {pid: procfs.share_of_anonymous_memory(pid) for pid in used}
         total = sum(used.values()) + shm
         self.peak_host, self.peak_shm = max(self.peak_host, total), max(self.peak_shm, shm)
+        self._remember((round(at, 1), total, shm, gpu))
         if used and self._limit and total > self._limit:
             return max(used, key=used.__getitem__)
         return None
+
+    def _remember(self, sample: tuple[float, int, int, int | None]) -> None:
+        if not self.over_time or sample[0] - self.over_time[-1][0] >= self._interval:
+            self.over_time.append(sample)
+        if len(self.over_time) > _MAX_SAMPLES:
+            self.over_time = self.over_time[::2]
+            self._interval = 2 * sample[0] / _MAX_SAMPLES
 
     def new_oom_kills(self) -> int:
         return oom_kills() - self._kills_before

@@ -89,8 +89,9 @@ def _evidence(folder: Path, request: dict[str, Any], watch: Watch) -> dict[str, 
         "peak_memory": {
             "host": watch.memory.peak_host,
             "shm": watch.memory.peak_shm,
-            "gpu": journal.gpu_memory,
+            "gpu": journal.peak_gpu_memory,
         },
+        "memory_over_time": watch.memory.over_time,
         "leaked_semaphores": sum(map(int, leaked)),
         "output": output,
     }

@@ -124,7 +124,8 @@ class Watch:
     def _sample(self, now: float) -> None:
         self.journal.catch_up()
         alive = self._alive()
-        if victim := self.memory.sample(self.processes[each.pid].pid for each in alive):
+        pids = (self.processes[each.pid].pid for each in alive)  # which also enters them
+        if victim := self.memory.sample(pids, now - self.started, self.journal.gpu_memory):
             self._kill(victim, "memory")
         progressed_at = self.journal.progressed_at or self.started
         stalls = self._stalls_after_error if self.journal.errors else self._stalls

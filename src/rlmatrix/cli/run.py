@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,21 @@ import click
 
 from rlmatrix import progress
 from rlmatrix.cli import options
+from rlmatrix.cli.reports import cells_in
+from rlmatrix.compare.changes import compare
 from rlmatrix.errors import BadInput, CannotRun
 from rlmatrix.matrix import values
 from rlmatrix.matrix.load import load
 from rlmatrix.plan.plan import Plan, make_plan
 from rlmatrix.plan.selection import Selection, parse_only
-from rlmatrix.report import layout, markdown, terminal
+from rlmatrix.report import changes, layout, markdown, terminal
 from rlmatrix.results import rates
 from rlmatrix.results.cells import Cell, cells_of
 from rlmatrix.results.publish import publish
 from rlmatrix.run.builds import Builder
 from rlmatrix.run.recorder import Recorder
 from rlmatrix.run.runner import Pace, Runner
+from rlmatrix.run.settle import settle
 from rlmatrix.run.sites import find_sites
 from rlmatrix.run.targets import TargetFinder
 from rlmatrix.text import plural
@@ -56,6 +60,7 @@ class RunOptions:
     out: Path
     resume: bool
     publish: bool
+    baseline: Path | None
     require_complete: bool
     budget: float | None
     disk: int | None
@@ -111,6 +116,12 @@ class RunOptions:
     help="Where trials are added (results/local).",
 )
 @click.option("--resume", is_flag=True, help="Only top each cell up to its number of trials.")
+@click.option(
+    "--baseline",
+    type=options.PATH,
+    metavar="DIR",
+    help="Resume, then add trials to cells that look worse than in DIR until that is settled.",
+)
 @click.option("--publish", is_flag=True, help="Also merge the trials into results/.")
 @click.option("--require-complete", is_flag=True, help="Exit 3 unless every cell has its verdicts.")
 @click.option(
@@ -133,24 +144,41 @@ def run(**given: Any) -> None:
     asked = RunOptions(**given)
     deadline = math.inf if asked.budget is None else time.monotonic() + asked.budget
     plan = asked.plan()
+    baseline = cells_in(asked.baseline) if asked.baseline else []
     recorder = Recorder(asked.out, options.PUBLISHED if asked.publish else None)
     try:
-        _carry_out(plan, asked, recorder, Pace(asked.resume, deadline, asked.seed))
+        _carry_out(
+            plan,
+            asked,
+            recorder,
+            Pace(asked.resume or bool(baseline), deadline, asked.seed),
+            baseline,
+        )
     finally:
         if asked.publish:
             publish(options.PUBLISHED, recorder.pools(), published_page)
     cells = cells_of(recorder.pools())
-    click.echo(terminal.render(layout.full_report(cells)), nl=False)
+    compared = (
+        changes.blocks(compare(baseline, cells_of(recorder.everything()))) if baseline else ()
+    )
+    click.echo(terminal.render([*layout.full_report(cells), *compared]), nl=False)
     progress.say(f"trials and their evidence are in {asked.out}")
     _check_completeness(cells, plan, asked.require_complete)
 
 
-def _carry_out(plan: Plan, asked: RunOptions, recorder: Recorder, pace: Pace) -> None:
+def _carry_out(
+    plan: Plan, asked: RunOptions, recorder: Recorder, pace: Pace, baseline: list[Cell]
+) -> None:
     with options.opened(asked.engine, plan.source, asked.python) as (engine, session):
         devices = asked.devices.split(",") if asked.devices else []
         sites = find_sites(plan.source.matrix.drivers, engine, asked.gpu, devices)
         targets = TargetFinder(plan, engine, sites, recorder, asked.mode).find()
-        Runner(engine, Builder(engine, session, asked.disk), recorder, pace).run(targets)
+        runner = Runner(engine, Builder(engine, session, asked.disk), recorder, pace)
+        runner.run(targets)
+        if baseline:
+            settle(
+                baseline, lambda: cells_of(recorder.everything()), partial(runner.top_up, targets)
+            )
 
 
 def published_page(cells: list[Cell]) -> str:

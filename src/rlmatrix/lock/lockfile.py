@@ -31,6 +31,10 @@ class Pin:
         return f"{self.name}=={self.version}{hashes}"
 
     @property
+    def is_built_here(self) -> bool:
+        return "+g" in self.version
+
+    @property
     def needs_torch_index(self) -> bool:
         return self.name == "torch" and "+" in self.version
 

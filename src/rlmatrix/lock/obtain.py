@@ -6,6 +6,7 @@ from filelock import FileLock
 
 from rlmatrix import files, paths, progress
 from rlmatrix.lock import resolve
+from rlmatrix.lock.from_source import lock_from_source
 from rlmatrix.lock.lockfile import Lock
 from rlmatrix.lock.store import LockStore, name_of
 from rlmatrix.plan.plan import Plan
@@ -17,15 +18,12 @@ def obtain(
 ) -> Lock:
     wanted, mirror = stack.wanted, plan.source.mirrors.torch
     with FileLock(paths.cache("locking") / f"{name_of(wanted)}.lock"):
-        store = LockStore(plan.locks.folder)  # anew, since another run may just have locked it
-        lock = None if upgrade else store.find(wanted)
-        if not lock:
-            with progress.activity(f"locking {wanted}"):
-                lock = resolve.lock_stack(wanted, mirror)
-            store.save(wanted, lock)
-        elif not store.is_own(wanted):
-            store.save(wanted, lock)  # so that upgrading rlmatrix does not move it
-        store.pin(stack.typed, wanted)
+        # Read anew, since another run may just have locked it.
+        store = LockStore(paths.cache("sources") if wanted.sources else plan.locks.folder)
+        if wanted.sources:
+            lock = lock_from_source(wanted, plan.source.folder, plan.source.mirrors)
+        else:
+            lock = _released(store, stack, mirror, upgrade)
         if not requires:
             return lock
         suffix = f"-with-{files.digest(lock.digest, sorted(requires))}"
@@ -34,3 +32,15 @@ def obtain(
                 extended = resolve.add_requirements(lock, requires, mirror)
             store.save(wanted, extended, suffix)
         return extended
+
+
+def _released(store: LockStore, stack: PlannedStack, mirror: str, upgrade: bool) -> Lock:
+    wanted = stack.wanted
+    if upgrade or not (lock := store.find(wanted)):
+        with progress.activity(f"locking {wanted}"):
+            lock = resolve.lock_stack(wanted, mirror)
+    # One that ships with rlmatrix is copied, so that upgrading rlmatrix does not move it.
+    if upgrade or not store.is_own(wanted):
+        store.save(wanted, lock)
+    store.pin(stack.typed, wanted)
+    return lock

@@ -5,7 +5,7 @@ import json
 import re
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -47,18 +47,33 @@ def _index_fault(mirror: str) -> str | None:
     return f"HTTP {status}" if status in (401, 407) or status >= 500 else None
 
 
-def lock_stack(wanted: Stack, mirror: str) -> Lock:
+def lock_stack(wanted: Stack, mirror: str, wheels: Mapping[str, Path] | None = None) -> Lock:
+    """`wheels` are the packages that were built from source."""
+    return _from_its_index(wanted, mirror, lambda index: _lock(wanted, index, wheels or {}))
+
+
+def lock_torch(wanted: Stack, mirror: str) -> Lock:
+    """torch alone, to compile against."""
+
+    def lock(index: str | None) -> Lock:
+        needs = [_requirement("torch", wanted.torch), "numpy"]
+        return _settle(wanted, _compile("resolve torch", needs, wanted.python, index, None), index)
+
+    return _from_its_index(wanted, mirror, lock)
+
+
+def _from_its_index(wanted: Stack, mirror: str, lock_with: Callable[[str | None], Lock]) -> Lock:
     on_pypi = catalog.series("torch", wanted.torch).pypi
     if on_pypi in (None, wanted.cuda) or wanted.cuda == "pypi":
-        lock = _lock(wanted, index=None)
+        lock = lock_with(None)
         if wanted.cuda in ("pypi", lock.stack.cuda):
             return lock
-    return _lock(wanted, require_torch_index(mirror, wanted.cuda))
+    return lock_with(require_torch_index(mirror, wanted.cuda))
 
 
 def add_requirements(lock: Lock, requires: Sequence[str], mirror: str) -> Lock:
     """The stack's own packages stay as they are, or there is no lock."""
-    stack, own = lock.stack, {pin.name: f"{pin.name}=={pin.version}" for pin in lock.pins}
+    stack, own = lock.stack, {pin.name: _exactly(pin) for pin in lock.pins}
     pins = _compile(
         f"add {', '.join(requires)} without moving the stack's own packages",
         [*own.values(), *requires],
@@ -71,30 +86,42 @@ def add_requirements(lock: Lock, requires: Sequence[str], mirror: str) -> Lock:
     )
 
 
-def _requirement(name: str, version: str | None) -> str:
-    if version in (None, "matching"):
+def _exactly(pin: Pin) -> str:
+    if pin.is_built_here:
+        return _requirement(pin.name, next(uv.built_wheels(pin.hashes[0]).glob("*.whl")))
+    return f"{pin.name}=={pin.version}"
+
+
+def _requirement(name: str, version: str | Path) -> str:
+    if isinstance(version, Path):
+        return f"{name} @ {version.as_uri()}"
+    if version == "matching":
         return name
-    return (
-        f"{name}=={version}.*" if re.fullmatch(r"\d+\.\d+", version or "") else f"{name}=={version}"
-    )
+    return f"{name}=={version}" + (".*" if re.fullmatch(r"\d+\.\d+", version) else "")
 
 
-def _lock(wanted: Stack, index: str | None) -> Lock:
+def _lock(wanted: Stack, index: str | None, wheels: Mapping[str, Path]) -> Lock:
     # Old torchrl releases accept any newer tensordict, and then fail to import.
-    tensordict = wanted.tensordict or minor(wanted.torchrl)
-    torch = _requirement("torch", wanted.torch)
-    needs = [torch, _requirement("torchrl", wanted.torchrl), _requirement("tensordict", tensordict)]
+    torchrl = wheels["torchrl"].name.split("-")[1] if "torchrl" in wheels else wanted.torchrl
+    tensordict = wanted.tensordict or minor(torchrl)
+    versions = {"torch": wanted.torch, "torchrl": torchrl, "tensordict": tensordict}
+    needs = {name: _requirement(name, wheels.get(name, each)) for name, each in versions.items()}
     pins = _compile(
         "resolve the stack",
-        [*needs, *HARNESS_NEEDS],
+        [*needs.values(), *HARNESS_NEEDS],
         wanted.python,
         index,
-        override=torch if wanted.force else None,
-        binary_only=("torch", "torchrl", "tensordict"),
+        override=needs["torch"] if wanted.force else None,
+        binary_only=list(needs),
     )
+    lock = _settle(wanted, pins, index)
+    if tensordict == "matching":  # the resolver has now chosen the torchrl to match
+        return _lock(replace(wanted, torchrl=lock.stack.torchrl), index, wheels)
+    return lock
+
+
+def _settle(wanted: Stack, pins: tuple[Pin, ...], index: str | None) -> Lock:
     versions = {pin.name: pin.version for pin in pins}
-    if tensordict == "matching" and minor(versions["tensordict"]) != minor(versions["torchrl"]):
-        return _lock(replace(wanted, torchrl=versions["torchrl"]), index)
     number, _, variant = versions["torch"].partition("+")
     if index and variant != wanted.cuda:
         raise Unavailable(f"PyTorch's index gave torch {versions['torch']} for {wanted.cuda}")
@@ -102,8 +129,8 @@ def _lock(wanted: Stack, index: str | None) -> Lock:
         wanted,
         torch=number,
         cuda=variant or _variant_of(versions),
-        torchrl=versions["torchrl"],
-        tensordict=versions["tensordict"],
+        torchrl=versions.get("torchrl", wanted.torchrl),
+        tensordict=versions.get("tensordict"),
     )
     return Lock(stack, pins)
 
@@ -148,7 +175,8 @@ def _compile(
 
 
 def _pin(package: dict[str, Any]) -> Pin:
-    name, archives = package["name"], package.get("wheels") or [package.get("sdist", {})]
+    name, archives = package["name"], package.get("wheels")
+    archives = archives or [package.get("sdist") or package.get("archive", {})]
     hashes = {archive.get("hashes", {}).get("sha256") for archive in archives} - {None}
     if not hashes:
         raise Unavailable(f"the index gives no SHA-256 hash for {name}")

@@ -18,10 +18,15 @@ _ROWS = "rows.json"
 
 
 def name_of(stack: Stack) -> str:
-    tensordict = f"-tensordict{stack.tensordict}" if stack.tensordict else ""
-    forced = "-forced" if stack.force else ""
-    torch = f"torch{stack.torch}-{stack.cuda}"
-    return f"{torch}-torchrl{stack.torchrl}{tensordict}-py{stack.python}{forced}"
+    def part(name: str, version: str | None) -> str:
+        return (
+            f"-{name}{files.digest(version) if name in stack.sources else version}"
+            if version
+            else ""
+        )
+
+    packages = part("torchrl", stack.torchrl) + part("tensordict", stack.tensordict)
+    return f"torch{stack.torch}-{stack.cuda}{packages}-py{stack.python}{'-forced' * stack.force}"
 
 
 class LockStore:

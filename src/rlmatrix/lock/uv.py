@@ -59,6 +59,10 @@ def run(purpose: str, *arguments: str | Path, cwd: Path, **variables: str) -> st
     return tools.run(purpose, find_uv_bin(), "--quiet", *arguments, env=env, cwd=cwd)
 
 
+def built_wheels(sha256: str) -> Path:
+    return paths.cache("sources", "wheels", sha256)
+
+
 def install(
     pins: Sequence[Pin], python: Path, torch_index: str | None, scratch: Path, *options: str | Path
 ) -> None:
@@ -67,10 +71,12 @@ def install(
         if group := [pin for pin in pins if pin.needs_torch_index == from_torch_index]:
             (scratch / "requirements.txt").write_text(requirements(group))
             index = {"UV_INDEX": torch_index} if from_torch_index and torch_index else {}
+            local = (f"--find-links={built_wheels(p.hashes[0])}" for p in group if p.is_built_here)
             run(
                 "install the locked packages",
                 *("pip", "install", "--requirements", "requirements.txt", "--python", python),
                 *("--require-hashes", "--no-deps", "--python-platform", PLATFORM, *options),
+                *local,
                 cwd=scratch,
                 **index,
             )

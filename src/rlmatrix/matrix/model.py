@@ -33,8 +33,8 @@ class Included(Axes):
 class StackFilter(Section):
     torch: v.Many[v.Torch] = []
     cuda: v.Many[v.Cuda] = []
-    torchrl: v.Many[v.Torchrl] = []
-    tensordict: v.Many[v.Torchrl] = []
+    torchrl: v.Many[v.TorchrlFilter] = []
+    tensordict: v.Many[v.TorchrlFilter] = []
     python: v.Many[v.Python] = []
 
     @model_validator(mode="after")

@@ -4,13 +4,13 @@ Values end up in file names, image tags and uv's input, so each is matched in fu
 """
 
 import re
-from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from rlmatrix.errors import nearest
+from rlmatrix.stack import is_source
 
 T = TypeVar("T")
 _VERSION = r"\d{1,4}\.\d{1,4}(\.\d{1,4})?((a|b|rc)\d{1,4})?(\.post\d{1,4})?(\.dev\d{1,8})?"
@@ -43,7 +43,20 @@ def cuda(text: str) -> str:
 def torchrl(text: str) -> str:
     if text.strip().lower() == "matching":
         return "matching"
-    return version(text, "a version, such as 0.4.0, or `matching`")
+    if "://" in text or text.startswith(("git+", "git@")):
+        if re.match(r"git\+https?://[^/]*@", text):
+            raise ValueError(
+                "keep passwords out of the URL, which results show; git can store them"
+            )
+        url = r"git\+(https?|ssh|file)://(\w[\w.@:-]*)?/[\w./~%+-]+(@\w[\w./+-]*)?"
+        return _full(url, text, "a git URL, such as git+https://github.com/pytorch/rl@main")[0]
+    if is_source(text) and text.isprintable():
+        return text
+    return version(text, "a version such as 0.4.0, `matching`, a path such as ./rl or a git+ URL")
+
+
+def torchrl_or_any_source(text: str) -> str:
+    return text if text == "source" else torchrl(text)
 
 
 def python(text: str) -> str:
@@ -109,18 +122,11 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-FOR_AXIS: dict[str, Callable[[str], str]] = {
-    "torch": torch,
-    "cuda": cuda,
-    "torchrl": torchrl,
-    "tensordict": torchrl,
-    "python": python,
-}
-
 Many = Annotated[list[T], BeforeValidator(_as_list)]
 Torch = Annotated[str, AfterValidator(torch)]
 Cuda = Annotated[str, AfterValidator(cuda)]
 Torchrl = Annotated[str, AfterValidator(torchrl)]
+TorchrlFilter = Annotated[str, AfterValidator(torchrl_or_any_source)]
 Python = Annotated[str, AfterValidator(python)]
 Driver = Annotated[str, AfterValidator(driver)]
 Name = Annotated[str, AfterValidator(name)]

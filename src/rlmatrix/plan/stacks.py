@@ -2,14 +2,16 @@
 
 import itertools
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from rlmatrix.lock.checkout import local_folder
 from rlmatrix.lock.store import LockStore
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.matrix.model import Axes, StackFilter
 from rlmatrix.plan import catalog
-from rlmatrix.stack import AXES, Stack, is_within
+from rlmatrix.stack import AXES, Stack, is_source, is_within
 
 MAX_CELLS = 100_000
 
@@ -38,6 +40,8 @@ class PlannedStack:
         if axis == "torch" and "+" in value:
             torch, _, cuda = value.partition("+")
             return self._has("torch", torch) and self._has("cuda", cuda)
+        if value == "source":
+            return axis in self.wanted.sources
         torch_series = catalog.series("torch", self.shown.torch)
         meaning = {
             ("cuda", "pypi"): torch_series.pypi,
@@ -59,6 +63,7 @@ def expand(source: MatrixFile, locks: LockStore) -> list[PlannedStack]:
 
     planned: dict[Stack, PlannedStack] = {}
     for group in groups:
+        _require_checkouts(source, group)
         for typed in _combinations(group):
             wanted = locks.pinned(typed) or catalog.narrow(typed)
             entry = PlannedStack(wanted, locks.settled(wanted) or wanted)
@@ -73,6 +78,20 @@ def expand(source: MatrixFile, locks: LockStore) -> list[PlannedStack]:
             if planned[key].wanted == wanted:
                 planned[key].typed.append(typed)
     return list(planned.values())
+
+
+def _require_checkouts(source: MatrixFile, group: Axes) -> None:
+    for axis in ("torchrl", "tensordict"):
+        for text in getattr(group, axis):
+            is_path = is_source(text) and not text.startswith("git+")
+            if is_path and not os.path.exists(local_folder(text, source.folder) / ".git"):
+                matrix = source.matrix
+                where = (
+                    ("axes",)
+                    if group is matrix.axes
+                    else ("include", [*map(id, matrix.include)].index(id(group)))
+                )
+                raise source.problem(f"{text} is not a git checkout", *where, axis)
 
 
 def _combinations(group: Axes) -> Iterator[Stack]:

@@ -29,6 +29,11 @@ def stack_columns(setup: Setup) -> list[str]:
     return [getattr(setup.stack, axis) or "?" for axis in AXES]
 
 
+def stack_name(setup: Setup) -> str:
+    torch, cuda, torchrl, tensordict, python = stack_columns(setup)
+    return f"torch {torch}+{cuda}, torchrl {torchrl}, tensordict {tensordict}, py{python}"
+
+
 def site(setup: Setup) -> str:
     """Always says `simulated` where it is, whatever the row is called."""
     name = (
@@ -101,7 +106,8 @@ def command(setup: Setup) -> str:
     words = ["rlmatrix", "run", *setup.asked_by]
     for axis in AXES if setup.engine != "current" else ():
         if axis != "tensordict" or "tensordict" in str(setup.stack):
-            words += ["--only", f"{axis}={getattr(setup.stack, axis)}"]
+            version = getattr(setup.stack, axis)
+            words += ["--only", f"{axis}={'source' if '+g' in version else version}"]
     words += (
         ["--only", f"driver={setup.row}", "--gpu", "simulated"]
         if setup.simulated

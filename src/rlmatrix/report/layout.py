@@ -167,17 +167,16 @@ def _occurrence(cell: Cell, failure: Failure) -> str:
     return f"{labels.cell_name(cell.setup)}: {len(failure.trials)}/{len(cell.trials)}{at}"
 
 
-def not_run(cells: Sequence[Cell]) -> Iterator[Block]:
+def reasons_not_run(cells: Sequence[Cell]) -> list[str]:
     counts = Counter(
-        (labels.site(cell.setup), trial.outcome.replace("-", " "), trial.reason)
+        f"[{labels.site(cell.setup)}], {trial.outcome.replace('-', ' ')}: {trial.reason}"
         for cell in cells
         for trial in {each.reason: each for each in cell.records if not each.has_verdict}.values()
     )
-    if counts:
+    return [f"{plural(count, 'cell')} {reason}" for reason, count in counts.items()]
+
+
+def not_run(cells: Sequence[Cell]) -> Iterator[Block]:
+    if reasons := reasons_not_run(cells):
         yield Heading("No verdict")
-        yield Bullets(
-            [
-                f"{plural(n, 'cell')} [{site}], {kind}: {reason}"
-                for (site, kind, reason), n in counts.items()
-            ]
-        )
+        yield Bullets(reasons)

@@ -35,7 +35,8 @@ class CellRun:
     site: Site
     scenario: Scenario
     setup: Setup
-    have: int = 0  # trials that count towards `scenario.trials`
+    goal: int
+    have: int = 0  # trials that count towards the goal
 
     def obstacle(self, host_memory: int) -> str | None:
         if not self.setup.simulated and self.scenario.entry.gpus > len(self.site.uuids):

@@ -7,7 +7,7 @@ from rlmatrix.session import Session, building
 from rlmatrix.text import gigabytes
 
 _FOR_BUILDING = ("uv", "conda", "base")
-_FOR_TRIALS = ("python", "simgpu")
+_FOR_TRIALS = ("python", "simgpu", "sources")
 
 
 def free_stacks(engine: Engine, session: Session, dry_run: bool) -> list[list[str]]:

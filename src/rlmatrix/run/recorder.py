@@ -61,6 +61,9 @@ class Recorder:
     def unanswered(self) -> list[Setup]:
         return [setup for key, setup in self._asked.items() if key not in self._pools]
 
+    def everything(self) -> list[Pool]:
+        return list(self._pools.values())
+
     def pools(self) -> list[Pool]:
         """This run's cells, with their earlier trials."""
         return [self._pools[key] for key in self._asked if key in self._pools]

@@ -19,6 +19,7 @@ from rlmatrix.run.cell import CellRun
 from rlmatrix.run.recorder import Recorder, new_trial_id
 from rlmatrix.run.resources import Need, Resources
 from rlmatrix.run.scheduler import Job, Scheduler
+from rlmatrix.run.settle import Goals
 from rlmatrix.run.sites import Site
 from rlmatrix.run.targets import Target
 
@@ -42,10 +43,10 @@ class Runner:
         for cell in cells:
             have = self._recorder.ask(cell.setup)
             cell.have = have if self._pace.resume else 0
-            self._planned += _missing(cell, cell.scenario.trials)
+            self._planned += _missing(cell, cell.goal)
             if reason := cell.obstacle(self._resources.memory):
                 self._give_up([cell], Unavailable(reason))
-        most = max((cell.scenario.trials for cell in cells), default=0)
+        most = max((cell.goal for cell in cells), default=0)
         self._builder.check_disk([target.lock for target in _unfinished(targets, most)])
 
         # On a budget, every cell gets a trial before any gets another.
@@ -60,13 +61,19 @@ class Runner:
                 return
             targets = targets[::-1]  # the stacks built last are the ones still on the disk
 
+    def top_up(self, targets: list[Target], goals: Goals) -> None:
+        for cell in (cell for target in targets for cell in target.cells):
+            cell.goal = goals.get(cell.setup.pool, 0)
+        if time.monotonic() < self._pace.deadline:
+            self.run(targets)
+
     def _give_up(self, cells: Sequence[CellRun], error: Unavailable) -> list[Job]:
         tools.raise_if_stopping()
         progress.say(f"{cells[0].setup.stack}: {error}")
         self._recorder.excuse((cell.setup for cell in cells), error.outcome, str(error))
         for cell in cells:
-            self._planned -= _missing(cell, cell.scenario.trials)
-            cell.have = cell.scenario.trials
+            self._planned -= _missing(cell, cell.goal)
+            cell.have = cell.goal
         return []
 
     def _build(self, queue: list[Target], level: int, busy: set[str]) -> list[Job]:
@@ -123,7 +130,7 @@ class Runner:
 
 
 def _missing(cell: CellRun, level: int) -> int:
-    return max(0, min(level, cell.scenario.trials) - cell.have)
+    return max(0, min(level, cell.goal) - cell.have)
 
 
 def _unfinished(targets: list[Target], level: int) -> list[Target]:

@@ -80,7 +80,7 @@ class TargetFinder:
         setup = replace(
             self._setup(stack, site, scenario), lock=lock, **measured_with(site, scenario)
         )
-        return CellRun(site, scenario, setup)
+        return CellRun(site, scenario, setup, goal=scenario.trials)
 
     def _setup(self, stack: Stack, site: Site, scenario: Scenario) -> Setup:
         setup = Setup(stack, scenario.name, site.row.label, site.driver, site.row.simulated)

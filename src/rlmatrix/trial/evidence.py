@@ -107,6 +107,7 @@ class Evidence(_Record):
     facts: dict[str, Any] = {}
     oom_kills: int = 0
     peak_memory: dict[str, int | None] = {}
+    memory_over_time: list[list[float | None]] = []  # seconds, then host, shm and GPU bytes
     leaked_semaphores: int = 0
     output: str = ""
 

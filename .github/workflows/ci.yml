@@ -1,0 +1,40 @@
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  tests:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - name: Make room for torch
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      # As root, because some tests start a Docker engine of their own.
+      - run: sudo --preserve-env env "PATH=$PATH" .ci/run
+
+  quick:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Make room for torch
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+      - run: pipx install .
+      - run: rlmatrix run --profile quick --gpu simulated --baseline results
+      - run: rlmatrix comment --baseline results --key simulated
+        if: ${{ !cancelled() }}
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+      - run: rlmatrix diff results results/local

@@ -1,0 +1,26 @@
+import tempfile
+from pathlib import Path
+
+import click
+from tabulate import tabulate
+
+from bench import builds, scale
+from bench.measure import Workspace
+
+_PARTS = {"scale": scale.measure, "builds": builds.measure}
+
+
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
+def main(parts: tuple[str, ...]) -> None:
+    """Both parts by default. `builds` needs Docker and about 40 GB."""
+    rows = []
+    for name in parts or _PARTS:
+        with tempfile.TemporaryDirectory(prefix="rlmatrix-bench-") as folder:
+            for row in _PARTS[name](Workspace(Path(folder))):
+                click.echo(f"{row.work}: {row.measured}", err=True)
+                rows.append([row.work, row.measured, row.target, "yes" if row.met else "NO"])
+    click.echo(tabulate(rows, ["work", "measured", "target", "met"], "github"))
+
+
+main()

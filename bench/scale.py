@@ -1,0 +1,51 @@
+"""`plan` and `report` on large made-up inputs, at two sizes to show that they are linear."""
+
+import itertools
+from collections.abc import Iterator
+
+from bench.measure import Row, Timed, Workspace
+from rlmatrix.results import store
+from rlmatrix.results.records import Pool, Setup, Trial, now
+from rlmatrix.stack import Stack
+
+_TRIALS_PER_CELL = 100
+_TRACEBACK = tuple(f'  File "torchrl/envs/common.py", line {n}, in step' for n in range(9))
+
+
+def measure(workspace: Workspace) -> Iterator[Row]:
+    half, whole = (_plan(workspace, cells) for cells in (5_000, 10_000))
+    measured = f"{whole.seconds:.1f} s ({half.seconds:.1f} s for half)"
+    yield Row("`plan` of 10,000 cells", measured, "2 s", whole.seconds <= 2)
+
+    half, whole = (_report(workspace, range(start, start + 50_000)) for start in (0, 50_000))
+    measured = (
+        f"{whole.seconds:.1f} s, {whole.peak_bytes / 1e6:.0f} MB ({half.seconds:.1f} s for half)"
+    )
+    met = whole.seconds <= 5 and whole.peak_bytes <= 500e6
+    yield Row("`report` of 100,000 trials", measured, "5 s, 500 MB", met)
+
+
+def _plan(workspace: Workspace, cells: int) -> Timed:
+    """One cell a stack, which is the slowest shape."""
+    torch, torchrl = ([f"3.{n}.0" for n in range(count)] for count in (100, cells // 100))
+    matrix = f"axes: {{torch: {torch}, torchrl: {torchrl}}}\nscenarios: [cpu-fanout]"
+    (workspace.folder / "matrix.yaml").write_text(matrix)
+    return workspace.rlmatrix("plan")
+
+
+def _report(workspace: Workspace, numbers: range) -> Timed:
+    """A file for each trial, as `run` leaves them. One in ten failed."""
+    folder = workspace.folder / "results/local/trials"
+    folder.mkdir(parents=True, exist_ok=True)
+    for cell, group in itertools.groupby(numbers, lambda number: number // _TRIALS_PER_CELL):
+        stack = Stack(f"2.{cell // 40}.0", "cu126", f"0.{cell // 8 % 5}.0", "0.9.1", "3.11")
+        place = ("550", "550.90.07", False, "550.90.07", "NVIDIA A100", "linux", "docker")
+        setup = Setup(stack, f"scenario-{cell % 8}", *place, "", "0" * 16, "1" * 16, {"workers": 4})
+        for number in group:
+            trial = Trial(
+                f"t{number}", now(), "pass", number, step=2048, seconds=9, gpu_uuids=("GPU-1",)
+            )
+            if number % 10 == 0:
+                trial = Trial(f"t{number}", now(), "segfault", number, "SIGSEGV <- f", _TRACEBACK)
+            (folder / f"{trial.id}.json").write_text(store.to_text([Pool(setup, [trial], now())]))
+    return workspace.rlmatrix("report")

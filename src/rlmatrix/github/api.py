@@ -1,0 +1,92 @@
+"""Keeps one comment on a pull request up to date."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import requests
+
+from rlmatrix import downloads, progress
+from rlmatrix.errors import CannotRun
+
+_ACTIONS_ACCOUNT = "github-actions[bot]"
+_ATTEMPTS, _LONGEST_WAIT = 4, 300
+
+
+class ReadOnlyToken(CannotRun):
+    pass
+
+
+class PullRequest:
+    def __init__(self, api: str, token: str, repository: str, number: int) -> None:
+        self._api, self._number = api.rstrip("/"), number
+        self._issues = f"{self._api}/repos/{repository}/issues"
+        self._http = downloads.session()
+        self._http.auth = lambda request: _with_token(request, token)  # not .netrc's
+        self._http.headers.update(
+            {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+        )
+
+    def keep_comment(self, marker: str, text: str) -> str:
+        """Returns the comment's address."""
+        body = {"body": f"{marker}\n{text}"}
+        account = self._account()
+        for comment in self._comments():
+            # Anyone can paste the marker, so the author counts too.
+            author = (comment.get("user") or {}).get("login")
+            if author == account and (comment.get("body") or "").startswith(marker):
+                reply = self._call("PATCH", f"{self._issues}/comments/{comment['id']}", body)
+                break
+        else:
+            reply = self._call("POST", f"{self._issues}/{self._number}/comments", body)
+        return str(reply.json().get("html_url"))
+
+    def _account(self) -> str:
+        try:
+            return str(self._call("GET", f"{self._api}/user").json()["login"])
+        except ReadOnlyToken:  # a workflow's token belongs to no user
+            return _ACTIONS_ACCOUNT
+
+    def _comments(self) -> Iterator[dict[str, Any]]:
+        url = f"{self._issues}/{self._number}/comments?per_page=100"
+        while url.startswith(f"{self._api}/"):  # the token goes nowhere else
+            page = self._call("GET", url)
+            yield from page.json()
+            url = page.links.get("next", {}).get("url", "")
+
+    def _call(self, method: str, url: str, body: object = None) -> requests.Response:
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                reply = self._http.request(method, url, json=body, timeout=60)
+            except requests.RequestException as error:
+                raise CannotRun(f"cannot reach GitHub: {downloads.describe(error)}") from None
+            if (wait := _rate_limit_wait(reply)) is None:
+                break
+            if wait > _LONGEST_WAIT or attempt == _ATTEMPTS:
+                raise CannotRun(f"GitHub's rate limit holds for another {wait:.0f} s")
+            progress.say(f"waiting {wait:.0f} s for GitHub's rate limit")
+            time.sleep(wait)
+        if reply.status_code == 403:
+            raise ReadOnlyToken("the token may not comment; it needs `pull-requests: write`")
+        if not reply.ok:
+            hints = {401: ": the token is not valid", 404: ": no such pull request, or no access"}
+            raise CannotRun(
+                f"GitHub answered {reply.status_code}{hints.get(reply.status_code, '')}"
+            )
+        return reply
+
+
+def _with_token(request: requests.PreparedRequest, token: str) -> requests.PreparedRequest:
+    request.headers["Authorization"] = f"Bearer {token}"
+    return request
+
+
+def _rate_limit_wait(reply: requests.Response) -> float | None:
+    if reply.status_code not in (403, 429):
+        return None
+    if (after := reply.headers.get("retry-after", "")).isdigit():
+        return int(after)
+    reset = reply.headers.get("x-ratelimit-reset", "")
+    if reply.headers.get("x-ratelimit-remaining") == "0" and reset.isdigit():
+        return max(1, int(reset) - time.time())
+    return 60 if reply.status_code == 429 or "rate limit" in reply.text.lower() else None

@@ -1,0 +1,53 @@
+"""The report as Markdown that fits a size limit."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rlmatrix.compare.changes import Change
+from rlmatrix.report import changes as change_report
+from rlmatrix.report import labels, layout, markdown
+from rlmatrix.report.document import Block, Bullets, Heading, Paragraph
+from rlmatrix.results.cells import Cell
+from rlmatrix.text import plural
+
+COMMENT_LIMIT, SUMMARY_LIMIT = 65_000, 1_000_000  # a little under GitHub's, in bytes
+_SHORTENED = Paragraph("Shortened to fit. rlmatrix report has the details.")
+
+
+def fitted(cells: Sequence[Cell], changes: Sequence[Change] | None, limit: int) -> str:
+    texts = map(markdown.render, _ever_shorter(cells, changes))
+    return next(text for text in texts if len(text.encode()) <= limit)
+
+
+def _ever_shorter(cells: Sequence[Cell], changes: Sequence[Change] | None) -> Iterator[list[Block]]:
+    """Detail goes first. Every version accounts for every failure."""
+    compared = [] if changes is None else [*change_report.blocks(changes)]
+    headline = [] if changes is None else [*change_report.headline(changes)]
+    yield [*compared, *layout.full_report(cells)]
+
+    distinct = layout.distinct_failures(cells)
+    titles = Bullets([layout.failure_title(*key, places) for key, places in distinct.items()])
+    named: list[Block] = [Heading("Failures"), titles]
+    missing = Paragraph(
+        f"{plural(sum(not cell.trials for cell in cells), 'cell')} without a verdict."
+    )
+    failing = [cell for cell in cells if cell.failed]
+    overview = [*layout.overview(cells)]
+    yield [*compared, *overview, *layout.grids(cells), *named, *layout.not_run(cells), _SHORTENED]
+    yield [*compared, *overview, *layout.grids(failing), *named, missing, _SHORTENED]
+    yield [*headline, *layout.grids(failing), *named, missing, _SHORTENED]
+    yield [*headline, *named, missing, _SHORTENED]
+
+    counts = Counter(
+        labels.outcome_name(outcome) + " (simulated)" * cell.setup.simulated
+        for cell in failing
+        for outcome in {failure.outcome for failure in cell.failures}
+    )
+    totals = Bullets([f"{name}: {plural(count, 'cell')}" for name, count in counts.items()])
+    yield [
+        *headline,
+        Heading(plural(len(distinct), "distinct failure")),
+        totals,
+        missing,
+        _SHORTENED,
+    ]

@@ -1,0 +1,108 @@
+"""Locks a stack whose torchrl or tensordict is built from source.
+
+The wheel is compiled against the stack's own torch. It exists only on this machine, so the lock
+stays in the cache beside it.
+"""
+
+import hashlib
+import re
+import shutil
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import tomli
+from packaging.requirements import Requirement
+
+from rlmatrix import files, paths, progress, tools
+from rlmatrix.errors import Unavailable
+from rlmatrix.image import python
+from rlmatrix.lock import lockfile, resolve, uv
+from rlmatrix.lock.checkout import Checkout, check_out
+from rlmatrix.lock.lockfile import Lock
+from rlmatrix.matrix.model import Mirrors
+from rlmatrix.session import building
+from rlmatrix.stack import Stack
+
+
+def lock_from_source(wanted: Stack, base: Path, mirrors: Mirrors) -> Lock:
+    checkouts = {name: check_out(source, base) for name, source in wanted.sources.items()}
+    revisions = {name: checkout.revision for name, checkout in checkouts.items()}
+
+    def fill(folder: Path) -> None:
+        torch = resolve.lock_torch(wanted, mirrors.torch)
+        wheels = {name: _build(name, each, torch, mirrors) for name, each in checkouts.items()}
+        lock = resolve.lock_stack(replace(wanted, torch=torch.stack.torch), mirrors.torch, wheels)
+        (folder / "lock.txt").write_text(lock.to_text())
+
+    key = files.digest({**wanted.as_json(), **revisions}, wanted.force)
+    with building():
+        folder = files.make_once(paths.cache("sources") / f"lock-{key}", fill)
+    return lockfile.parse((folder / "lock.txt").read_text())
+
+
+def _build(name: str, checkout: Checkout, torch: Lock, mirrors: Mirrors) -> Path:
+    purpose = f"build {name} from source"
+    with (
+        progress.activity(f"building {name} {checkout.revision} for torch {torch.stack.torch}"),
+        tempfile.TemporaryDirectory(dir=paths.cache("sources")) as folder,
+    ):
+        scratch, tool = Path(folder), Path(folder, "venv/bin/python")
+        checkout.copy_to(scratch / "source")
+        interpreter = python.interpreter(torch.stack.python, mirrors.conda)
+        uv.run(purpose, "venv", "--no-project", "--python", interpreter, "venv", cwd=scratch)
+        uv.install(
+            torch.pins,
+            tool,
+            resolve.index_for(torch.pins, mirrors.torch, torch.stack.cuda),
+            scratch,
+        )
+        needs = _build_requirements(scratch / "source")
+        uv.run(purpose, "pip", "install", "--python", tool, "--", *needs, cwd=scratch)
+        uv.run(
+            purpose,
+            *(
+                "build",
+                "--wheel",
+                "--no-build-isolation",
+                "--python",
+                tool,
+                "--out-dir",
+                "dist",
+                "source",
+            ),
+            cwd=scratch,
+            PATH=f"{tool.parent}:{uv.environment().get('PATH', '')}",
+        )
+        (built,) = (scratch / "dist").glob("*.whl")
+        if not built.name.startswith(f"{name}-"):
+            raise Unavailable(f"the source given for {name} builds {built.name}")
+        wheel = _with_revision(built, checkout.revision, scratch)
+        home = uv.built_wheels(hashlib.sha256(wheel.read_bytes()).hexdigest())
+        return Path(shutil.copy(wheel, home))
+
+
+def _build_requirements(source: Path) -> list[str]:
+    project = source / "pyproject.toml"
+    try:
+        declared = tomli.loads(project.read_text()) if project.exists() else {}
+        needs = map(Requirement, declared.get("build-system", {}).get("requires", []))
+        return ["setuptools", "wheel", *(str(each) for each in needs if each.name != "torch")]
+    except ValueError as error:
+        raise Unavailable(f"the source's pyproject.toml cannot be read: {error}") from None
+
+
+def _with_revision(wheel: Path, revision: str, scratch: Path) -> Path:
+    name, version = wheel.name.split("-")[:2]
+    stamped = f"{version.partition('+')[0]}+{revision}"
+    purpose, tool = "put the commit in the wheel's version", (sys.executable, "-m", "wheel")
+    tools.run(purpose, *tool, "unpack", "--dest", scratch / "unpacked", wheel)
+    (unpacked,) = (scratch / "unpacked").iterdir()
+    info = next(unpacked.glob("*.dist-info")).rename(unpacked / f"{name}-{stamped}.dist-info")
+    metadata = (info / "METADATA").read_bytes()
+    (info / "METADATA").write_bytes(
+        re.sub(rb"(?m)^Version: .*", f"Version: {stamped}".encode(), metadata, count=1)
+    )
+    tools.run(purpose, *tool, "pack", "--dest-dir", scratch, unpacked)
+    return next(scratch.glob("*.whl"))

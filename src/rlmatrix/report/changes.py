@@ -1,0 +1,76 @@
+"""A comparison as document blocks, or as JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from rlmatrix.compare.changes import Change
+from rlmatrix.report import as_json, labels
+from rlmatrix.report.document import Block, Fold, Heading, Paragraph, Table
+from rlmatrix.text import plural
+
+_COVERAGE = ("no longer covered", "newly covered")
+
+
+def _title(change: Change) -> str:
+    if change.is_regression:
+        return f"REGRESSION: {change.kind}"
+    if change.is_suspect:
+        return f"suspect: {change.kind}"
+    return change.kind if change.is_supported else f"{change.kind}, on thin evidence"
+
+
+def headline(changes: Sequence[Change]) -> Iterator[Block]:
+    yield Heading("Changes")
+    counts = Counter(map(_title, changes))
+    if rises := sum(bool(change.more_contexts) for change in changes):
+        counts["with more CUDA contexts"] = rises
+    regressions = sum(change.is_regression for change in changes)
+    verdict = (
+        plural(regressions, "regression")
+        if regressions
+        else "No regression that the trials support"
+    )
+    yield Paragraph(
+        f"{verdict}. Cells: {'; '.join(f'{n} {title}' for title, n in counts.items()) or 'none'}."
+    )
+    suspects = [change for change in changes if change.is_suspect]
+    if any(change.next_look for change in suspects):
+        yield Paragraph("rlmatrix run --baseline OLD_DIR adds trials to the suspect cells.")
+    if stuck := sum(not change.next_look for change in suspects):
+        yield Paragraph(
+            f"For {plural(stuck, 'suspect cell')}, only more trials of the baseline can tell."
+        )
+
+
+def blocks(changes: Sequence[Change]) -> Iterator[Block]:
+    yield from headline(changes)
+    headers = ["change", "cell", "before", "after", "CUDA contexts"]
+    notable = [c for c in changes if c.kind not in (*_COVERAGE, "unchanged") or c.more_contexts]
+    if notable:
+        yield Table(headers, [_row(change) for change in notable])
+    for kind in _COVERAGE:
+        if rows := [_row(change)[1:4] for change in changes if change.kind == kind]:
+            yield Fold(f"{plural(len(rows), 'cell')} {kind}", [Table(headers[1:4], rows)])
+
+
+def _row(change: Change) -> list[str]:
+    results = (labels.result(cell) if cell else "" for cell in (change.old, change.new))
+    contexts = "{} to {}".format(*change.more_contexts) if change.more_contexts else ""
+    return [_title(change), labels.cell_name(change.setup), *results, contexts]
+
+
+def to_json(changes: Sequence[Change]) -> str:
+    described = [
+        {
+            "change": change.kind,
+            "regression": change.is_regression,
+            "suspect": change.is_suspect,
+            "supported": change.is_supported,
+            "more_contexts": change.more_contexts,
+            "old": as_json.describe(change.old) if change.old else None,
+            "new": as_json.describe(change.new) if change.new else None,
+        }
+        for change in changes
+    ]
+    return json.dumps({"format": 1, "changes": described}) + "\n"

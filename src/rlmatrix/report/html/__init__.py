@@ -1,0 +1,53 @@
+"""One self-contained HTML file."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+
+from rlmatrix.report import labels, layout
+from rlmatrix.report.findings import findings
+from rlmatrix.report.html import details
+from rlmatrix.results.cells import Cell
+from rlmatrix.text import printable
+
+_HERE = Path(__file__).parent
+
+
+def render(cells: Sequence[Cell], folders: Sequence[Path]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    script = (_HERE / "page.js").read_text()
+    sites = {
+        site: {
+            "scenarios": list(dict.fromkeys(labels.scenario(cell.setup) for cell in group)),
+            "rows": {
+                stack: {labels.scenario(cell.setup): cell for cell in row}
+                for stack, row in layout.grouped(
+                    group, lambda c: labels.stack_name(c.setup)
+                ).items()
+            },
+        }
+        for site, group in layout.by_site(cells).items()
+    }
+    page = environment.get_template("page.html").render(
+        findings=findings(cells),
+        sites=sites,
+        outcomes=sorted({outcome for cell in cells for outcome in cell.outcomes}),
+        no_verdict=layout.reasons_not_run(cells),
+        notes=[layout.LEGEND, *[layout.SIMULATED] * any(cell.setup.simulated for cell in cells)],
+        labels=labels,
+        details=details,
+        folders=folders,
+        style=(_HERE / "page.css").read_text(),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return printable(page) + "\n"

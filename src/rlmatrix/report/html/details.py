@@ -1,0 +1,99 @@
+"""What opens under a cell of the heat map: its evidence, and the lines of its plots."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlmatrix.errors import Unavailable
+from rlmatrix.results import store
+from rlmatrix.results.cells import Cell
+from rlmatrix.results.records import Trial
+from rlmatrix.trial.evidence import Evidence
+
+_OUTPUT_SHOWN = 6000
+Points = list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class Plot:
+    title: str
+    x_unit: str
+    y_unit: str
+    lines: dict[str, Points]
+    y_max: float
+
+    @property
+    def x_max(self) -> float:
+        return max(x for points in self.lines.values() for x, _ in points) or 1
+
+    def path(self, name: str, width: int, height: int) -> str:
+        x_scale, y_scale = width / self.x_max, height / self.y_max
+        return " ".join(
+            f"{x * x_scale:.1f},{height - y * y_scale:.1f}" for x, y in self.lines[name]
+        )
+
+
+def heat(cell: Cell) -> str:
+    if not cell.trials:
+        return "none"
+    unexpected = sum(len(f.trials) for f in cell.failures if f.outcome != cell.setup.expect)
+    if not unexpected:
+        return "expected" if cell.failed else "ok"
+    return f"bad{1 + 2 * unexpected // len(cell.trials)}"
+
+
+def examples(cell: Cell) -> list[Trial]:
+    """One trial of each distinct failure, or else the latest that was started."""
+    started = [trial for trial in cell.records if trial.seed is not None]
+    return [failure.trials[-1] for failure in cell.failures] or started[-1:]
+
+
+def evidence_of(trial: Trial, folders: Sequence[Path]) -> Evidence | None:
+    for folder in folders:
+        with contextlib.suppress(OSError, Unavailable):
+            evidence = Evidence.parse(store.evidence_path(folder, trial.id, ".json").read_bytes())
+            output = store.evidence_path(folder, trial.id, ".log").read_text(errors="replace")
+            evidence.output = ("[...]\n" if len(output) > _OUTPUT_SHOWN else "") + output[
+                -_OUTPUT_SHOWN:
+            ]
+            return evidence
+    return None
+
+
+def survival(cell: Cell) -> Plot | None:
+    """Kaplan-Meier: a trial that passed tells nothing about the steps after its last."""
+    ends = sorted((trial.step or 0, not trial.failed) for trial in cell.trials)
+    if not ends or not ends[-1][0]:
+        return None
+    alive = 100.0
+    points: Points = [(0, alive)]
+    for ended_before, (step, passed) in enumerate(ends):
+        if not passed:
+            points += [(step, alive), (step, alive := alive * (1 - 1 / (len(ends) - ended_before)))]
+    return Plot(
+        "Survival by step", "steps", "%", {"no failure yet": [*points, (ends[-1][0], alive)]}, 100
+    )
+
+
+def memory(evidence: Evidence) -> Plot | None:
+    lines = {
+        name: points
+        for column, name in enumerate(("host", "/dev/shm", "GPU"), start=1)
+        if (
+            points := [
+                (row[0] or 0, used / 2**20)
+                for row in evidence.memory_over_time
+                if (used := row[column]) is not None
+            ]
+        )
+    }
+    if len(evidence.memory_over_time) < 2:
+        return None
+    return Plot(
+        "Memory over time",
+        "s",
+        "MiB",
+        lines,
+        max(1, *(y for each in lines.values() for _, y in each)),
+    )

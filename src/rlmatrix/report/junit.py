@@ -1,0 +1,43 @@
+"""JUnit XML: a suite for each driver and a case for each cell."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from rlmatrix.report import labels, layout
+from rlmatrix.results.cells import Cell
+from rlmatrix.text import printable
+
+
+def render(cells: Sequence[Cell]) -> str:
+    root = Element("testsuites", name="rlmatrix")
+    for site, group in layout.grouped(cells, lambda cell: labels.site(cell.setup)).items():
+        suite = SubElement(root, "testsuite", name=printable(site))
+        suite.extend([_case(cell, site) for cell in group])
+        _count(suite)
+    _count(root)
+    indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _count(element: Element) -> None:
+    for name, path in (("tests", "testcase"), ("failures", "failure"), ("skipped", "skipped")):
+        element.set(name, str(len(element.findall(f".//{path}"))))
+
+
+def _case(cell: Cell, site: str) -> Element:
+    case = Element(
+        "testcase",
+        classname=printable(f"{site}: {cell.setup.stack}"),
+        name=printable(labels.scenario(cell.setup)),
+        time=f"{sum(trial.seconds or 0 for trial in cell.records):.1f}",
+    )
+    result = printable(labels.result(cell))
+    if unexpected := [each for each in cell.failures if each.outcome != cell.setup.expect]:
+        lines = [line for each in unexpected for line in (each.signature, *each.trials[-1].lines)]
+        failure = SubElement(case, "failure", type=unexpected[0].outcome, message=result)
+        failure.text = printable("\n".join([*lines, labels.command(cell.setup)]))
+    elif cell.failures or not cell.trials:
+        SubElement(case, "skipped", message=printable(": ".join([result, *cell.reasons])))
+    else:
+        SubElement(case, "system-out").text = result
+    return case

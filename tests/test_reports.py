@@ -1,0 +1,134 @@
+import itertools
+import json
+import shlex
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from rlmatrix.report import as_json, junit, labels, layout, markdown, terminal
+from rlmatrix.report.findings import findings
+from rlmatrix.results import store
+from support.made_up import HOSTILE, cells, excuse, hostile_cells, pool, setup, simulated
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        (pool(setup(), 20), "ok 20/20 (<14%)"),
+        (pool(setup(), 0, 3), "OOM 3/3 (>36%)"),
+        (pool(setup(expect="hang"), 0, 1, "hang"), "hang 1/1 (>5%, expected)"),
+        (pool(setup(settings={"room": 5}), 1, cuda_contexts=2), "ok 1/1 (<95%), 2 ctx"),
+        (pool(setup(), 1, 2, "not-run"), "ok 1/1 (<95%), 2 not run"),
+        (excuse(setup()), "not run"),
+    ],
+)
+def test_how_a_cell_reads(given, shown):
+    assert labels.result(cells(given)[0]) == shown
+
+
+def test_distinct_failures_are_counted_apart():
+    pools = [pool(setup(), 0, n, "segfault", signature=name) for n, name in ((1, "a"), (3, "b"))]
+    assert (
+        labels.result(cells(*store.merge(pools))[0])
+        == "segfault 3/4 (24-99%), segfault 1/4 (1.2-76%)"
+    )
+
+
+def finding(failing, passing):
+    (only,) = findings(
+        cells(*(pool(setup(**s), 0, 3) for s in failing), *(pool(setup(**s), 3) for s in passing))
+    )
+    return only.partition("]: ")[2]
+
+
+def test_a_finding_names_the_axis_that_separates():
+    failing = [{"torchrl": "0.4.0", "python": python} for python in ("3.10", "3.11")]
+    passing = [{"torchrl": "0.9.2", "python": python} for python in ("3.10", "3.11")]
+    assert finding(failing, passing) == "OOM only with torchrl 0.4.0; Python makes no difference."
+
+
+def test_axes_that_moved_together_cannot_be_told_apart():
+    text = finding([{}], [{"torch": "2.4.1", "torchrl": "0.5.0"}])
+    assert "the data cannot tell" in text
+    assert "torch 2.4.1+cu121 torchrl 0.4.0 py3.11 would tell" in text  # 0.5.0 needs torch 2.4
+
+
+def test_a_finding_claims_no_axis_that_the_data_lacks():
+    assert "no one axis" in finding(
+        [{}, {"torch": "2.4.1", "python": "3.10"}], [{"torch": "2.4.1"}, {"python": "3.10"}]
+    )
+    assert (
+        "could be chance" in findings(cells(pool(setup(), 9, 1), pool(setup(python="3.10"), 10)))[0]
+    )
+    assert findings(cells(pool(setup(expect="gpu-oom"), 0, 2))) == [
+        "No unexpected failure in 2 trials."
+    ]
+
+
+def test_simulated_results_say_so_in_every_format():
+    made = cells(pool(simulated(driver="lab", row="lab"), 2), pool(setup(), 2))
+    for text in (
+        terminal.render(layout.full_report(made)),
+        markdown.render(layout.drivers_side_by_side(made)),
+    ):
+        assert "lab (simulated)" in text and "no evidence against a segfault" in " ".join(
+            text.split()
+        )
+    assert "lab (simulated)" in junit.render(made)
+    assert [cell["simulated"] for cell in json.loads(as_json.render(made))["cells"]] == [
+        False,
+        True,
+    ]
+
+
+def test_the_command_that_repeats_a_failure_selects_just_its_cell(cli):
+    cli("init")
+    words = shlex.split(labels.command(simulated()))
+    only = [f"--only={value}" for flag, value in itertools.pairwise(words) if flag == "--only"]
+    (cell,) = json.loads(cli("plan", "--json", "--only=scenario=cpu-fanout", *only).out)["cells"]
+    assert (cell["stack"], cell["driver"]) == (simulated().stack.as_json(), "simulated")
+
+
+class Page(HTMLParser):
+    """The elements of rendered Markdown, and its text outside code blocks."""
+
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.prose = [], ""
+        self.feed(MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(text))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.prose += "" if self.tags[-1:] == ["code"] else data
+
+
+def test_hostile_text_stays_text_in_markdown():
+    page, harmless = (
+        Page(markdown.render(layout.full_report(hostile_cells(text)))) for text in (HOSTILE, "x")
+    )
+    assert page.tags == harmless.tags
+    assert "<script>alert(1)</script>" in page.prose
+    assert not any(linked in page.prose for linked in ("@octocat", "#12", "https://", ":tada:"))
+
+
+def test_hostile_text_stays_text_in_the_terminal_and_in_xml():
+    made = hostile_cells(HOSTILE)
+    assert all(line.isprintable() for line in terminal.render(layout.full_report(made)).split("\n"))
+    suites = ElementTree.fromstring(junit.render(made))
+    assert "<script>alert(1)</script>" in suites.find(".//failure").text
+
+
+def test_junit_fails_only_what_is_news():
+    pools = [
+        pool(setup(scenario="a"), 1),
+        pool(setup(scenario="b"), 1, 1),
+        excuse(setup(scenario="c")),
+    ]
+    suites = ElementTree.fromstring(
+        junit.render(cells(*pools, pool(setup(expect="gpu-oom"), 0, 1)))
+    )
+    assert [suites.get(name) for name in ("tests", "failures", "skipped")] == ["4", "1", "2"]
