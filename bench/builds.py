@@ -94,7 +94,9 @@ def _images(workspace: Workspace) -> list[str]:
 
 def _run(api: APIClient, image: str, program: str) -> bytes:
     config = api.create_host_config(network_mode="none")
-    container = api.create_container(image, ["python", "-c", program], host_config=config)["Id"]
+    # As a trial's user: some storage drivers are much slower for anyone but root.
+    command = ["python", "-c", program]
+    container = api.create_container(image, command, user="1000", host_config=config)["Id"]
     try:
         api.start(container)
         if api.wait(container)["StatusCode"]:

@@ -2,10 +2,8 @@
 
 import contextlib
 import dataclasses
-import importlib.metadata
 import json
 import os
-import platform
 import re
 import shutil
 import tempfile
@@ -35,7 +33,9 @@ def main(folder: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="rlmatrix-", ignore_cleanup_errors=True) as scratch:
         os.environ["TMPDIR"] = scratch
         os.environ.setdefault("HOME", scratch)
-        watch.run()
+        watch.start()
+        host = _platform()  # while the workload starts, so that it costs no time
+        watch.finish()
     if not isolated:
         isolation.remove_shared_files(watch.processes, began)
     if watch.abandoned:
@@ -43,7 +43,8 @@ def main(folder: Path) -> None:
     for core in (folder / "work").glob("core*") if request["debug"] else ():
         if re.fullmatch(r"core(\.\d+)?", core.name) and core.stat().st_mtime >= began - 1:
             shutil.move(core, folder / "cores")
-    evidence = {**_evidence(folder, request, watch), "isolated": isolated}
+    host.update(watch.journal.host or {})
+    evidence = {**_evidence(folder, request, watch), "host": host, "isolated": isolated}
     (folder / "evidence.part").write_text(json.dumps(evidence))
     (folder / "evidence.part").rename(folder / "evidence.json")
 
@@ -78,7 +79,6 @@ def _evidence(folder: Path, request: dict[str, Any], watch: Watch) -> dict[str, 
         "traced": watch.traced,
         "sanitized": bool(launch.sanitizer(request)),
         "contained": request["contained"],
-        "host": {**_platform(), **(journal.host or {})},
         "processes": [describe(process) for process in _worth_keeping(watch)],
         "errors": [dated(error) for error in journal.errors],
         "stopped": dated(watch.stopped),
@@ -107,6 +107,9 @@ def _worth_keeping(watch: Watch) -> list[Process]:
 
 
 def _platform() -> dict[str, Any]:
+    import importlib.metadata
+    import platform
+
     packages = {}
     for name in _PACKAGES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):

@@ -48,9 +48,8 @@ class Watch:
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "abandoned", True))
         libc.call("prctl", libc.PR_SET_CHILD_SUBREAPER, 1)
 
-    def run(self) -> None:
+    def finish(self) -> None:
         try:
-            self._start()
             self._serve(until=self._is_over)
             if self.stopped:
                 self._take_stacks()
@@ -61,7 +60,7 @@ class Watch:
         finally:
             self._end_everything()
 
-    def _start(self) -> None:
+    def start(self) -> None:
         request, work = self._request, self._folder / "work"
         variables = launch.environment(self._folder, request)
         if request["gpu"]:
@@ -71,7 +70,6 @@ class Watch:
             if "CUDA_VISIBLE_DEVICES" in os.environ:
                 unhidden["CUDA_VISIBLE_DEVICES"] = os.environ["CUDA_VISIBLE_DEVICES"]
             self._gpu_watcher, _ = launch.start(command, unhidden, work, self._output_in)
-            self._serve(until=self._gpu_has_answered, seconds=_GPU_ANSWER_TIME)
         self.started = time.monotonic()
         command = [*launch.sanitizer(request), sys.executable, *request["arguments"]]
         attach = self._tracer.attach if request["trace"] else None
@@ -79,6 +77,7 @@ class Watch:
             command, variables, work, self._output_in, attach, core_dumps=request["debug"]
         )
         self.processes[self._top].role = "main"
+        self.processes[self._top].command = " ".join(command)  # it may not have become that yet
 
     def _gpu_has_answered(self) -> bool:
         self.journal.catch_up()
@@ -168,6 +167,7 @@ class Watch:
         # multiprocessing's tracker removes the semaphores once the others are gone.
         self._serve(until=lambda: kill_all(spare_trackers=True), seconds=2)
         self._serve(until=lambda: kill_all(spare_trackers=False), seconds=20)
+        self._serve(until=self._gpu_has_answered, seconds=_GPU_ANSWER_TIME)
         if self._gpu_watcher:
             os.kill(self._gpu_watcher, signal.SIGKILL)
         self._serve(until=self._is_drained, seconds=2)

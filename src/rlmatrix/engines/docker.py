@@ -144,9 +144,10 @@ class DockerEngine(Engine):
     @_engine_errors()
     def space_to_build(self, lock: Lock) -> int:
         missing = self._images.missing_layers(lock)
-        # The wheels in the cache, the engine's copy of the stream, and the layers themselves.
+        # The wheels in the cache, the layers, and the engine's copy of the one being sent.
         wheels = sum(unpacked_size(layer.pins) for layer in missing)
-        return wheels + 2 * sum(layer.estimated_size for layer in missing)
+        sizes = [layer.estimated_size for layer in missing]
+        return wheels + sum(sizes) + max(sizes, default=0)
 
     @_engine_errors()
     def stored(self) -> list[Stored]:

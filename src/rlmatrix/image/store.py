@@ -1,8 +1,11 @@
 """The images that rlmatrix has in an engine, and the making of those that are missing."""
 
+import contextlib
+import functools
 import json
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +25,7 @@ from rlmatrix.session import OWNER_LABEL, Session
 from rlmatrix.text import one_line
 
 _LAYERS_LABEL = "rlmatrix.layers"
+_UNCHECKED = "-part"
 
 
 @dataclass(frozen=True)
@@ -75,23 +79,46 @@ class ImageStore:
 
     def build(self, lock: Lock, check: Callable[[str], None]) -> None:
         """The image gets its name only once `check` has accepted it."""
-        tag = self.tag(lock)
-        unchecked = f"{tag}-unchecked"
-        present = self._present(self.layers(lock))
-        try:
-            self._load(lock, present, unchecked)
-        except _Refused:
-            if not present:
-                raise
-            # Podman and containerd's store want every layer, even those that they have.
-            progress.say("the engine refuses an image with layers left out; sending them all")
-            self._load(lock, [], unchecked)
-        try:
+        tag, layers = self.tag(lock), self.layers(lock)
+        with contextlib.ExitStack() as cleanup:
+            scratch = Path(
+                cleanup.enter_context(tempfile.TemporaryDirectory(dir=self._session.folder))
+            )
+            make = functools.partial(self._stream, lock=lock, scratch=scratch)
+            try:
+                unchecked = self._load_layer_by_layer(layers, make, tag, cleanup)
+            except _Refused:
+                # Podman and containerd's store want every layer, even those that they have.
+                progress.say("the engine refuses an image with layers left out; sending them all")
+                unchecked = self._load(layers, [], [*map(make, layers)], tag, cleanup)
             check(unchecked)
             repository, name = tag.split(":")
             self._api.tag(unchecked, repository, name)
-        finally:
-            self._api.remove_image(unchecked, force=True)
+        # A build that was killed leaves its parts, which this one may have built upon.
+        for name in (each for image in self.images() for each in image.tags):
+            if name.startswith(tag + _UNCHECKED):
+                self._untag(name)
+
+    def _load_layer_by_layer(
+        self,
+        layers: list[Layer],
+        make: Callable[[Layer], SizedStream],
+        tag: str,
+        cleanup: contextlib.ExitStack,
+    ) -> str:
+        """The host makes the next layers while the engine unpacks one, which takes a single core."""
+        present = self._present(layers)
+        if len(present) == len(layers):
+            return self._load(layers, present, [], tag, cleanup)
+        with ThreadPoolExecutor(1) as maker:
+            try:
+                for stream in maker.map(make, layers[len(present) :]):
+                    image = self._load(layers[: len(present) + 1], present, [stream], tag, cleanup)
+                    digest = self._api.inspect_image(image)["RootFS"]["Layers"][-1]
+                    present = [*present, (digest, stream[0])]
+            finally:
+                maker.shutdown(cancel_futures=True)
+        return image
 
     def _present(self, layers: Sequence[Layer]) -> list[tuple[str, int]]:
         """The digest and size of each of the bottom layers that the engine has."""
@@ -102,23 +129,34 @@ class ImageStore:
         # A user's image that is built on one of ours has our label and more layers.
         return [*zip(digests, best.parts.values(), strict=False)][: best.shared_with(layers)]
 
-    def _load(self, lock: Lock, present: list[tuple[str, int]], tag: str) -> None:
-        layers = self.layers(lock)
-        with tempfile.TemporaryDirectory(dir=self._session.folder) as scratch:
-            missing = [self._stream(each, lock, Path(scratch)) for each in layers[len(present) :]]
-            sizes = [size for _, size in present] + [size for size, _ in missing]
-            parts = {layer.key: size for layer, size in zip(layers, sizes, strict=True)}
-            labels = {_LAYERS_LABEL: json.dumps(parts), OWNER_LABEL: self._session.owner}
-            archive = image_archive([digest for digest, _ in present], missing, labels, tag)
-            try:
-                replies = list(self._api.load_image(archive) or ())
-                refusal = next((reply["error"] for reply in replies if "error" in reply), None)
-            except APIError as error:
-                refusal = str(error.explanation)
+    def _load(
+        self,
+        layers: list[Layer],
+        present: list[tuple[str, int]],
+        missing: list[SizedStream],
+        final_tag: str,
+        cleanup: contextlib.ExitStack,
+    ) -> str:
+        tag = f"{final_tag}{_UNCHECKED}{len(layers)}"
+        sizes = [size for _, size in present] + [size for size, _ in missing]
+        parts = {layer.key: size for layer, size in zip(layers, sizes, strict=True)}
+        labels = {_LAYERS_LABEL: json.dumps(parts), OWNER_LABEL: self._session.owner}
+        archive = image_archive([digest for digest, _ in present], missing, labels, tag)
+        cleanup.callback(self._untag, tag)
+        try:
+            replies = list(self._api.load_image(archive) or ())
+            refusal = next((reply["error"] for reply in replies if "error" in reply), None)
+        except APIError as error:
+            refusal = str(error.explanation)
         if refusal and "no space left" in refusal.lower():
             raise CannotRun("the engine's disk is full. `rlmatrix clean` frees space.")
         if refusal:
             raise _Refused(f"the engine refused the image: {one_line(refusal)}")
+        return tag
+
+    def _untag(self, tag: str) -> None:
+        with contextlib.suppress(APIError):
+            self._api.remove_image(tag, force=True)
 
     def _stream(self, layer: Layer, lock: Lock, scratch: Path) -> SizedStream:
         if layer.kind == "base":
