@@ -1,11 +1,15 @@
 """Locking and building, against an index on loopback."""
 
 import json
+import os
+import shutil
 import socket
+import subprocess
+import tempfile
 
 import pytest
 
-from support.project import STAND_IN
+from support.project import STAND_IN, wait_until
 
 pytestmark = pytest.mark.stack
 VERSIONS = "import torch, torchrl, tensordict\nprint(torch.__version__, torchrl.__version__)"
@@ -166,3 +170,27 @@ def test_a_run_that_would_not_fit_says_so_before_it_starts(project, engine):
     project.write("matrix.yaml", "axes: {torch: 2.4.1, python: 3.10}")
     complaint = run(project, engine, "versions.py", "--disk", "1g", status=3).stderr
     assert "needs about" in complaint and "building torch" not in complaint
+
+
+def test_an_engine_that_wants_every_layer_is_sent_them_all(project, skip_without):
+    skip_without(None if os.geteuid() == 0 and shutil.which("podman") else "needs Podman and root")
+    limits = '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]'
+    with tempfile.TemporaryDirectory(prefix="rlmatrix-test-") as folder:  # short, for the socket
+        project.env["DOCKER_HOST"] = f"unix://{folder}/socket"
+        command = [
+            *("podman", "--runtime=runc", "--storage-driver=vfs", "--cgroup-manager=cgroupfs"),
+            *(f"--{name}={folder}/{name}" for name in ("root", "runroot", "tmpdir")),
+            *("system", "service", "--time=0", project.env["DOCKER_HOST"]),
+        ]
+        env = {
+            "PATH": os.environ["PATH"],
+            "CONTAINERS_CONF": str(project.write("podman.conf", limits)),
+        }
+        with subprocess.Popen(["unshare", "--mount", *command], cwd=folder, env=env) as service:
+            try:
+                wait_until(lambda: os.path.exists(f"{folder}/socket"))
+                assert "sending them all" in run(project, "docker", "versions.py").stderr
+                assert "building" not in project.run("build", "--engine=docker").stderr
+            finally:
+                service.terminate()
+    assert project.evidence()[0]["output"] == "9.1.0 9.1.0\n"

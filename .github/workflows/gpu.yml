@@ -1,10 +1,9 @@
-# With pull_request_target this file is always the base branch's, so a pull request cannot take
-# out the approval. Only `run` executes the pull request's code, and it has no secret and no right
-# to write. docs/pull-requests.md lists the repository settings that this relies on.
+# A fork's run waits for approval twice: to start at all, and in the `gpu-for-forks` environment.
+# Both are repository settings, which docs/pull-requests.md lists.
 name: GPU matrix
 
 on:
-  pull_request_target:
+  pull_request:
     paths: [matrix.yaml, harness/**, images/**, src/**]
   workflow_dispatch:
 
@@ -15,30 +14,25 @@ concurrency:
   group: gpu-${{ github.event.pull_request.number || github.run_id }}
   cancel-in-progress: true
 
-env:
-  # The commit that was approved, and not whatever the branch has moved to since.
-  COMMIT: ${{ github.event.pull_request.head.sha || github.sha }}
-
 jobs:
   choose:
     runs-on: ubuntu-24.04
     outputs:
       jobs: ${{ steps.choose.outputs.jobs }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
-          fetch-depth: 0
+          fetch-depth: 2
       - run: python3 -m venv "$RUNNER_TEMP/venv" && "$RUNNER_TEMP/venv/bin/pip" install .
       - id: choose
-        name: Read the pull request's matrix, as data
+        name: Compare the matrix with the base branch's
         shell: bash
         run: |
-          git fetch origin "$COMMIT"
-          base=$(git merge-base HEAD "$COMMIT")
+          # A pull request is checked out as a merge, whose first parent is the base.
+          base=$([ "$GITHUB_EVENT_NAME" = pull_request ] && echo HEAD^1 || echo HEAD)
           git show "$base:matrix.yaml" > "$RUNNER_TEMP/old.yaml"
-          git show "$COMMIT:matrix.yaml" > "$RUNNER_TEMP/new.yaml"
-          jobs=$(git diff --name-only "$base" "$COMMIT" |
-            "$RUNNER_TEMP/venv/bin/python" -m rlmatrix.github.jobs "$RUNNER_TEMP/old.yaml" "$RUNNER_TEMP/new.yaml")
+          jobs=$(git diff --name-only "$base" HEAD |
+            "$RUNNER_TEMP/venv/bin/python" -m rlmatrix.github.jobs "$RUNNER_TEMP/old.yaml" matrix.yaml)
           echo "jobs=$jobs" >> "$GITHUB_OUTPUT"
 
   run:
@@ -52,14 +46,13 @@ jobs:
     environment: ${{ github.event.pull_request && github.event.pull_request.head.repo.full_name != github.repository && 'gpu-for-forks' || 'gpu' }}
     timeout-minutes: 720
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
-          ref: ${{ env.COMMIT }}
           persist-credentials: false
       - run: ./nox -s matrix -- --gpu real --budget 11h --baseline results ${DRIVER:+--only "driver=$DRIVER"}
         env:
           DRIVER: ${{ matrix.driver }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: results-${{ strategy.job-index }}
@@ -73,9 +66,9 @@ jobs:
       contents: read
       pull-requests: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: pipx install .
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: results-*
           merge-multiple: true

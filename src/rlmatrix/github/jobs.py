@@ -18,7 +18,8 @@ _DEFAULT_RUNNER = "gpu"
 def jobs(old: Matrix, new: Matrix, changed: Sequence[str]) -> list[dict[str, str]]:
     """Each job's runner, and the one driver row that it runs, if not the whole matrix."""
     real = [row for row in new.drivers if not row.simulated]
-    only_rows = all(path == "matrix.yaml" or path.startswith("results/") for path in changed)
+    outputs = ("results/", f"{new.locks}/")
+    only_rows = all(path == "matrix.yaml" or path.startswith(outputs) for path in changed)
     if changed and only_rows and old.model_copy(update={"drivers": new.drivers}) == new:
         added = [row for row in real if row not in old.drivers]
         return [{"runner": row.runner or _DEFAULT_RUNNER, "driver": row.label} for row in added]
