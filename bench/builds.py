@@ -17,7 +17,7 @@ from rlmatrix.engines import docker
 from rlmatrix.image.base import base_layer
 from rlmatrix.image.store import ImageStore
 from rlmatrix.lock.lockfile import Lock
-from rlmatrix.matrix.model import Matrix, Mirrors
+from rlmatrix.matrix.model import DEFAULT_BASE, Mirrors
 from rlmatrix.session import Session
 from rlmatrix.stack import Stack
 
@@ -60,8 +60,7 @@ def _prepare(api: APIClient, workspace: Workspace, cleanup: contextlib.ExitStack
     """One base for both sides, made unique so that the engine has none of the layers above it."""
     os.environ["RLMATRIX_CACHE"] = str(workspace.folder / "baseline-cache")
     with Session() as session:
-        default = Matrix.model_fields["base_image"].default
-        layer = base_layer(api, default, Mirrors().debian, session.labels)
+        layer = base_layer(api, DEFAULT_BASE, Mirrors().debian, session.labels)
         with tarfile.open(layer, "a") as archive:
             archive.addfile(tarfile.TarInfo(f"etc/{uuid.uuid4()}"))
         api.import_image_from_file(str(layer), *_BASE.split(":"))

@@ -9,19 +9,22 @@ from rlmatrix.results.records import Pool, Setup, Trial, now
 from rlmatrix.stack import Stack
 
 _TRIALS_PER_CELL = 100
+_LINEAR = 2.3  # twice the input may take this many times as long
 _TRACEBACK = tuple(f'  File "torchrl/envs/common.py", line {n}, in step' for n in range(9))
 
 
 def measure(workspace: Workspace) -> Iterator[Row]:
     half, whole = (_plan(workspace, cells) for cells in (5_000, 10_000))
     measured = f"{whole.seconds:.1f} s ({half.seconds:.1f} s for half)"
-    yield Row("`plan` of 10,000 cells", measured, "2 s", whole.seconds <= 2)
+    yield Row(
+        "`plan` of 10,000 cells", measured, "2 s", whole.seconds <= min(2, _LINEAR * half.seconds)
+    )
 
     half, whole = (_report(workspace, range(start, start + 50_000)) for start in (0, 50_000))
     measured = (
         f"{whole.seconds:.1f} s, {whole.peak_bytes / 1e6:.0f} MB ({half.seconds:.1f} s for half)"
     )
-    met = whole.seconds <= 5 and whole.peak_bytes <= 500e6
+    met = whole.seconds <= min(5, _LINEAR * half.seconds) and whole.peak_bytes <= 500e6
     yield Row("`report` of 100,000 trials", measured, "5 s, 500 MB", met)
 
 

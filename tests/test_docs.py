@@ -4,13 +4,13 @@ import re
 
 import click
 import pytest
-from support.project import ROOT
 
 from rlmatrix.cli import commands
 from rlmatrix.matrix import model
 from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.section import Section
 from rlmatrix.outcome.verdict import OUTCOMES
+from support.project import ROOT
 
 
 def flags():

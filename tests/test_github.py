@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from rlmatrix.compare.changes import compare
 from rlmatrix.github import body
 from rlmatrix.github.jobs import jobs
 from rlmatrix.matrix.model import Matrix
@@ -157,6 +158,13 @@ def test_a_large_report_loses_detail_but_no_failure(count):
     )
 
 
+def test_cells_that_were_not_run_again_do_not_crowd_out_a_regression():
+    old = cells(*(pool(setup(torch=f"2.{n}.1"), 3) for n in range(600)))
+    new = cells(pool(setup(), 0, 3))
+    text = body.fitted(new, compare(old, new), body.COMMENT_LIMIT)
+    assert "| REGRESSION" in text and "599 no longer covered" in text and "Shortened" not in text
+
+
 def test_a_change_that_only_adds_a_driver_row_runs_only_that_driver():
     def matrix(*rows, torch="2.3.1"):
         return Matrix.model_validate(
@@ -170,6 +178,7 @@ def test_a_change_that_only_adds_a_driver_row_runs_only_that_driver():
     ]
     assert jobs(matrix(), matrix(row), ["matrix.yaml", "src/a.py"]) == everything
     assert jobs(matrix(), matrix(row, torch="2.4.1"), ["matrix.yaml"]) == everything
+    assert jobs(matrix(row), matrix(row), ["locks/a.txt"]) == everything
     assert jobs(matrix(row), matrix(row), []) == everything  # started by hand
 
 

@@ -14,6 +14,7 @@ LABELS = list(csv.DictReader((LOGS / "labels.tsv").read_text().splitlines(), del
 
 
 def evidence(*others, status=0, **fields):
+    others = others or [{"pid": 2, "role": "worker"}]
     main = {"pid": 1, "role": "main", "exit_code": status, "ended": {"at": 9}}
     return Evidence.model_validate({"processes": [main, *others], "seconds": 9, **fields})
 
@@ -167,7 +168,7 @@ def test_the_first_cause_wins_with_its_step():
     errors = [error(1, "EOFError"), error(5, "RuntimeError: CUDA error: out of memory")]
     verdict = classify(evidence(crash, status=1, errors=errors))
     assert (verdict.outcome, verdict.step) == ("segfault", 40)
-    assert classify(evidence(crash, errors=[error(2, "KeyError: 1")])).outcome == "error"
+    assert classify(evidence(crash, errors=[error(2, "KeyError: 1", pid=1)])).outcome == "error"
 
 
 def test_a_recovered_error_in_the_output_does_not_outrank_the_one_that_was_raised():
@@ -190,6 +191,59 @@ def test_an_abort_is_named_by_the_uncaught_exception():
     output = (LOGS / "39-terminate-c10-cuda-error.log").read_text()
     assert classify(evidence(aborted, output=output)).outcome == "cuda-error"
     assert classify(evidence(aborted, output="Segmentation fault")).signature == "SIGABRT"
+
+
+OOM = traceback("RuntimeError: CUDA error: out of memory")
+HANDLED = "\nDuring handling of the above exception, another exception occurred:\n\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        traceback("KeyError: 'a'") + HANDLED + OOM,
+        traceback("OSError: libGL.so: cannot open shared object file: No such file")
+        + HANDLED
+        + OOM,
+        OOM + HANDLED + traceback("AttributeError: no attribute 'procs'"),
+        traceback(
+            "torch.multiprocessing.spawn.ProcessRaisedException: \n\n-- Process 0 terminated with the following error:"
+        )
+        + OOM,
+        traceback("RuntimeError: The following operation failed in the TorchScript interpreter.")
+        + "RuntimeError: CUDA out of memory.",
+    ],
+)
+def test_a_wrapping_or_handled_exception_does_not_hide_the_failure(text):
+    assert (
+        classify(evidence(status=1, errors=[{"pid": 1, "at": 1, "text": text}])).outcome
+        == "gpu-oom"
+    )
+
+
+def test_a_failure_of_the_ballast_is_no_reproduction():
+    failed = {
+        "errors": [{"pid": 2, "at": 1, "text": OOM}],
+        "not_run": {"at": 2, "reason": "not filled"},
+    }
+    assert classify(evidence({"pid": 2, "role": "helper"}, status=1, **failed)).outcome == "not-run"
+
+
+def test_a_program_that_was_only_tried_does_not_hide_a_crash():
+    crash = {"pid": 3, "role": "worker", "signal": "SIGSEGV", "ended": {"at": 4}}
+    assert (
+        classify(evidence(crash, errors=[error(1, "ModuleNotFoundError: x")])).outcome == "segfault"
+    )
+
+
+def test_a_harmless_line_does_not_take_a_failure_out_of_the_rate():
+    output = "no viewer: libGL.so.1: cannot open shared object file: No such file or directory"
+    assert classify(evidence(status=1, output=output)).outcome == "error"
+
+
+def test_an_interrupt_excuses_only_itself():
+    worker = {"pid": 2, "role": "worker", "received": {"SIGINT": 1}}
+    assert classify(evidence(worker, errors=[error(2, "KeyboardInterrupt")])).outcome == "pass"
+    assert classify(evidence(worker, errors=[error(2, "MemoryError")])).outcome == "host-oom"
 
 
 def test_a_neighbours_oom_kill_is_not_ours():

@@ -73,6 +73,7 @@ def test_an_engine_without_nvidias_toolkit_refuses_each_form_of_request(project,
 @pytest.mark.parametrize(
     ("kind", "method"), [("hook", "device request"), ("runtime", "nvidia runtime")]
 )
+@pytest.mark.extended
 def test_the_form_that_a_probe_proves_is_used(project, skip_without, kind, method):
     can_start = os.geteuid() == 0 and shutil.which("dockerd")
     skip_without(None if can_start else "starting a Docker engine needs root and dockerd")
@@ -145,6 +146,26 @@ def test_a_failed_preflight_makes_the_cells_environment(project, on_gpus):
         "preflight failed on the GPU: RuntimeError: CUDA error: no kernel image"
         in cell["reasons"][0]
     )
+
+
+@pytest.mark.stack
+def test_earlier_passes_do_not_hide_a_preflight_that_fails_now(project, on_gpus):
+    on_gpus("job.py", "--trials=1")
+    project.env["PYTHONPATH"] = str(
+        project.write("site/sitecustomize.py", "import torch; del torch.arange").parent
+    )
+    assert "preflight failed" in on_gpus("job.py", status=3).stdout
+
+
+@pytest.mark.stack
+def test_a_workload_that_picks_another_card_gets_no_verdict(project, on_gpus, tmp_path):
+    script = "import os\nfrom rlmatrix_harness.libcuda import Driver\nos.environ['CUDA_VISIBLE_DEVICES'] = '0'\nDriver().open_context(0)"
+    project.write("job.py", script)
+    project.env["RLMATRIX_SIM_LEDGER"] = str(tmp_path / "ledger")
+    assert "not the trial's" in " ".join(
+        on_gpus("job.py", "--devices=3", "--trials=1", status=3).stdout.split()
+    )
+    assert "ok 1/1" in on_gpus("job.py", "--devices=0", "--trials=1").stdout
 
 
 @pytest.mark.stack

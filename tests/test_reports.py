@@ -1,5 +1,6 @@
 import itertools
 import json
+import random
 import shlex
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -65,6 +66,34 @@ def test_a_finding_claims_no_axis_that_the_data_lacks():
     assert findings(cells(pool(setup(expect="gpu-oom"), 0, 2))) == [
         "No unexpected failure in 2 trials."
     ]
+
+
+def test_noise_is_seldom_blamed_on_an_axis_without_a_caveat():
+    dice = random.Random(1)
+
+    def blames():
+        failures = [sum(dice.random() < 0.03 for _ in range(20)) for _ in range(10)]
+        made = cells(*(pool(setup(torch=f"2.{n}.0"), 20 - k, k) for n, k in enumerate(failures)))
+        return "only with" in (text := findings(made)[0]) and "could be chance" not in text
+
+    assert sum(blames() for _ in range(100)) <= 5
+
+
+def test_findings_weigh_rates_and_compare_drivers():
+    rarely = pool(setup(python="3.10"), 19, 1)
+    assert (
+        "no difference"
+        not in findings(cells(pool(setup(), 0, 20), rarely, pool(setup(torchrl="0.5.0"), 20)))[0]
+    )
+    on_535 = pool(setup(driver="535.1", driver_version="535.1"), 0, 9)
+    assert findings(cells(on_535, pool(setup(), 9)))[1].startswith(
+        "s fails on [535.1, A100, docker] and not on [550.90"
+    )
+
+
+def test_the_summary_does_not_pass_off_what_was_not_run_as_clean():
+    text = terminal.render(layout.overview(cells(pool(setup(), 3), excuse(setup(scenario="b")))))
+    assert "0 in 3 trials; 1 scenario not run" in text and "No verdict for 1 cell" in text
 
 
 def test_simulated_results_say_so_in_every_format():

@@ -78,6 +78,11 @@ def test_an_excuse_gives_way_to_trials_from_another_machine():
     assert [cell.outcomes for cell in cells(pool(setup(), 2), absent_driver())] == [{"pass": 2}]
 
 
+def test_passes_under_an_old_lock_do_not_hide_that_the_new_one_failed_to_build():
+    (cell,) = cells(pool(setup(), 3), excuse(setup(lock="new"), "build failed"))
+    assert (cell.reasons, cell.trials, cell.stale_trials) == (["build failed"], [], 3)
+
+
 def test_a_failure_confined_to_one_card_is_flagged_unless_chance_explains_it():
     def suspect(failures):
         cards = [

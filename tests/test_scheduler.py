@@ -85,6 +85,13 @@ def test_with_cores_for_both_trials_run_while_the_next_stack_builds():
     assert len(overlap.seen[-1]) == 2
 
 
+def test_builds_do_not_starve_a_trial_that_needs_most_of_the_cores():
+    order = []
+    trial = Job(Need(13), "a", lambda _: order.append("trial") or [])
+    run(Resources(16, 2**40), *[lambda _: order.append("build") or [trial]] * 3)
+    assert order == ["build", "trial"] * 3
+
+
 def test_a_build_that_needs_disk_is_tried_again_when_a_stack_is_done_with():
     attempts, postponed = [], threading.Event()
 

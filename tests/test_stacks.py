@@ -172,6 +172,7 @@ def test_a_run_that_would_not_fit_says_so_before_it_starts(project, engine):
     assert "needs about" in complaint and "building torch" not in complaint
 
 
+@pytest.mark.extended
 def test_an_engine_that_wants_every_layer_is_sent_them_all(project, skip_without):
     skip_without(None if os.geteuid() == 0 and shutil.which("podman") else "needs Podman and root")
     limits = '[containers]\ndefault_ulimits = ["nofile=1024:1024", "nproc=1024:1024"]'

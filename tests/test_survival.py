@@ -120,6 +120,14 @@ def test_trials_pool_only_while_code_and_settings_stay_the_same(project, job):
     assert counts("--trials", 1, "--resume") == (1, 4)
 
 
+def test_an_edit_during_a_run_reaches_none_of_its_trials(project, job):
+    with project.start(*job, "--trials", 3) as process:
+        wait_until(lambda: stored(project))
+        project.write(project.script, "raise KeyError")
+        process.communicate()
+    assert project.cells()[0]["outcomes"] == {"pass": 3}
+
+
 def test_a_full_disk_stops_the_run_and_keeps_what_was_finished(project, job):
     if subprocess.run(["unshare", "-Urm", "true"], check=False).returncode:
         pytest.skip("this kernel gives an unprivileged process no namespaces")

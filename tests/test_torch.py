@@ -58,7 +58,7 @@ def new(tmp_path_factory):
     return project
 
 
-@pytest.fixture(params=["old", "new"])
+@pytest.fixture(params=["old", pytest.param("new", marks=pytest.mark.extended)])
 def either(request):
     return request.getfixturevalue(request.param)
 
@@ -73,6 +73,7 @@ def test_cpu_fanout_fills_the_gpu_on_torchrl_0_4(old):
     assert "OOM 1/1" in old.table and "5 ctx" in old.table and "room 5" in old.table
 
 
+@pytest.mark.extended
 def test_cpu_fanout_takes_no_context_on_torchrl_0_13(new):
     cell = new.results["simulated", "cpu-fanout"]
     assert (cell["outcomes"], cell["cuda_contexts"]) == ({"pass": 1}, 0)
@@ -108,6 +109,7 @@ def test_a_dead_worker_hangs_torchrl_0_4(old):
     ]
 
 
+@pytest.mark.extended
 def test_a_dead_worker_makes_torchrl_0_13_raise(new):
     assert new.results["simulated", "worker-death"]["outcomes"] == {"pass": 1}
 
@@ -124,6 +126,7 @@ def test_a_kernel_that_gets_past_the_simulation_gives_no_verdict(either):
     assert cell["reasons"][0].startswith("needs a GPU")
 
 
+@pytest.mark.extended
 def test_ballast_is_sized_for_a_large_card_and_withheld_from_a_busy_one(new, tmp_path):
     interpreter = new.run("build", "--engine=venv").stdout.split(": ")[1].strip()
     driver = nvidia_stand_in.compile_driver(tmp_path / "driver")

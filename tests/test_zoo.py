@@ -50,6 +50,7 @@ EXPECTED = {
     "flood": ("gpu-oom", "CUDA out of memory"),
     "not_utf8": ("error", "RuntimeError: no file caf? <- workloads.not_utf8"),
     "parent_sees_eof": ("gpu-oom", "CUDA out of memory <- workloads.fail_in_child"),
+    "fault_in_exit_handler": ("cuda-error", "illegal memory access <- workloads.synchronize"),
     "worker_vanishes": ("error", "worker exit status 3"),
     "killed_by_itself": ("error", "killed by SIGKILL"),
     "stall": ("hang", "hang in collecting <- workloads.stall"),
@@ -155,7 +156,9 @@ def test_a_seed_repeats_a_failure(project, engine):
     seed = next(seed for seed in range(99) if random.Random(seed).random() < 0.25)
     arguments = ("--scenario", "one_in_four", "--trials", 3, "--seed", seed, "--gpu", "simulated")
     stocked(project).run("run", "--engine", engine, *arguments)
-    assert project.cells()[0]["outcomes"] == {"error": 3}
+    assert [(each["outcomes"], each["mode"]) for each in project.cells()] == [
+        ({"error": 3}, f"seed {seed}")
+    ]
 
 
 def test_a_flood_is_capped_but_keeps_its_ends_and_its_cause(zoo):

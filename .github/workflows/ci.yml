@@ -28,13 +28,15 @@ jobs:
     steps:
       - uses: actions/checkout@v6
         with:
+          fetch-depth: 2
           persist-credentials: false
+      - uses: ./.github/actions/baseline
       - name: Make room for torch
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
       - run: pipx install .
-      - run: rlmatrix run --profile quick --gpu simulated --baseline results
-      - run: rlmatrix comment --baseline results --key simulated
+      - run: rlmatrix run --profile quick --gpu simulated --baseline "$RUNNER_TEMP/baseline"
+      - run: rlmatrix comment --baseline "$RUNNER_TEMP/baseline" --key simulated
         if: ${{ !cancelled() }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
-      - run: rlmatrix diff results results/local
+      - run: rlmatrix diff "$RUNNER_TEMP/baseline" results/local

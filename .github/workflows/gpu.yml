@@ -48,8 +48,10 @@ jobs:
     steps:
       - uses: actions/checkout@v6
         with:
+          fetch-depth: 2
           persist-credentials: false
-      - run: ./nox -s matrix -- --gpu real --budget 11h --baseline results ${DRIVER:+--only "driver=$DRIVER"}
+      - uses: ./.github/actions/baseline
+      - run: ./nox -s matrix -- --gpu real --budget 11h --baseline "$RUNNER_TEMP/baseline" ${DRIVER:+--only "driver=$DRIVER"}
         env:
           DRIVER: ${{ matrix.driver }}
       - uses: actions/upload-artifact@v6
@@ -67,13 +69,16 @@ jobs:
       pull-requests: write
     steps:
       - uses: actions/checkout@v6
+        with:
+          fetch-depth: 2
+      - uses: ./.github/actions/baseline
       - run: pipx install .
       - uses: actions/download-artifact@v7
         with:
           pattern: results-*
           merge-multiple: true
           path: ${{ runner.temp }}/results
-      - run: rlmatrix comment "$RUNNER_TEMP/results" --baseline results --key gpu
+      - run: rlmatrix comment "$RUNNER_TEMP/results" --baseline "$RUNNER_TEMP/baseline" --key gpu
         env:
           GITHUB_TOKEN: ${{ github.token }}
-      - run: rlmatrix diff results "$RUNNER_TEMP/results"
+      - run: rlmatrix diff "$RUNNER_TEMP/baseline" "$RUNNER_TEMP/results"

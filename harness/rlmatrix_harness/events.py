@@ -15,7 +15,7 @@ def emit(event: str, **fields: object) -> None:
     if not _path:
         return
     record = {"event": event, "pid": os.getpid(), "at": time.monotonic(), **fields}
-    line = json.dumps(record).encode() + b"\n"
+    line = json.dumps(record, default=str).encode() + b"\n"
     try:
         # Opened anew, because a workload may have closed our descriptor and reused its number.
         descriptor = os.open(_path, _FLAGS)
@@ -29,12 +29,12 @@ def emit(event: str, **fields: object) -> None:
 
 
 def phase(name: str) -> None:
-    """Say what the trial is doing. From the first call on, silence counts as a stall."""
-    emit("phase", name=name)
+    """Say what the trial is doing. After this or `step`, silence counts as a stall."""
+    emit("phase", name=str(name))
 
 
 def step(number: int) -> None:
-    emit("step", number=number)
+    emit("step", number=int(number))
 
 
 def fact(**facts: object) -> None:

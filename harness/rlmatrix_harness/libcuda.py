@@ -13,19 +13,25 @@ class DriverError(OSError):
     pass
 
 
-def holds_context() -> bool:
-    """Whether this process has a context. Asking neither loads nor initialises CUDA."""
+def gpu_with_context() -> str | None:
+    """The UUID of a GPU on which this process has a context. Neither loads nor initialises CUDA."""
     try:
         library = ctypes.CDLL(_LIBRARY, mode=os.RTLD_NOLOAD)
     except OSError:
-        return False
+        return None
     flags, active, device = c_uint(), c_int(), 0
     # Fails past the last device, and for every device before cuInit or after a fork.
     while library.cuDevicePrimaryCtxGetState(device, byref(flags), byref(active)) == 0:
         if active.value:
-            return True
+            return _uuid_of(library, device)
         device += 1
-    return False
+    return None
+
+
+def _uuid_of(library: ctypes.CDLL, device: int) -> str:
+    identity = ctypes.create_string_buffer(16)
+    library.cuDeviceGetUuid(identity, device)
+    return f"GPU-{uuid.UUID(bytes=identity.raw)}"
 
 
 class Driver:
@@ -52,10 +58,8 @@ class Driver:
         return [self._integer("cuDeviceGet", i) for i in range(self._integer("cuDeviceGetCount"))]
 
     def describe(self, device: int) -> dict[str, object]:
-        name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
-        memory = c_size_t()
+        name, memory = ctypes.create_string_buffer(256), c_size_t()
         self._call("cuDeviceGetName", name, len(name), device)
-        self._call("cuDeviceGetUuid", identity, device)
         self._call("cuDeviceTotalMem_v2", byref(memory), device)
         major, minor = (
             self._integer("cuDeviceGetAttribute", attribute, device)
@@ -63,7 +67,7 @@ class Driver:
         )
         return {
             "name": name.value.decode(),
-            "uuid": f"GPU-{uuid.UUID(bytes=identity.raw)}",
+            "uuid": _uuid_of(self._library, device),
             "memory": memory.value,
             "capability": f"{major}.{minor}",
         }

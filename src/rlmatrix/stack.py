@@ -30,6 +30,11 @@ class Stack:
         given = {"torchrl": self.torchrl, "tensordict": self.tensordict or ""}
         return {name: text for name, text in given.items() if is_source(text)}
 
+    @property
+    def is_patched(self) -> bool:
+        """Whether torchrl or tensordict was built from source."""
+        return "+g" in f"{self.torchrl} {self.tensordict}"
+
     def as_json(self) -> dict[str, str | None]:
         return {axis: getattr(self, axis) for axis in AXES}
 

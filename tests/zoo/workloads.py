@@ -1,5 +1,6 @@
 """Usage: workloads.py NAME. Small workloads that really fail, and some that only look it."""
 
+import atexit
 import mmap
 import multiprocessing
 import os
@@ -98,6 +99,14 @@ def parent_sees_eof():
     start(fail_in_child, theirs)
     theirs.close()
     ours.recv()
+
+
+def fault_in_exit_handler():
+    def synchronize():
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    atexit.register(synchronize)
+    atexit.register(int, "a harmless slip, which runs first")
 
 
 def worker_vanishes():

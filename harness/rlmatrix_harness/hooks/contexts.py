@@ -27,12 +27,13 @@ def check(frame: FrameType | None = None) -> bool:
         return True
     if "ctypes" not in sys.modules:
         return False  # torch imports it; a process without it may be unable to, at exit
-    from rlmatrix_harness.libcuda import holds_context
+    from rlmatrix_harness.libcuda import gpu_with_context
 
-    if not holds_context():
+    if not (gpu := gpu_with_context()):
         return False
     _reported_by = os.getpid()
-    events.emit("context", stack="".join(traceback.format_stack(frame, 12)) if frame else None)
+    stack = "".join(traceback.format_stack(frame, 12)) if frame else None
+    events.emit("context", gpu=gpu, stack=stack)
     return True
 
 

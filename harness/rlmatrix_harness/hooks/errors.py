@@ -19,6 +19,7 @@ _MAX_TEXT = 16_000
 
 def install() -> None:
     previous_hook, previous_thread_hook = sys.excepthook, threading.excepthook
+    previous_unraisable_hook = sys.unraisablehook
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         report(error)
@@ -29,18 +30,26 @@ def install() -> None:
             report(failure.exc_value)
         previous_thread_hook(failure)
 
-    sys.excepthook, threading.excepthook = hook, thread_hook
+    def unraisable_hook(failure: "sys.UnraisableHookArgs") -> None:
+        try:
+            if failure.exc_value:
+                report(failure.exc_value, ignored=True)
+        except Exception:  # this late in the exit, modules may be gone
+            pass
+        previous_unraisable_hook(failure)
+
+    sys.excepthook, threading.excepthook, sys.unraisablehook = hook, thread_hook, unraisable_hook
     after_import("multiprocessing.process", _watch_workers)
     after_import("multiprocessing.queues", _watch_queue_feeders)
 
 
-def report(error: BaseException) -> None:
+def report(error: BaseException, ignored: bool = False) -> None:
     if isinstance(error, SystemExit):
         return
     text = "".join(traceback.format_exception(error))
     if len(text) > _MAX_TEXT:
         text = f"{text[: _MAX_TEXT // 2]}\n[...]\n{text[-_MAX_TEXT // 2 :]}"
-    events.emit("error", text=text)
+    events.emit("error", text=text, ignored=ignored)
     contexts.check()
 
 

@@ -26,6 +26,7 @@ class Journal:
         self.peak_gpu_memory: int | None = None
         self.facts: dict[str, Any] = {}
         self.errors: list[dict[str, Any]] = []
+        self.ignored_errors: list[dict[str, Any]] = []
         self.not_run: dict[str, Any] | None = None
 
     def catch_up(self) -> None:
@@ -49,6 +50,7 @@ class Journal:
                 self.phase = "interpreter exit"
             case "step" if not self._steps or event["number"] > self._steps[-1][1]:
                 self._steps.append((at, event["number"]))
+                self.reports_progress = True
             case "facts":
                 self.facts.update(event["facts"])
             case "host":
@@ -58,10 +60,14 @@ class Journal:
                 self.peak_gpu_memory = max(event["used"], self.peak_gpu_memory or 0)
             case "not_run" if not self.not_run:
                 self.not_run = {"at": at, "reason": event["reason"]}
-            case "error" if len(self.errors) < _MAX_ERRORS:
-                self.errors.append({"pid": pid, "at": at, "text": event["text"]})
+            case "error":
+                # Capped apart, so that failing destructors cannot crowd out the cause.
+                kept = self.ignored_errors if event["ignored"] else self.errors
+                if len(kept) < _MAX_ERRORS:
+                    kept.append({key: event[key] for key in ("pid", "at", "text", "ignored")})
             case "context":
                 self._processes[pid].took_context = True
+                self._processes[pid].context_gpu = event["gpu"]
                 self._processes[pid].context_stack = event["stack"]
             case "worker":
                 self._processes[event["child"]].role = event["role"]

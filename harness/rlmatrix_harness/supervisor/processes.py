@@ -28,6 +28,7 @@ class Process:
     python_stack: str | None = None
     native_stacks: list[list[dict[str, Any]]] = field(default_factory=list)
     took_context: bool = False
+    context_gpu: str | None = None
     context_stack: str | None = None
 
     def end(self, status: int, at: float | None = None) -> None:

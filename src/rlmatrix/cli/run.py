@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,8 @@ class RunOptions:
 
     @property
     def mode(self) -> str:
-        return " ".join(["debug"] * self.debug + ["untraced"] * (not self.trace))
+        seed = [] if self.seed is None else [f"seed {self.seed}"]
+        return " ".join(["debug"] * self.debug + ["untraced"] * (not self.trace) + seed)
 
     def plan(self) -> Plan:
         if self.trials and self.detect:
@@ -163,13 +164,19 @@ def run(**given: Any) -> None:
     )
     click.echo(terminal.render([*layout.full_report(cells), *compared]), nl=False)
     progress.say(f"trials and their evidence are in {asked.out}")
-    _check_completeness(cells, plan, asked.require_complete)
+    fresh = not asked.resume and not baseline
+    verdicts = [recorder.new_verdicts[c.setup.pool] if fresh else len(c.trials) for c in cells]
+    _check_completeness(cells, verdicts, plan, asked.require_complete)
 
 
 def _carry_out(
     plan: Plan, asked: RunOptions, recorder: Recorder, pace: Pace, baseline: list[Cell]
 ) -> None:
     with options.opened(asked.engine, plan.source, asked.python) as (engine, session):
+        copies = [
+            each.copied_to(session.folder / "scenarios" / each.name) for each in plan.scenarios
+        ]
+        plan = replace(plan, scenarios=copies)
         devices = asked.devices.split(",") if asked.devices else []
         sites = find_sites(plan.source.matrix.drivers, engine, asked.gpu, devices)
         targets = TargetFinder(plan, engine, sites, recorder, asked.mode).find()
@@ -186,14 +193,14 @@ def published_page(cells: list[Cell]) -> str:
     return f"{notice}\n# Results\n\n{markdown.render(layout.full_report(cells))}"
 
 
-def _check_completeness(cells: list[Cell], plan: Plan, required: bool) -> None:
-    if not any(cell.trials for cell in cells):
+def _check_completeness(cells: list[Cell], verdicts: list[int], plan: Plan, required: bool) -> None:
+    if not any(verdicts):
         hint = (
             "" if any(cell.setup.engine for cell in cells) else " `--gpu simulated` needs no GPU."
         )
         raise CannotRun(f"no trial reached a verdict.{hint}")
     wanted = {scenario.name: scenario.trials for scenario in plan.scenarios}
-    short = sum(len(cell.trials) < wanted[cell.setup.scenario] for cell in cells)
+    short = sum(n < wanted[cell.setup.scenario] for cell, n in zip(cells, verdicts, strict=True))
     if required and short:
         raise CannotRun(
             f"{plural(short, 'cell')} did not get all verdicts, and --require-complete is set"

@@ -16,6 +16,7 @@ from rlmatrix.report import terminal
 from rlmatrix.report.document import Block, Heading, Paragraph, Table
 from rlmatrix.report.labels import STACK_HEADERS
 from rlmatrix.run.builds import Builder
+from rlmatrix.run.scheduler import Postponed
 from rlmatrix.stack import Stack
 from rlmatrix.text import plural
 
@@ -132,7 +133,7 @@ def build(
     require_complete: bool,
 ) -> None:
     """Lock and build each stack, and print its image or interpreter."""
-    made, built = options.planned(file, profile, only), 0
+    made, built = options.planned(file, profile, only), set[str]()
     with options.opened(engine, made.source) as (opened, session):
         locks, failed = _lock_all(made)
         locks.sort(key=lambda each: list(opened.parts(each)))
@@ -140,14 +141,14 @@ def build(
         builder.check_disk(locks)
         for each in locks:
             try:
-                builder.ensure(each, set(), locks)
-            except Unavailable as error:
+                builder.ensure(each, built, locks)
+            except (Unavailable, Postponed) as error:
                 click.echo(f"{each.stack}: not built: {error}")
                 failed += 1
             else:
                 click.echo(f"{each.stack}: {opened.handle(each)}")
-                built += 1
-    _conclude(built, failed, "built", require_complete)
+                built.add(opened.handle(each))
+    _conclude(len(built), failed, "built", require_complete)
 
 
 COMMANDS = (plan, lock, build)

@@ -1,7 +1,8 @@
 """Classes each cell. docs/pull-requests.md gives the statistics."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from rlmatrix.results import rates
 from rlmatrix.results.cells import Cell
@@ -59,20 +60,25 @@ def compare(old: Sequence[Cell], new: Sequence[Cell]) -> list[Change]:
 
 
 def _pairs(old: list[Cell], new: list[Cell]) -> Iterator[tuple[Cell | None, Cell | None]]:
-    """A new lock may move tensordict, and that is just the kind of change to look at."""
-    keys: list[Callable[[Setup], object]] = [
-        lambda setup: setup.cell,
-        lambda setup: replace(setup, stack=replace(setup.stack, tensordict=None)).cell,
-    ]
-    for key in keys:
-        waiting = {key(cell.setup): cell for cell in old}
-        matches = [(waiting.pop(key(cell.setup), None), cell) for cell in new]
-        yield from (pair for pair in matches if pair[0])
-        matched = {id(before) for before, _ in matches}
-        old = [cell for cell in old if id(cell) not in matched]
-        new = [cell for before, cell in matches if not before]
-    yield from ((cell, None) for cell in old)
-    yield from ((None, cell) for cell in new)
+    def without(setup: Setup, **axes: Any) -> object:
+        return replace(setup, stack=replace(setup.stack, **axes)).cell
+
+    # A new lock may move tensordict, and that is just the kind of change to look at.
+    # A patch is compared with the newest torchrl beside it, an earlier patch before a release.
+    ordered = sorted(
+        old, key=lambda cell: (cell.setup.stack.is_patched, cell.setup.stack.sort_key())
+    )
+    same = {cell.setup.cell: cell for cell in old}
+    same_torchrl = {without(cell.setup, tensordict=None): cell for cell in ordered}
+    same_torch = {without(cell.setup, torchrl="", tensordict=None): cell for cell in ordered}
+    paired = set()
+    for cell in new:
+        before = same.get(cell.setup.cell) or same_torchrl.get(without(cell.setup, tensordict=None))
+        if not before and cell.setup.stack.is_patched:
+            before = same_torch.get(without(cell.setup, torchrl="", tensordict=None))
+        paired.add(id(before))
+        yield before, cell
+    yield from ((cell, None) for cell in old if id(cell) not in paired)
 
 
 def _count(cell: Cell, expect: str | None) -> Count:
@@ -86,14 +92,10 @@ def _is_higher(one: Count, other: Count, alpha: float) -> bool:
 def _change(old: Cell, new: Cell, alpha: float) -> Change:
     before, after = (_count(cell, new.setup.expect) for cell in (old, new))
     rise = after[0] * before[1] - before[0] * after[1]
+    signatures = [{failure.signature for failure in cell.failures} for cell in (old, new)]
     if rise > 0:
-        kind = (
-            "changed in rate"
-            if before[0]
-            else "failing differently"
-            if old.failed
-            else "newly failing"
-        )
+        kind = "changed in rate" if signatures[0] & signatures[1] else "failing differently"
+        kind = kind if old.failed else "newly failing"
         if _is_higher(after, before, alpha):
             return Change(kind, old, new, is_worse=True)
         return Change(kind, old, new, True, False, _next_look(before, after, alpha))
@@ -101,7 +103,7 @@ def _change(old: Cell, new: Cell, alpha: float) -> Change:
         return Change(
             "fixed", old, new, is_supported=_is_higher((old.failed, before[1]), after, alpha)
         )
-    if {f.signature for f in new.failures} - {f.signature for f in old.failures}:
+    if signatures[1] - signatures[0]:
         return Change("failing differently" if old.failed else "unchanged", old, new)
     return Change("changed in rate" if _is_higher(before, after, alpha) else "unchanged", old, new)
 

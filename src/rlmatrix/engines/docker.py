@@ -4,13 +4,14 @@ import contextlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import docker
 import requests
 import urllib3
 from docker.errors import APIError, DockerException
 
-from rlmatrix import tools
+from rlmatrix import progress, tools
 from rlmatrix.engines import attach, checks, container, hardware
 from rlmatrix.engines.attach import Attachment
 from rlmatrix.engines.engine import Engine, Stored
@@ -90,7 +91,7 @@ class DockerEngine(Engine):
         )
 
     def find_gpus(self, required: bool) -> Host | None:
-        is_local = self._api.base_url == "http+docker://localhost"
+        is_local = urlsplit(self._api.base_url).hostname in ("localhost", "127.0.0.1", "::1")
         sign = hardware.nvidia_sign() if is_local else None
         if is_local and not (sign or required or "nvidia" in self._info.get("Runtimes", {})):
             return None
@@ -105,6 +106,7 @@ class DockerEngine(Engine):
                 refusals.append(f"  {method}: {refusal}")
         self.attachment = None
         if not sign and not required:
+            progress.say("\n".join(["the engine attaches no GPU:", *refusals]))
             return None
         found = f"this host has an NVIDIA device ({sign}), but " if sign else ""
         raise CannotRun("\n".join([f"{found}Docker cannot attach a GPU:", *refusals, attach.FIX]))

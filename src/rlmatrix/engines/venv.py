@@ -1,6 +1,7 @@
 """The `venv` engine: a uv environment for each stack, for hosts without Docker."""
 
 import json
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -84,7 +85,17 @@ class VenvEngine(LocalEngine):
         return {files.digest(pin.hashes): unpacked_size((pin,)) for pin in lock.pins}
 
     def space_to_build(self, lock: Lock) -> int:
-        present = {key for each in self.stored() for key in each.parts}
+        # A wheel is shared through uv's cache, so not with environments older than that.
+        since = min(
+            (each.stat().st_mtime for each in paths.cache("uv").glob("CACHEDIR.TAG")),
+            default=math.inf,
+        )
+        recent = (
+            each
+            for each in self.stored()
+            if each.parts and Path(each.handle).parents[1].stat().st_mtime >= since
+        )
+        present = {key for each in recent for key in each.parts}
         return _PYTHON_SIZE + sum(
             size for key, size in self.parts(lock).items() if key not in present
         )

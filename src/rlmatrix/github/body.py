@@ -21,8 +21,10 @@ def fitted(cells: Sequence[Cell], changes: Sequence[Change] | None, limit: int) 
 
 def _ever_shorter(cells: Sequence[Cell], changes: Sequence[Change] | None) -> Iterator[list[Block]]:
     """Detail goes first. Every version accounts for every failure."""
-    compared = [] if changes is None else [*change_report.blocks(changes)]
-    headline = [] if changes is None else [*change_report.headline(changes)]
+    compared = [*change_report.without_coverage(changes)] if changes else []
+    headline = [*change_report.headline(changes)] if changes else []
+    regressions = [change for change in changes or () if change.is_regression]
+    worst = [*headline, change_report.table(regressions)] if regressions else headline
     yield [*compared, *layout.full_report(cells)]
 
     distinct = layout.distinct_failures(cells)
@@ -35,7 +37,8 @@ def _ever_shorter(cells: Sequence[Cell], changes: Sequence[Change] | None) -> It
     overview = [*layout.overview(cells)]
     yield [*compared, *overview, *layout.grids(cells), *named, *layout.not_run(cells), _SHORTENED]
     yield [*compared, *overview, *layout.grids(failing), *named, missing, _SHORTENED]
-    yield [*headline, *layout.grids(failing), *named, missing, _SHORTENED]
+    yield [*worst, *layout.grids(failing), *named, missing, _SHORTENED]
+    yield [*worst, *named, missing, _SHORTENED]
     yield [*headline, *named, missing, _SHORTENED]
 
     counts = Counter(

@@ -20,7 +20,7 @@ def jobs(old: Matrix, new: Matrix, changed: Sequence[str]) -> list[dict[str, str
     real = [row for row in new.drivers if not row.simulated]
     outputs = ("results/", f"{new.locks}/")
     only_rows = all(path == "matrix.yaml" or path.startswith(outputs) for path in changed)
-    if changed and only_rows and old.model_copy(update={"drivers": new.drivers}) == new:
+    if only_rows and old != new and old.model_copy(update={"drivers": new.drivers}) == new:
         added = [row for row in real if row not in old.drivers]
         return [{"runner": row.runner or _DEFAULT_RUNNER, "driver": row.label} for row in added]
     runners = dict.fromkeys(row.runner or _DEFAULT_RUNNER for row in real) or [_DEFAULT_RUNNER]

@@ -9,10 +9,8 @@ from docker.errors import APIError, ImageNotFound
 from rlmatrix import files, paths, progress
 from rlmatrix.errors import Unavailable
 from rlmatrix.image import debian
-from rlmatrix.matrix.model import Matrix
+from rlmatrix.matrix.model import DEFAULT_BASE
 from rlmatrix.text import one_line
-
-_DEFAULT = Matrix.model_fields["base_image"].default
 
 
 def base_layer(api: APIClient, image: str, debian_mirror: str, labels: dict[str, str]) -> Path:
@@ -21,7 +19,7 @@ def base_layer(api: APIClient, image: str, debian_mirror: str, labels: dict[str,
             with progress.activity(f"fetching {image}"):
                 _export(api, image, labels, folder / "layer.tar")
         except APIError as error:
-            if image != _DEFAULT:
+            if image != DEFAULT_BASE:
                 cause = one_line(str(error.explanation))
                 raise Unavailable(f"could not pull the base image {image}: {cause}") from None
             with progress.activity("no registry answers; making the base from Debian's packages"):

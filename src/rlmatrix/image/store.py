@@ -106,7 +106,7 @@ class ImageStore:
         tag: str,
         cleanup: contextlib.ExitStack,
     ) -> str:
-        """The host makes the next layers while the engine unpacks one, which takes a single core."""
+        """The host makes the next layers while the engine unpacks one on a single core."""
         present = self._present(layers)
         if len(present) == len(layers):
             return self._load(layers, present, [], tag, cleanup)

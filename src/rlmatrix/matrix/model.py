@@ -10,6 +10,8 @@ from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.section import Section, problem
 from rlmatrix.outcome.verdict import FAILURES
 
+DEFAULT_BASE = "debian:bookworm-slim"
+
 
 class Axes(Section):
     torch: v.Many[v.Torch] = Field(min_length=1)
@@ -132,7 +134,7 @@ class Matrix(Section):
     defaults: Limits = Limits()
     mirrors: Mirrors = Mirrors()
     base_image: Annotated[str, v.matching(r"[a-z0-9][\w./:@-]{0,254}", "an image's name")] = (
-        "debian:bookworm-slim"
+        DEFAULT_BASE
     )
     locks: v.Text = "locks"
 

@@ -1,14 +1,15 @@
 """The one function that decides a trial."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rlmatrix.outcome import messages, signature
 from rlmatrix.outcome.verdict import Verdict
-from rlmatrix.trial.evidence import Evidence, Frame, Moment, Process, Stop
+from rlmatrix.trial.evidence import Error, Evidence, Frame, Moment, Process, Stop
 
 _FAULTS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE")
+_STOPS = ("SIGTERM", "SIGINT", "SIGKILL")
 _NATIVE_FRAMES_SHOWN, _PYTHON_LINES_SHOWN = 6, 7
 Dated = tuple[Moment, Verdict]
 
@@ -42,9 +43,8 @@ def _failures(evidence: Evidence) -> Iterator[Dated]:
     for error in evidence.errors:
         process = processes.get(error.pid, Process(pid=error.pid))
         too_late = evidence.stopped and error.at > evidence.stopped.at
-        if not too_late and not _was_told_to_stop(process, error.at):
-            unparsed = Verdict("error", "exception", tuple(error.text.splitlines()[-3:]))
-            yield error, messages.read_log(error.text) or unparsed
+        if not too_late and (verdict := _raised(error, process)):
+            yield error, verdict
     for process in evidence.processes:
         if process.ended and process.killed_for != "end" and not process.exit_was_planned:
             yield from _bad_end(process, process.ended, evidence)
@@ -53,20 +53,37 @@ def _failures(evidence: Evidence) -> Iterator[Dated]:
         yield Moment(at=evidence.seconds, step=evidence.step), _killed_for_memory("a process")
 
 
-def _was_told_to_stop(process: Process, before: float) -> bool:
+def _raised(error: Error, process: Process) -> Verdict | None:
+    last_lines = tuple(error.text.splitlines()[-3:])
+    verdict = messages.read_log(error.text) or Verdict("error", "exception", last_lines)
+    is_interruption = verdict.is_symptom or "\nKeyboardInterrupt" in error.text
+    signals = _STOPS if is_interruption else ("SIGTERM", "SIGKILL")
+    # A helper that fails makes the trial give up, and is no finding.
+    if process.role == "helper" or _was_told_to_stop(process, error.at, signals):
+        return None
+    if error.ignored:  # destructors fail all the time at exit, but not in these ways
+        is_gpu_fault = verdict.outcome in ("cuda-error", "gpu-oom")
+        return verdict if is_gpu_fault and "driver shutting down" not in error.text else None
+    if not process.role and verdict.outcome in ("error", "environment"):
+        # A program that the workload ran, perhaps only to see whether it works.
+        return replace(verdict, outcome="error", is_symptom=True)
+    return verdict
+
+
+def _was_told_to_stop(process: Process, before: float, signals: Sequence[str] = _STOPS) -> bool:
     """Parents end their workers with signals in a normal shutdown."""
-    stops = (
-        at for name, at in process.received.items() if name in ("SIGTERM", "SIGINT", "SIGKILL")
-    )
+    stops = (at for name, at in process.received.items() if name in signals)
     return process.role != "main" and any(at <= before for at in stops)
 
 
 def _bad_end(process: Process, ended: Moment, evidence: Evidence) -> Iterator[Dated]:
+    if process.role == "helper":
+        return
     if process.signal in _FAULTS:
         yield process.fault or ended, _crash(process, process.signal, evidence.output)
     elif process.killed_for == "memory":
         yield ended, _killed_for_memory(process.label)
-    elif _was_told_to_stop(process, ended.at) or process.role == "helper":
+    elif _was_told_to_stop(process, ended.at):
         return
     elif process.signal == "SIGKILL" and evidence.oom_kills:
         yield ended, _killed_for_memory(process.label)

@@ -12,6 +12,12 @@ _TRACEBACK = "Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(:|$)")
 _ANY_RULE = re.compile("|".join(f"(?:{rule.pattern})" for rule in RULES), re.IGNORECASE)
 _QUOTES_SOURCE = re.compile(r'File ".*", line \d+|:\d+: \w*Warning: |warnings\.warn')
+_HANDLED = "During handling of the above exception"
+# An exception that only wraps or precedes another leaves the verdict to that one.
+_LEADS_TO_ANOTHER = re.compile(
+    rf"{_HANDLED}|was the direct cause of|Caught \w+ in |RemoteTraceback"
+    r"|terminated with the following error|following operation failed"
+)
 _MAX_LINE, _FRAME_LINES_SHOWN = 2000, 8
 
 
@@ -51,12 +57,11 @@ def _exception(frames: list[str], rest: list[str]) -> Verdict:
     traceback, line = "\n".join(frames), rest[0]
     shown = [each for each in frames if each.strip(" ^~")][-_FRAME_LINES_SHOWN:]
     where = signature.place_in_traceback(traceback)
-    if rule := _rule_for(line, traceback):
+    rule, following = _rule_for(line, traceback), "\n".join(rest)
+    if rule and not (rule.outcome == "environment" and _HANDLED in following):
         name = signature.compose(rule.name, where)
         return Verdict(rule.outcome, name, (*shown, line), is_symptom=rule.is_symptom)
-    # A message that only introduces another, such as a worker's, leaves the verdict to that one.
-    introduces = bool(re.search(r"Caught \w+ in |RemoteTraceback|following error:", line))
-    is_symptom = introduces or bool(SYMPTOMS.search(line))
+    is_symptom = bool(SYMPTOMS.search(line) or _LEADS_TO_ANOTHER.search(following))
     name = signature.compose(signature.message(line), where)
     return Verdict("error", name, (*shown, line), is_symptom=is_symptom)
 

@@ -46,9 +46,10 @@ RULES = (
          r"|busy or unavailable|Torch not compiled with CUDA|No CUDA GPUs are available"
          r"|no CUDA-capable device|uncorrectable ECC error"),
     Rule("environment", "binary mismatch",
-         r"undefined symbol: |version `(GLIBC|GLIBCXX|CXXABI)_[\d.]+' not found"
+         r"(^[\w.]*Error: |error while loading|lookup error).*(undefined symbol|open shared obj)"
+         r"|version `(GLIBC|GLIBCXX|CXXABI)_[\d.]+' not found"
          r"|Error: Numpy is not available|numpy\.dtype size changed|multiarray failed to import"
-         r"|cannot open shared object file: No such|cuDNN version incompatibility"
+         r"|cuDNN version incompatibility"
          r"|CUDNN_STATUS_(SUBLIBRARY_)?VERSION_MISMATCH"),
 
     Rule("child-cuda", "CUDA after fork",

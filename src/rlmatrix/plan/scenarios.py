@@ -3,15 +3,17 @@
 import functools
 import os
 import re
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rlmatrix import files, paths
+from rlmatrix import files
 from rlmatrix.errors import BadInput
 from rlmatrix.matrix.builtins import BUILTINS, Builtin
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.matrix.model import Limits, ScenarioEntry
+from rlmatrix.trial import harness
 
 _DEFAULTS = {"trials": 3, "timeout": 600.0, "memory": None, "shm": 2**30}
 _MAX_FILE_BYTES = 2**30
@@ -54,8 +56,14 @@ class Scenario:
             return files.digest_of_files(self.files.items())
         names = [f"scenarios/{name}" for name in (self.builtin.module, "common", "compat")]
         names += ["ballast"] if "room" in self.builtin.model.model_fields else []
-        harness = paths.HARNESS / "rlmatrix_harness"
-        return files.digest_of_files((name, harness / f"{name}.py") for name in names)
+        return harness.digest_of(*names)
+
+    def copied_to(self, folder: Path) -> "Scenario":
+        """With its files as they are now, so that an edit during the run reaches no trial."""
+        for name, path in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / name)
+        return replace(self, files={name: folder / name for name in self.files})
 
 
 def from_matrix(source: MatrixFile, name: str) -> Scenario:

@@ -9,6 +9,7 @@ from rlmatrix.report import as_json, labels
 from rlmatrix.report.document import Block, Fold, Heading, Paragraph, Table
 from rlmatrix.text import plural
 
+_HEADERS = ("change", "cell", "before", "after", "CUDA contexts")
 _COVERAGE = ("no longer covered", "newly covered")
 
 
@@ -17,6 +18,8 @@ def _title(change: Change) -> str:
         return f"REGRESSION: {change.kind}"
     if change.is_suspect:
         return f"suspect: {change.kind}"
+    if not change.old and change.new and change.new.failed:
+        return f"{change.kind}, with failures"
     return change.kind if change.is_supported else f"{change.kind}, on thin evidence"
 
 
@@ -43,21 +46,34 @@ def headline(changes: Sequence[Change]) -> Iterator[Block]:
         )
 
 
-def blocks(changes: Sequence[Change]) -> Iterator[Block]:
+def blocks(changes: Sequence[Change]) -> list[Block]:
+    return [*without_coverage(changes), *coverage(changes)]
+
+
+def without_coverage(changes: Sequence[Change]) -> Iterator[Block]:
     yield from headline(changes)
-    headers = ["change", "cell", "before", "after", "CUDA contexts"]
     notable = [c for c in changes if c.kind not in (*_COVERAGE, "unchanged") or c.more_contexts]
     if notable:
-        yield Table(headers, [_row(change) for change in notable])
+        yield table(notable)
+
+
+def table(changes: Sequence[Change]) -> Table:
+    return Table(_HEADERS, [_row(change) for change in changes])
+
+
+def coverage(changes: Sequence[Change]) -> Iterator[Block]:
     for kind in _COVERAGE:
         if rows := [_row(change)[1:4] for change in changes if change.kind == kind]:
-            yield Fold(f"{plural(len(rows), 'cell')} {kind}", [Table(headers[1:4], rows)])
+            yield Fold(f"{plural(len(rows), 'cell')} {kind}", [Table(_HEADERS[1:4], rows)])
 
 
 def _row(change: Change) -> list[str]:
     results = (labels.result(cell) if cell else "" for cell in (change.old, change.new))
     contexts = "{} to {}".format(*change.more_contexts) if change.more_contexts else ""
-    return [_title(change), labels.cell_name(change.setup), *results, contexts]
+    name = labels.cell_name(change.setup)
+    if change.old and change.old.setup.stack.torchrl != change.setup.stack.torchrl:
+        name += f", against torchrl {change.old.setup.stack.torchrl}"
+    return [_title(change), name, *results, contexts]
 
 
 def to_json(changes: Sequence[Change]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import permutations
 
 from rlmatrix.plan import catalog
 from rlmatrix.report import labels
@@ -28,8 +29,32 @@ def findings(cells: Sequence[Cell]) -> list[str]:
     ]
     if groups and not sentences:
         trials = sum(len(cell.trials) for cell in cells)
-        return [f"No unexpected failure in {plural(trials, 'trial')}."]
+        sentences = [f"No unexpected failure in {plural(trials, 'trial')}."]
+    sentences += _between_drivers(cells)
+    if groups and (missing := sum(not cell.trials for cell in cells)):
+        sentences.append(f"No verdict for {plural(missing, 'cell')}; the reasons are at the end.")
     return sentences
+
+
+def _between_drivers(cells: Sequence[Cell]) -> Iterator[str]:
+    """Real hosts only, and only on the stacks that both ran."""
+    sites: dict[tuple[str, str], dict[Stack, Cell]] = {}
+    for cell in cells:
+        if cell.trials and not cell.setup.simulated:
+            key = (labels.scenario(cell.setup), labels.site(cell.setup))
+            sites.setdefault(key, {})[cell.setup.stack] = cell
+    for ((scenario, here), ours), ((other, there), theirs) in permutations(sites.items(), 2):
+        shared = [stack for stack in ours if stack in theirs] if scenario == other else []
+        failing, passing = ([site[stack] for stack in shared] for site in (ours, theirs))
+        counts = (*_totals(failing), *_totals(passing))
+        if counts[0] and not counts[2] and rates.chance_of_so_many(*counts) <= rates.ALPHA / 2:
+            text = "{}/{} against {}/{}".format(*counts)
+            yield f"{scenario} fails on [{here}] and not on [{there}], on the same stacks: {text}."
+
+
+def _totals(cells: Sequence[Cell], outcome: str | None = None) -> tuple[int, int]:
+    failures = sum(cell.outcomes[outcome] if outcome else cell.failed for cell in cells)
+    return failures, sum(len(cell.trials) for cell in cells)
 
 
 def _about(cells: list[Cell]) -> Iterator[str]:
@@ -49,7 +74,8 @@ def _about(cells: list[Cell]) -> Iterator[str]:
 def _where(failing: list[Cell], passing: list[Cell], outcome: str) -> str:
     bad, good = ([cell.setup.stack for cell in cells] for cells in (failing, passing))
     if not good:
-        return f"on {bad[0]}" if len(bad) == 1 else f"on {len(bad)} stacks, and none passes"
+        where = str(bad[0]) if len(bad) == 1 else f"each of {len(bad)} stacks"
+        return "on {}, in {} of {} trials".format(where, *_totals(failing, outcome))
     axes = _independent_axes(bad + good)
     separating = [axis for axis in axes if not _values(bad, axis) & _values(good, axis)]
     if not separating:
@@ -62,13 +88,15 @@ def _where(failing: list[Cell], passing: list[Cell], outcome: str) -> str:
         text = f"only with {which}. These moved together, so the data cannot tell which matters"
         if stack := _deciding_stack(bad, good, separating):
             text += f"; {stack}{' (forced)' if stack.force else ''} would tell"
-    if idle := [_NAMES[axis] for axis in axes if _makes_no_difference(axis, axes, bad, good)]:
+    idle = [
+        _NAMES[axis] for axis in axes if _makes_no_difference(axis, axes, failing, good, outcome)
+    ]
+    if idle:
         text += f"; {' and '.join(idle)} make{'s' if len(idle) == 1 else ''} no difference"
-    failed, tried = sum(c.outcomes[outcome] for c in failing), sum(len(c.trials) for c in failing)
-    if (
-        rates.chance_of_so_many(failed, tried, 0, sum(len(c.trials) for c in passing))
-        > rates.ALPHA + 1e-9
-    ):
+    # The split was chosen by looking at the failures, so every split that might have been counts.
+    values = min((len(_values(bad + good, axis)) for axis in separating), default=len(bad + good))
+    chance = rates.chance_of_so_many(*_totals(failing, outcome), *_totals(passing, outcome))
+    if chance > rates.ALPHA / (2 ** min(values, 900) - 2):
         text += " (few trials, so this could be chance)"
     return text
 
@@ -90,14 +118,23 @@ def _independent_axes(stacks: list[Stack]) -> list[str]:
     return [axis for axis in AXES if axis != "tensordict" or varied]
 
 
-def _makes_no_difference(axis: str, axes: list[str], bad: list[Stack], good: list[Stack]) -> bool:
-    """A failure survived changing only this axis, and no such change ever ended one."""
+def _makes_no_difference(
+    axis: str, axes: list[str], failing: list[Cell], good: list[Stack], outcome: str
+) -> bool:
+    """A failure survived changing only this axis, and none ended one or moved its rate."""
 
     def rest(stack: Stack) -> tuple[str, ...]:
         return tuple(getattr(stack, other) for other in axes if other != axis)
 
-    failing = {rest(stack) for stack in bad}
-    return len(failing) < len(bad) and not failing & {rest(stack) for stack in good}
+    alike: dict[tuple[str, ...], list[tuple[int, int]]] = {}
+    for cell in failing:
+        alike.setdefault(rest(cell.setup.stack), []).append(_totals([cell], outcome))
+    pairs = (pair for counts in alike.values() for pair in permutations(set(counts), 2))
+    return (
+        len(alike) < len(failing)
+        and not alike.keys() & {rest(stack) for stack in good}
+        and all(rates.chance_of_so_many(*one, *other) > rates.ALPHA for one, other in pairs)
+    )
 
 
 def _deciding_stack(bad: list[Stack], good: list[Stack], axes: list[str]) -> Stack | None:

@@ -75,7 +75,13 @@ def _summary_cell(cells: list[Cell], outcomes: tuple[str, ...]) -> str:
     ]
     if not found and cells[0].setup.simulated and "segfault" in outcomes:
         return "needs a GPU"
-    return ", ".join(found) or "none seen"
+    return ", ".join(found) or _none_in(cells)
+
+
+def _none_in(cells: list[Cell]) -> str:
+    missing = sum(not cell.trials for cell in cells)
+    trials = plural(sum(len(cell.trials) for cell in cells), "trial")
+    return f"0 in {trials}" + (f"; {plural(missing, 'scenario')} not run" if missing else "")
 
 
 def _others(cells: list[Cell]) -> str:
@@ -83,7 +89,7 @@ def _others(cells: list[Cell]) -> str:
     found = (
         f.outcome for c in cells for f in c.failures if f.outcome not in (*listed, c.setup.expect)
     )
-    return ", ".join(dict.fromkeys(found)) or "none seen"
+    return ", ".join(dict.fromkeys(found))
 
 
 def _grid(cells: list[Cell], column_of: Callable[[Cell], str], extra: Sequence[str] = ()) -> Table:

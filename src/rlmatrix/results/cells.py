@@ -77,12 +77,16 @@ class Cell:
 
 
 def current_pools(pools: Iterable[Pool], prefer_verdicts: bool = False) -> list[Pool]:
-    """For each cell the pool last asked for. A mere excuse gives way to any trial that was run."""
-    chosen: dict[tuple[object, ...], Pool] = {}
-    for pool in sorted(
-        pools, key=lambda p: (p.was_started, prefer_verdicts and p.verdicts > 0, p.selected)
-    ):
-        chosen[pool.setup.cell] = pool
+    """For each cell the pool last asked for, without the excuses that trials have answered."""
+
+    def rank(pool: Pool) -> tuple[bool, bool, str]:
+        return (
+            prefer_verdicts and pool.verdicts > 0,
+            prefer_verdicts and pool.was_started,
+            pool.selected,
+        )
+
+    chosen = {pool.setup.cell: pool for pool in sorted(pools, key=rank)}
     answered = {key for pool in chosen.values() if pool.was_started for key in _answers(pool.setup)}
     excuses: dict[tuple[object, ...], Pool] = {}
     for pool in sorted(chosen.values(), key=lambda each: each.selected):
@@ -112,7 +116,8 @@ def cells_of(pools: list[Pool]) -> list[Cell]:
     cells = [
         Cell(
             pool.setup,
-            [trial for trial in pool.trials if trial.seed is not None] or pool.trials,
+            # An excuse holds until a later trial answers it.
+            [each for each in pool.trials if each.seed is not None or each is pool.trials[-1]],
             all_verdicts[pool.setup.cell] - pool.verdicts,
         )
         for pool in current_pools(pools)

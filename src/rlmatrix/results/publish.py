@@ -25,6 +25,8 @@ def publish(folder: Path, new: list[Pool], render: Callable[[list[Cell]], str]) 
         old = {Path(path): store.read(path) for path in sorted(map(str, folder.glob("*.json")))}
         merged = store.merge([*(pool for pools in old.values() for pool in pools or ()), *new])
         kept = current_pools(merged, prefer_verdicts=True)
+        for pool in kept:
+            pool.trials = [trial for trial in pool.trials if trial.seed is not None] or pool.trials
         by_file: dict[Path, list[Pool]] = {}
         for pool in sorted(
             kept, key=lambda each: (each.setup.stack.sort_key(), str(each.setup.cell))

@@ -32,7 +32,7 @@ class Setup:
     gpu: str | None = None
     platform: str | None = None
     engine: str | None = None
-    mode: str = ""  # `debug`, `untraced` or both
+    mode: str = ""  # any of `debug`, `untraced` and `seed N`
     lock: str | None = None
     code: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)

@@ -30,9 +30,8 @@ class Builder:
             if engine.has(lock):
                 return
             if not self._disk.make_room(lock, upcoming):
-                if busy:
-                    raise Postponed
                 needed = gigabytes(engine.space_to_build(lock))
-                raise Unavailable(f"no room on the disk for the {needed} that its build needs")
+                kind = Postponed if busy else Unavailable
+                raise kind(f"no room on the disk for the {needed} that its build needs")
             with progress.activity(f"building {lock.stack}"):
                 engine.build(lock)

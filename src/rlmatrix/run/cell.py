@@ -66,6 +66,10 @@ class CellRun:
             arguments = ["-m", "rlmatrix_harness.scenarios", module, json.dumps(settings)]
         else:
             arguments = [f"./{next(iter(scenario.files))}", *scenario.entry.args]
+        if not simulated and (chosen := env.get("CUDA_VISIBLE_DEVICES")):
+            # Among the trial's own GPUs on every engine, as in a container.
+            own = {str(index): uuid for index, uuid in enumerate(gpus)}
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(own[i] for i in chosen.split(",") if i in own)
         if settings.get("hide_gpu"):
             env["CUDA_VISIBLE_DEVICES"] = ""
         if simulated:
@@ -121,6 +125,9 @@ class CellRun:
             return Verdict("environment", lines=(f"the trial had no GPU: {fault}",))
         if (host.driver, seen) != (site.driver_version, {site.gpu}):
             problem = f"the trial saw driver {host.driver} and {', '.join(sorted(seen))}"
+            return Verdict("not-run", lines=(problem,))
+        if {each.context_gpu for each in evidence.context_holders} - {g.uuid for g in host.gpus}:
+            problem = "the workload chose a GPU that was not the trial's; name it with --devices"
             return Verdict("not-run", lines=(problem,))
         return None
 

@@ -2,6 +2,7 @@
 
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -25,10 +26,9 @@ class Recorder:
         self.folder = folder
         earlier = store.load(folder, *filter(None, [published]))
         self._pools = {pool.setup.pool: pool for pool in earlier}
-        self._latest = {
-            p.setup.cell: p for p in sorted(earlier, key=lambda p: p.selected) if p.was_started
-        }
+        self._latest = {p.setup.cell: p for p in sorted(earlier, key=lambda p: p.selected)}
         self._asked: dict[tuple[object, ...], Setup] = {}
+        self.new_verdicts: Counter[tuple[object, ...]] = Counter()
         self._lock = threading.Lock()
 
     def ask(self, setup: Setup) -> int:
@@ -48,6 +48,8 @@ class Recorder:
         with self._lock:
             pool = self._pools.setdefault(setup.pool, Pool(setup, []))
             pool.setup, pool.selected = setup, added.selected
+            self._latest[setup.cell] = pool
+            self.new_verdicts[setup.pool] += bool(evidence) and trial.has_verdict
             pool.trials = [*(each for each in pool.trials if each.id != trial.id), trial]
 
     def excuse(self, setups: Iterable[Setup], outcome: str, reason: str) -> None:

@@ -49,8 +49,10 @@ class Runner:
         most = max((cell.goal for cell in cells), default=0)
         self._builder.check_disk([target.lock for target in _unfinished(targets, most)])
 
-        # On a budget, every cell gets a trial before any gets another.
-        for level in range(1, most + 1) if self._pace.deadline < math.inf else [most]:
+        # On a budget, every cell gets a trial before any gets another. Then the rounds double,
+        # so that a few cells still keep many GPUs busy.
+        rounds = [2**power for power in range(most.bit_length())]
+        for level in [*rounds, most] if self._pace.deadline < math.inf else [most]:
             wanted = _unfinished(targets, level)
             builds = (functools.partial(self._build, wanted[i:], level) for i in range(len(wanted)))
             if not Scheduler(self._resources, builds, self._pace.deadline).run():

@@ -61,20 +61,24 @@ class Scheduler:
 
     def _start_what_fits(self) -> None:
         # With cores to spare, the next image is made while this one's trials run.
-        if self._resources.cores >= 2 * _BUILD_NEED.cores:
+        spare = self._resources.cores - _BUILD_NEED.cores
+        if spare >= _BUILD_NEED.cores and all(need.cores <= spare for need in self._waiting):
             self._start_build()
         for need, jobs in list(self._waiting.items()):
             while jobs and self._start(jobs[0]):
                 jobs.popleft()
             if not jobs:
                 del self._waiting[need]
-        self._start_build()
+        if not self._waiting:
+            self._start_build()
         if self._waiting and not self._running and not self._said_waiting:
             progress.say("waiting for a GPU that another run holds")
             self._said_waiting = True
 
     def _start_build(self) -> None:
         if not self._builds or self._building or (busy := self._busy_stacks()) == self._blocked_by:
+            return
+        if len(busy) > 1 and self._waiting:  # one stack ahead is enough, and spares the disk
             return
         build = self._builds[0]
         job = Job(_BUILD_NEED, "", lambda _gpus: build(busy))

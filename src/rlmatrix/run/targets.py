@@ -10,6 +10,7 @@ from rlmatrix.engines.engine import Engine
 from rlmatrix.errors import Unavailable
 from rlmatrix.lock.lockfile import Lock
 from rlmatrix.lock.obtain import obtain
+from rlmatrix.matrix.model import DEFAULT_BASE
 from rlmatrix.plan.plan import Plan
 from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.plan.stacks import PlannedStack
@@ -80,6 +81,9 @@ class TargetFinder:
         setup = replace(
             self._setup(stack, site, scenario), lock=lock, **measured_with(site, scenario)
         )
+        base = self._plan.source.matrix.base_image
+        if self._engine.name == "docker" and base != DEFAULT_BASE:
+            setup = replace(setup, settings={**setup.settings, "base_image": base})
         return CellRun(site, scenario, setup, goal=scenario.trials)
 
     def _setup(self, stack: Stack, site: Site, scenario: Scenario) -> Setup:

@@ -37,6 +37,7 @@ class Fault(Moment):
 class Error(Moment):
     pid: int
     text: str
+    ignored: bool = False  # by Python: in a destructor or an exit handler
 
 
 class Stop(Moment):
@@ -66,6 +67,7 @@ class Process(_Record):
     python_stack: str | None = None
     native_stacks: list[list[Frame]] = []
     took_context: bool = False
+    context_gpu: str | None = None
     context_stack: str | None = None
 
     @property

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rlmatrix import files, paths
-from rlmatrix.trial import simgpu
+from rlmatrix.trial import harness, simgpu
 
 # On top of its timeout: waking the GPU, taking stacks and ending what is left.
 SUPERVISOR_ALLOWANCE = 240
@@ -44,10 +43,9 @@ class Request:
                 for name in ("seed", "timeout", "memory", "shm", "trace", "debug", "simulated")
             },
         }
-        harness = files.files_under(paths.HARNESS)
         return {
             "request.json": json.dumps(request).encode(),
-            **{f"harness/{path.relative_to(paths.HARNESS)}": path for path in harness},
+            **{f"harness/{name}": text for name, text in harness.sources().items()},
             **{f"work/{name}": path for name, path in self.files.items()},
             **{
                 f"simgpu/{n}": path

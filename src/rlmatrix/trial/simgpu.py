@@ -8,6 +8,7 @@ from pathlib import Path
 
 from rlmatrix import files, paths, tools
 from rlmatrix.errors import Unavailable
+from rlmatrix.trial import harness
 
 GPU_NAME = "Simulated GPU"
 _SOURCES = paths.IMAGES / "simgpu"
@@ -17,8 +18,8 @@ _FLAGS = "-fPIC -O2 -std=gnu11 -ffreestanding -fno-stack-protector -fvisibility=
 
 @functools.cache
 def code_digest() -> str:
-    folders = (_SOURCES, paths.HARNESS / "rlmatrix_harness/simgpu")
-    return files.digest_of_files((p.name, p) for each in folders for p in files.files_under(each))
+    library = files.digest_of_files((path.name, path) for path in files.files_under(_SOURCES))
+    return files.digest(library, harness.digest_of("simgpu/"))
 
 
 def libraries() -> dict[str, Path]:
