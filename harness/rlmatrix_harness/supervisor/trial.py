@@ -26,7 +26,7 @@ def main(folder: Path) -> None:
         raise SystemExit(f"this harness reads format {FORMAT}, not {request['format']}")
     for name in ("stacks", "work", "cores"):
         (folder / name).mkdir(exist_ok=True)
-    isolated = request["contained"] or isolation.isolate(request["shm"])
+    isolated = request["contained"] or (request["isolate"] and isolation.isolate(request["shm"]))
     began = time.time()
     watch = Watch(folder, request)
     # Not in the trial's folder, whose path may be too long for the sockets that go here.

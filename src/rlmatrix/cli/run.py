@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from rlmatrix import progress
+from rlmatrix import files, progress
 from rlmatrix.cli import options
 from rlmatrix.cli.reports import cells_in
 from rlmatrix.compare.changes import compare
@@ -147,6 +147,8 @@ def run(**given: Any) -> None:
     plan = asked.plan()
     baseline = cells_in(asked.baseline) if asked.baseline else []
     recorder = Recorder(asked.out, options.PUBLISHED if asked.publish else None)
+    if asked.out == options.LOCAL_RESULTS:
+        files.write_atomically(asked.out / ".gitignore", "*\n")  # in any repository, not only ours
     try:
         _carry_out(
             plan,

@@ -54,7 +54,9 @@ def preflight(engine: Engine, handle: str, gpus: Sequence[str]) -> None:
 
 def probe(engine: Engine, handle: str, gpus: Sequence[str] = ()) -> Host:
     # In the order of nvidia-smi, which is what people choose devices by.
-    request = Request(["-c", ""], gpus=gpus, env={"CUDA_DEVICE_ORDER": "PCI_BUS_ID"})
+    env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+    # CUDA's first use after a boot needs a setuid program, which a user namespace would stop.
+    request = Request(["-c", ""], gpus=gpus, env=env, isolate=False)
     return engine.run(handle, request).host
 
 

@@ -22,11 +22,11 @@ def findings(cells: Sequence[Cell]) -> list[str]:
             groups.setdefault((labels.scenario(cell.setup), labels.site(cell.setup)), []).append(
                 cell
             )
-    sentences = [
-        f"{scenario} [{site}]: {text}"
-        for (scenario, site), group in groups.items()
-        for text in _about(group)
-    ]
+    sites: dict[tuple[str, str], list[str]] = {}
+    for (scenario, site), group in groups.items():
+        for text in _about(group):
+            sites.setdefault((scenario, text), []).append(site)
+    sentences = [f"{name} [{'; '.join(where)}]: {text}" for (name, text), where in sites.items()]
     if groups and not sentences:
         trials = sum(len(cell.trials) for cell in cells)
         sentences = [f"No unexpected failure in {plural(trials, 'trial')}."]

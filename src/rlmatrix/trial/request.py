@@ -26,6 +26,7 @@ class Request:
     simulated: bool = False
     # The UUIDs of the real GPUs to attach. Empty for all that there are, None for none.
     gpus: Sequence[str] | None = None
+    isolate: bool = True
     keep_cores_in: Path | None = None
 
     def payload(self, contained: bool) -> dict[str, Path | bytes]:
@@ -38,6 +39,7 @@ class Request:
             "gpu": self.simulated or self.gpus is not None,
             "stall": min(longest, max(shortest, self.timeout / 4)),
             "contained": contained,
+            "isolate": self.isolate,
             **{
                 name: getattr(self, name)
                 for name in ("seed", "timeout", "memory", "shm", "trace", "debug", "simulated")
