@@ -6,7 +6,10 @@ import subprocess
 
 import pytest
 
+from support.index import LARGE
 from support.project import STAND_IN
+
+from rlmatrix import files
 
 pytestmark = pytest.mark.stack
 QUICKLY = ("--engine=venv", "--gpu=simulated")
@@ -102,7 +105,9 @@ def test_torchrl_from_a_checkout_and_from_a_git_url(project, engine, request):
 
 
 @pytest.mark.extended
-def test_a_matrix_runs_on_a_disk_too_small_for_it_and_clean_frees_the_rest(project, engine):
+def test_a_matrix_runs_on_a_disk_too_small_for_it_and_clean_frees_the_rest(
+    project, engine, request
+):
     def stored():
         return [
             line
@@ -113,8 +118,17 @@ def test_a_matrix_runs_on_a_disk_too_small_for_it_and_clean_frees_the_rest(proje
     project.env["RLMATRIX_CACHE"] = str(project.folder / "cache")
     project.write("job.py", "")
     project.write("matrix.yaml", "axes: {torch: [8.0.0, 8.1.0, 8.2.0], torchrl: 9.1.0}")
-    limit = {"docker": "1900m", "venv": "1300m"}[engine]
     try:
+        built = (
+            project.run("build", "--engine", engine, "--only=torch=8.0.0")
+            .stdout.split(": ")[1]
+            .strip()
+        )
+        used = files.size_on_disk(project.folder / "cache")
+        # Half a stack short of what the next build is estimated to take.
+        if engine == "docker":
+            used += request.getfixturevalue("docker_api").inspect_image(built)["Size"]
+        limit = f"{(used + (6.6 * LARGE if engine == 'docker' else 4e8 + 2.2 * LARGE) - LARGE / 2) // 1024}k"
         log = project.run(
             "run", "job.py", "--engine", engine, "--gpu=simulated", "--trials=1", "--disk", limit
         ).stderr

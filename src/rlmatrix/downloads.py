@@ -38,3 +38,12 @@ def fetch(url: str, what: str, sha256: str | None = None) -> bytes:
     if sha256 and hashlib.sha256(response.content).hexdigest() != sha256:
         raise Unavailable(f"could not download {what}: its checksum is wrong")
     return response.content
+
+
+def size_of(url: str) -> int | None:
+    try:
+        with session() as http:
+            reply = http.head(url, timeout=10, allow_redirects=True)
+        return int(reply.headers["content-length"]) if reply.ok else None
+    except (requests.RequestException, KeyError, ValueError):
+        return None

@@ -3,6 +3,7 @@
 They take the whole pipeline through in seconds. Their versions are unknown to the catalog.
 """
 
+import base64
 import contextlib
 import functools
 import hashlib
@@ -10,6 +11,7 @@ import http.server
 import threading
 import zipfile
 
+LARGE = 60_000_000  # bytes of each torch 8, which makes it worth evicting
 TORCH = """
 import types
 from torch import cuda
@@ -24,6 +26,10 @@ class arange:
 TORCH_CUDA = "def _lazy_call(function): pass\ndef device_count(): return 1\n"
 
 
+def _digest(text):
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+
+
 def wheel(folder, name, version, files=None, requires=()):
     stem = f"{name.replace('-', '_')}-{version}"
     metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"]
@@ -33,12 +39,13 @@ def wheel(folder, name, version, files=None, requires=()):
         f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     record = f"{stem}.dist-info/RECORD"
-    contents[record] = "".join(f"{path},,\n" for path in [*contents, record])
+    lines = (f"{path},sha256={_digest(text)},\n" for path, text in contents.items())
+    contents[record] = "".join([*lines, f"{record},,\n"])
     path = folder / name / f"{stem}-py3-none-any.whl"
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
         for member, text in contents.items():
-            archive.writestr(zipfile.ZipInfo(member), text, zipfile.ZIP_DEFLATED, 1)
+            archive.writestr(zipfile.ZipInfo(member), text)
     link = f"{path.name.replace('+', '%2B')}#sha256={hashlib.sha256(path.read_bytes()).hexdigest()}"
     with (path.parent / "index.html").open("a") as page:
         page.write(f'<a href="{link}">{path.name}</a>\n')
@@ -48,7 +55,7 @@ def _torch(folder, version, cuda, padding=0):
     files = {
         "torch/__init__.py": TORCH.format(version=version, cuda=cuda),
         "torch/cuda.py": TORCH_CUDA,
-        "torch/padding": version.encode() * (padding // len(version)),
+        "torch/padding": version * (padding // len(version)),
     }
     wheel(folder, "torch", version, files, ["nvidia-cuda-runtime-cu12==12.6.1"])
 
@@ -67,7 +74,7 @@ def fill(root):
     _torch(simple, "9.2.0", "12.6")
     _torch(simple, "9.0.0", "11.8")  # not the variant that its metadata promises
     for version in ("8.0.0", "8.1.0", "8.2.0"):
-        _torch(simple, version, "12.6", padding=200_000_000)  # large enough to be worth evicting
+        _torch(simple, version, "12.6", padding=LARGE)
     _torch(root / "whl/cu128", "9.1.0+cu128", "12.8")
     _torchrl(root / "whl/cu128", "9.1.0+cu128")  # must never be taken from here
     for patch in range(8):

@@ -21,7 +21,7 @@ from rlmatrix.plan import catalog
 from rlmatrix.stack import Stack, minor
 
 HARNESS_NEEDS = ("trimesh", "rtree")
-_UNKNOWN_SIZE = {"torch": 900_000_000}  # PyTorch's index gives no sizes
+_USUAL_SIZE = {"torch": 900_000_000, "triton": 200_000_000, "nvidia": 150_000_000}
 _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?")
 
 
@@ -180,5 +180,7 @@ def _pin(package: dict[str, Any]) -> Pin:
     hashes = {archive.get("hashes", {}).get("sha256") for archive in archives} - {None}
     if not hashes:
         raise Unavailable(f"the index gives no SHA-256 hash for {name}")
-    size = max(archive.get("size") or _UNKNOWN_SIZE.get(name, 0) for archive in archives)
+    # PyTorch's index and many mirrors list no sizes, and the disk is planned from them.
+    size = archives[0].get("size") or downloads.size_of(archives[0].get("url", ""))
+    size = size or _USUAL_SIZE.get(name.partition("-")[0], 0)
     return Pin(name, package["version"], tuple(sorted(hashes)), size)
