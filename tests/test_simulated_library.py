@@ -4,9 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from support.project import ROOT
 
 from rlmatrix.trial import simgpu
+from support.project import ROOT
 
 TAKE_A_CONTEXT = """
 import os, sys

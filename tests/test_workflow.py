@@ -6,10 +6,9 @@ import subprocess
 
 import pytest
 
+from rlmatrix import files
 from support.index import LARGE
 from support.project import STAND_IN
-
-from rlmatrix import files
 
 pytestmark = pytest.mark.stack
 QUICKLY = ("--engine=venv", "--gpu=simulated")
