@@ -105,12 +105,16 @@ def _run(api: APIClient, image: str, program: str) -> bytes:
         api.remove_container(container, force=True)
 
 
-def _cold_build(api: APIClient, workspace: Workspace) -> Iterator[Row]:
-    (workspace.folder / "matrix.yaml").write_text(_AXES)
+def _seconds_and_bytes(api: APIClient, workspace: Workspace, matrix: str) -> tuple[float, int]:
+    (workspace.folder / "matrix.yaml").write_text(matrix)
     workspace.rlmatrix("lock")
     before = _engine_bytes(api)
-    ours = workspace.rlmatrix("build", "--engine=docker", "--require-complete").seconds
-    added = _engine_bytes(api) - before
+    seconds = workspace.rlmatrix("build", "--engine=docker", "--require-complete").seconds
+    return seconds, _engine_bytes(api) - before
+
+
+def _cold_build(api: APIClient, workspace: Workspace) -> Iterator[Row]:
+    ours, added = _seconds_and_bytes(api, workspace, _AXES)
     theirs = _baseline_seconds(api, workspace, "*")
     measured = f"{ours:.0f} s against {theirs:.0f} s: {theirs / ours:.2f}x"
     yield Row("cold build of 4 stacks", measured, "1.5x", theirs >= 1.5 * ours)
@@ -124,11 +128,7 @@ def _cold_build(api: APIClient, workspace: Workspace) -> Iterator[Row]:
 
 
 def _another_torchrl(api: APIClient, workspace: Workspace) -> Row:
-    (workspace.folder / "matrix.yaml").write_text(_AXES + _ANOTHER)
-    workspace.rlmatrix("lock")
-    before = _engine_bytes(api)
-    ours = workspace.rlmatrix("build", "--engine=docker", "--require-complete").seconds
-    added = _engine_bytes(api) - before
+    ours, added = _seconds_and_bytes(api, workspace, _AXES + _ANOTHER)
     theirs = _baseline_seconds(api, workspace, "*torchrl0.8.1")
     measured = f"{ours:.1f} s against {theirs:.0f} s: {theirs / ours:.1f}x, {added / 1e6:.0f} MB"
     return Row("another torchrl", measured, "8x, 100 MB", theirs >= 8 * ours and added < 100e6)

@@ -36,6 +36,7 @@ def write(text):
         PLAIN.replace("\n", "\r\n"),
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
+        PLAIN.replace(" ", "\xa0"),
         f"---\n{PLAIN}...\n",
         f"{PLAIN}include:\nexclude:\ndrivers:\n",
         "axes: {torch: '2.5.1', cuda: 12.1, torchrl: v0.6.0, python: \"3.10\"}",

@@ -101,6 +101,7 @@ def test_other_forms_of_exception(outcome, message):
         ),
         ("segfault", 'Thread 1 "python" received signal SIGSEGV, Segmentation fault.'),
         ("host-oom", "Memory cgroup out of memory: Killed process 9 (python) total-vm:1kB"),
+        ("gpu-oom", "50%\r" + traceback("RuntimeError: CUDA\xa0out of memory").replace("\n", "\r")),
         ("host-oom", "      Reason:       OOMKilled"),
         ("host-oom", "run.sh: line 3:  4242 Killed                  python run.py"),
         ("host-oom", "terminate called after throwing an instance of 'std::bad_alloc'"),

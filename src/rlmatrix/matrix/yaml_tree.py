@@ -33,6 +33,7 @@ def parse(data: bytes) -> Any:
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = text.replace("\xa0", " ")  # as pasted from a web page
         return _Builder(yaml.parse(text, _Parser)).document()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1

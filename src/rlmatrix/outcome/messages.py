@@ -37,7 +37,9 @@ def read_log(text: str) -> Verdict | None:
 
 
 def failures_in(text: str) -> Iterator[Verdict]:
-    for block in re.split(f"(?={re.escape(_TRACEBACK)})", printable(text)):
+    # Progress bars end their lines with a bare carriage return.
+    text = printable(re.sub("\r\n?", "\n", text).replace("\xa0", " "))
+    for block in re.split(f"(?={re.escape(_TRACEBACK)})", text):
         lines = [line[:_MAX_LINE] for line in block.splitlines()]
         if block.startswith(_TRACEBACK):
             body = (n for n, line in enumerate(lines) if n and _EXCEPTION.match(line))
