@@ -8,6 +8,7 @@ import nox
 
 nox.options.sessions = ["lint", "tests"]
 nox.options.reuse_venv = "yes"
+nox.options.default_venv_backend = "virtualenv"  # uv would ignore pip's index settings
 
 
 def install(session: nox.Session, extras: str = "") -> None:
