@@ -7,7 +7,9 @@ from hypothesis import settings
 
 from rlmatrix.cli import invoke
 from rlmatrix.engines import docker
+from support import cluster, sshd
 from support import index as stand_ins
+from support.place import Place
 from support.project import COMMAND, STAND_IN, Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -57,6 +59,37 @@ def engine(request):
     if request.param == "docker":
         request.getfixturevalue("docker_api")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def ssh_host(docker_api, skip_without):
+    skip_without(sshd.why_not())
+    with sshd.host() as place:
+        yield place
+
+
+@pytest.fixture(scope="session")
+def kubernetes_host(docker_api, skip_without):
+    skip_without(cluster.why_not())
+    with cluster.running() as place:
+        yield place
+
+
+REMOTE = [pytest.param(name, marks=pytest.mark.cluster) for name in ("ssh", "kubernetes")]
+
+
+@pytest.fixture(scope="session", params=REMOTE)
+def remote(request):
+    return request.getfixturevalue(f"{request.param}_host")
+
+
+@pytest.fixture(scope="session", params=["docker", "venv", *REMOTE])
+def place(request):
+    """Every engine, for the contract that they all keep."""
+    if request.param == "docker":
+        request.getfixturevalue("docker_api")
+    is_local = request.param in ("docker", "venv")
+    return Place(request.param) if is_local else request.getfixturevalue(f"{request.param}_host")
 
 
 @pytest.fixture(scope="session")

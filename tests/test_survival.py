@@ -1,14 +1,10 @@
 """Nothing is lost and nothing is left, however a run ends."""
 
-import contextlib
 import json
 import os
 import random
-import select
 import signal
-import socket
 import subprocess
-import threading
 import time
 import uuid
 from pathlib import Path
@@ -17,6 +13,7 @@ import pytest
 
 from rlmatrix.session import OWNER_LABEL, SESSION_LABEL, Session
 from support.project import COMMAND, STAND_IN, processes_with, wait_until
+from support.relay import Relay
 
 pytestmark = pytest.mark.stack
 SCRIPT = """
@@ -156,45 +153,11 @@ def test_a_full_disk_stops_the_run_and_keeps_what_was_finished(project, job):
     assert project.cells("kept")[0]["outcomes"] == {"pass": 6}
 
 
-@contextlib.contextmanager
-def relay(path, upstream):
-    """A socket in front of the engine's. Leaving the block cuts every connection."""
-    peers, cut = {}, threading.Event()
-
-    def serve(listener):
-        while not cut.is_set():
-            for source in select.select([listener, *peers], [], [], 0.05)[0]:
-                if source is listener:
-                    near, far = listener.accept()[0], socket.socket(socket.AF_UNIX)
-                    far.connect(upstream)
-                    peers.update({near: far, far: near})
-                    continue
-                with contextlib.suppress(OSError, KeyError):
-                    if data := source.recv(1 << 16):
-                        peers[source].sendall(data)
-                    else:
-                        peers.pop(peers[source]).close()
-                        del peers[source]
-        for each in peers:
-            each.close()
-
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(path))
-        listener.listen()
-        thread = threading.Thread(target=serve, args=(listener,))
-        thread.start()
-        try:
-            yield
-        finally:
-            cut.set()
-            thread.join()
-
-
 @pytest.mark.parametrize("engine", ["docker"], indirect=True)
 def test_a_lost_engine_is_no_finding(project, job, request):
     upstream = os.environ.get("DOCKER_HOST", "unix:///var/run/docker.sock")
     project.run("build", "--engine=docker")
-    with relay(project.folder / "s", upstream.removeprefix("unix://")):
+    with Relay(str(project.folder / "s"), upstream.removeprefix("unix://")):
         project.env["DOCKER_HOST"] = f"unix://{project.folder}/s"
         process = project.start(*job, "--trials", 8)
         wait_until(lambda: stored(project) and processes_with(f"./{project.script}"))

@@ -50,6 +50,7 @@ EXPECTED = {
     "flood": ("gpu-oom", "CUDA out of memory"),
     "not_utf8": ("error", "RuntimeError: no file caf? <- workloads.not_utf8"),
     "parent_sees_eof": ("gpu-oom", "CUDA out of memory <- workloads.fail_in_child"),
+    "parent_ends_failing_worker": ("gpu-oom", "CUDA out of memory <- workloads.fail_slowly"),
     "fault_in_exit_handler": ("cuda-error", "illegal memory access <- workloads.synchronize"),
     "worker_vanishes": ("error", "worker exit status 3"),
     "killed_by_itself": ("error", "killed by SIGKILL"),
@@ -63,7 +64,7 @@ EXPECTED = {
 }
 
 
-def stocked(project):
+def stocked(project, place):
     shutil.copytree(ZOO, project.folder, dirs_exist_ok=True)
     for library in {arguments[0] for arguments in NATIVE.values()}:
         command = ["cc", "-shared", "-fPIC", "-O1", "-s", "-nostdlib", "crash.c", "-o", library]
@@ -77,14 +78,13 @@ def stocked(project):
     scenarios = {
         name: {"trials": 1, **each, **LIMITS.get(name, {})} for name, each in scenarios.items()
     }
-    project.write("matrix.yaml", f"{STAND_IN}scenarios: {json.dumps(scenarios)}")
-    return project
+    return place.set_up(project, f"{STAND_IN}scenarios: {json.dumps(scenarios)}")
 
 
 @pytest.fixture(scope="module")
-def zoo(new_project, engine):
-    project = stocked(new_project())
-    project.table = project.run("run", "--engine", engine, "--gpu", "simulated").stdout
+def zoo(new_project, place):
+    project = stocked(new_project(), place)
+    project.table = project.run("run", *place.arguments, "--gpu", "simulated").stdout
     project.results = project.by("scenario")
     return project
 
@@ -152,10 +152,10 @@ def test_an_intermittent_failure_follows_the_recorded_seeds(zoo):
     assert len(zoo.results["one_in_four"]["signatures"]) <= 1
 
 
-def test_a_seed_repeats_a_failure(project, engine):
+def test_a_seed_repeats_a_failure(project, place):
     seed = next(seed for seed in range(99) if random.Random(seed).random() < 0.25)
     arguments = ("--scenario", "one_in_four", "--trials", 3, "--seed", seed, "--gpu", "simulated")
-    stocked(project).run("run", "--engine", engine, *arguments)
+    stocked(project, place).run("run", *place.arguments, *arguments)
     assert [(each["outcomes"], each["mode"]) for each in project.cells()] == [
         ({"error": 3}, f"seed {seed}")
     ]
@@ -184,25 +184,28 @@ def test_what_was_left_behind_is_recorded_and_removed(zoo):
     assert not Path(f"/dev/shm/torch_{evidence['processes'][0]['pid']}_1").exists()
 
 
-def test_memory_is_measured_and_kills_are_counted(zoo, engine):
+def test_memory_is_measured_and_kills_are_counted(zoo, place):
     evidence = evidence_of(zoo, "child_killed_for_memory")
     assert evidence["peak_memory"]["host"] > 2**26
-    assert evidence["oom_kills"] == (1 if engine == "docker" else 0)
+    assert evidence["oom_kills"] == (1 if place.name in ("docker", "ssh") else 0)
 
 
-def test_a_trial_has_no_network_and_in_a_container_no_root(zoo, engine):
+def test_a_trial_has_no_network_and_in_a_container_no_root(zoo, place):
     needs_own_shm(zoo)
     evidence = evidence_of(zoo, "surroundings")
-    assert "'lo'" in evidence["output"] and "eth" not in evidence["output"]
+    assert "'lo'" in evidence["output"]
+    assert (
+        place.name == "kubernetes" or "eth" not in evidence["output"]
+    )  # a pod has a NetworkPolicy
     assert "blocking None None" in evidence["output"]
-    assert engine != "docker" or "user 1000" in evidence["output"]
+    assert place.name == "venv" or "user 1000" in evidence["output"]
     host = evidence["host"]
     assert (host["driver"], host["gpus"][0]["name"]) == ("simulated", "Simulated GPU")
     assert host["libcuda"].endswith("libsimgpu.so")
     assert host["packages"] == {"torch": "9.1.0", "torchrl": "9.1.0", "tensordict": "9.1.1"}
 
 
-def test_without_the_tracer_only_the_library_is_lost(project, engine):
+def test_without_the_tracer_only_the_library_is_lost(project, place):
     names = [
         "spawned",
         "forked",
@@ -212,7 +215,9 @@ def test_without_the_tracer_only_the_library_is_lost(project, engine):
         "orderly_shutdown",
     ]
     arguments = [f"--scenario={name}" for name in names]
-    stocked(project).run("run", "--engine", engine, "--gpu", "simulated", "--no-trace", *arguments)
+    stocked(project, place).run(
+        "run", *place.arguments, "--gpu", "simulated", "--no-trace", *arguments
+    )
     cells = project.by("scenario")
     assert {name: [*cells[name]["outcomes"]] for name in names} == {
         n: [EXPECTED[n][0]] for n in names
@@ -222,11 +227,11 @@ def test_without_the_tracer_only_the_library_is_lost(project, engine):
     assert not any(evidence["traced"] for evidence in project.evidence())
 
 
-def test_debug_sets_its_variables_and_keeps_cores(project, engine):
+def test_debug_sets_its_variables_and_keeps_cores(project, place):
     arguments = ("--debug", "--scenario=surroundings", "--scenario=forked", "--gpu=simulated")
-    stocked(project).run("run", "--engine", engine, *arguments)
+    stocked(project, place).run("run", *place.arguments, *arguments)
     assert "blocking 1 3" in evidence_of(project, "surroundings")["output"]
     assert project.by("scenario")["forked"]["mode"] == "debug"
-    if Path("/proc/sys/kernel/core_pattern").read_text() == "core\n":
+    if place.name != "kubernetes" and Path("/proc/sys/kernel/core_pattern").read_text() == "core\n":
         (core,) = project.folder.glob("results/local/evidence/*.cores/core*")
         assert core.read_bytes().startswith(b"\x7fELF")

@@ -16,6 +16,10 @@ class CannotRun(RlmatrixError):
     """The host or the engine failed, so the run stops."""
 
 
+class EngineFailed(CannotRun):
+    """One engine is lost or full. Where it is a remote host's, the others go on."""
+
+
 class Unavailable(RlmatrixError):
     """One stack or trial cannot be had. Its cells are `not-run`, and the rest go on."""
 

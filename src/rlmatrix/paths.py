@@ -8,6 +8,7 @@ _PACKAGE = Path(__file__).parent
 _BUNDLE = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parents[1]
 HARNESS = _BUNDLE / "harness"
 IMAGES = _BUNDLE / "images"
+RESULTS = _BUNDLE / "results"
 
 
 def cache(*parts: str) -> Path:

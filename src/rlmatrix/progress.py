@@ -31,6 +31,12 @@ def shown() -> contextlib.AbstractContextManager[object]:
     return _activities if _console.is_terminal else contextlib.nullcontext()
 
 
+def hide() -> None:
+    """Before another program takes the terminal."""
+    if _console.is_terminal:
+        _activities.stop()
+
+
 @contextlib.contextmanager
 def activity(description: str) -> Iterator[None]:
     if not _console.is_terminal:

@@ -42,19 +42,17 @@ class Session:
         with _exclusive():
             return {folder.name for folder in _live_folders()} - {self.id}
 
-    def use(self, handles: Iterable[str]) -> None:
+    def use(self, host: str | None, handles: Iterable[str]) -> None:
         """Says which stacks must not be evicted."""
         with _exclusive():
-            (self.folder / "using").write_text("\n".join(handles))
+            (self.folder / f"using-{files.digest(host)}").write_text("\n".join(handles))
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[set[str]]:
         """The stacks that any session uses. None can take up another while this is open."""
         with _exclusive():
-            lists = (folder / "using" for folder in _live_folders())
-            yield {
-                line for each in lists if each.exists() for line in each.read_text().splitlines()
-            }
+            lists = (each for folder in _live_folders() for each in folder.glob("using-*"))
+            yield {line for each in lists for line in each.read_text().splitlines()}
 
 
 @contextlib.contextmanager

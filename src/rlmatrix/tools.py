@@ -54,6 +54,15 @@ def started(command: list[str | Path], **options: Any) -> Iterator["subprocess.P
     raise_if_stopping()
 
 
+def interact(command: list[str | Path], env: Mapping[str, str] | None = None) -> None:
+    """Gives a program the terminal, and with it Ctrl-C."""
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        subprocess.run(command, env=env, check=False)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
 def run(
     purpose: str,
     *command: str | Path,

@@ -27,7 +27,9 @@ def compile_driver(folder):
 
 def _inject(folder, bundle):
     config = json.loads(Path(bundle, "config.json").read_text())
-    env = dict(each.split("=", 1) for each in config["process"]["env"])
+    env = dict(each.split("=", 1) for each in config["process"].get("env", ()))
+    if config.get("annotations", {}).get("io.kubernetes.cri.container-type") == "container":
+        env.setdefault("NVIDIA_VISIBLE_DEVICES", "all")  # as the device plugin would
     if env.get("NVIDIA_VISIBLE_DEVICES", "void") == "void":
         return
     with open(f"{folder}/requests", "a") as log:
@@ -36,21 +38,26 @@ def _inject(folder, bundle):
         shutil.copy(f"{folder}/driver/{name}", Path(bundle, config["root"]["path"], "usr/lib"))
 
 
+def install(folder, kind):
+    compile_driver(folder / "driver")
+    program = folder / ("nvidia-container-runtime-hook" if kind == "hook" else "runtime")
+    program.write_text(f'#!/bin/sh\nexec {sys.executable} {__file__} {folder} {kind} "$@"\n')
+    program.chmod(0o755)
+    return program
+
+
 @contextlib.contextmanager
 def engine(kind):
     """`kind` is `hook` or `runtime`. Yields the engine's folder, which has its socket."""
     with tempfile.TemporaryDirectory(prefix="rlmatrix-test-") as name:  # short, for the sockets
         folder = Path(name)
-        compile_driver(folder / "driver")
-        program = folder / ("nvidia-container-runtime-hook" if kind == "hook" else "runtime")
-        program.write_text(f'#!/bin/sh\nexec {sys.executable} {__file__} {folder} {kind} "$@"\n')
-        program.chmod(0o755)
+        program = install(folder, kind)
         (folder / "daemon.json").write_text("{}")
         command = [
             *("unshare", "--net", "--mount", "dockerd", "--bridge=none", "--iptables=false"),
             *(f"--host=unix://{folder}/socket", f"--config-file={folder}/daemon.json"),
             *(f"--data-root={folder}/data", f"--exec-root={folder}/run", f"--pidfile={folder}/pid"),
-            *("--storage-driver=vfs", f"--containerd-namespace={folder.name}"),
+            f"--containerd-namespace={folder.name}",
             *([f"--add-runtime=nvidia={program}"] if kind == "runtime" else []),
         ]
         env = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}

@@ -27,12 +27,12 @@ class Project:
         pipe = subprocess.PIPE
         command = [*COMMAND, *map(str, arguments)]
         return subprocess.Popen(
-            command, cwd=self.folder, env=self.env, stdout=pipe, stderr=pipe, text=True
+            command, cwd=self.folder, env=self.env, stdin=pipe, stdout=pipe, stderr=pipe, text=True
         )
 
-    def run(self, *arguments, status=0):
+    def run(self, *arguments, status=0, typed=None):
         process = self.start(*arguments)
-        out, err = process.communicate()
+        out, err = process.communicate(typed)
         assert process.returncode == status, f"{out}\n{err}"
         assert "Traceback" not in err
         return subprocess.CompletedProcess(arguments, status, out, err)

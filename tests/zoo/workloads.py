@@ -101,6 +101,25 @@ def parent_sees_eof():
     ours.recv()
 
 
+def fail_slowly(pipe):
+    pipe.close()
+    end = time.monotonic() + 0.3
+    while time.monotonic() < end:  # as unwinding and formatting a traceback do
+        pass
+    raise RuntimeError("CUDA error: out of memory")
+
+
+def parent_ends_failing_worker():
+    ours, theirs = multiprocessing.Pipe()
+    worker = start(fail_slowly, theirs)
+    theirs.close()
+    try:
+        ours.recv()
+    except EOFError:
+        worker.terminate()
+        raise
+
+
 def fault_in_exit_handler():
     def synchronize():
         raise RuntimeError("CUDA error: an illegal memory access was encountered")

@@ -6,7 +6,7 @@ import os
 import sys
 from types import ModuleType
 
-from rlmatrix_harness.hooks import contexts, errors, lifecycle, seeds
+from rlmatrix_harness.hooks import contexts, errors, lifecycle, seeds, start_method
 from rlmatrix_harness.hooks.imports import after_import
 
 
@@ -17,6 +17,8 @@ def install() -> None:
     contexts.install()
     if is_top:
         seeds.install(int(os.environ["RLMATRIX_SEED"]))
+    if method := os.environ.get("RLMATRIX_START_METHOD"):
+        start_method.force(method)
     if "RLMATRIX_SIM_LEDGER" in os.environ:
         after_import("torch.cuda", _simulate_kernels)
     _run_shadowed_sitecustomize()

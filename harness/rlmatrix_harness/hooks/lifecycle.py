@@ -3,7 +3,9 @@
 import faulthandler
 import os
 import signal
+import sys
 import threading
+import time
 from types import ModuleType
 from typing import Any
 
@@ -12,6 +14,7 @@ from rlmatrix_harness.hooks.imports import after_import
 
 # Not SIGUSR1, which workloads use themselves.
 DUMP_SIGNAL = signal.SIGRTMIN + 7
+_LAST_WORDS_SECONDS = 2
 
 
 def install(is_top: bool) -> None:
@@ -53,6 +56,8 @@ def _report_signals_sent() -> None:
     kill, kill_group = os.kill, os.killpg
 
     def reporting_kill(pid: int, number: int, /) -> None:
+        if number in (signal.SIGTERM, signal.SIGKILL) and _is_handling_a_lost_peer():
+            _let_it_finish(pid)
         if number:
             events.emit("sent", target=pid, signal=int(number))
         kill(pid, number)
@@ -66,6 +71,23 @@ def _report_signals_sent() -> None:
         kill_group(group, number)
 
     os.kill, os.killpg = reporting_kill, reporting_kill_group
+
+
+def _is_handling_a_lost_peer() -> bool:
+    error = sys.exc_info()[1]
+    chain = (error, error.__context__) if error else ()
+    return any(isinstance(each, EOFError | ConnectionError) for each in chain)
+
+
+def _let_it_finish(pid: int) -> None:
+    """A failing worker's pipe closes first, so its parent may end it before it has said why."""
+    from rlmatrix_harness.supervisor.procfs import read
+
+    end = time.monotonic() + _LAST_WORDS_SECONDS
+    while time.monotonic() < end and pid != os.getpid():
+        time.sleep(0.02)
+        if read(f"/proc/{pid}/stat").rpartition(") ")[2][:1] not in ("R", "D", "t"):
+            return
 
 
 def _report_ends_of_children() -> None:

@@ -44,6 +44,14 @@ def environment(folder: Path, request: dict[str, Any]) -> dict[str, str]:
     return variables
 
 
+def limit_descriptors(limit: int | None) -> None:
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if limit and limit > most:
+        raise SystemExit(f"`descriptors` is {limit}, and this host allows {most}")
+    if limit:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, most))
+
+
 def sanitizer(request: dict[str, Any]) -> list[str]:
     path = request["debug"] and not request["simulated"] and shutil.which("compute-sanitizer")
     return [path, "--target-processes", "all", "--error-exitcode", "1"] if path else []

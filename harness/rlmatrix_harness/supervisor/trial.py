@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import re
+import resource
 import shutil
 import tempfile
 import time
@@ -27,6 +28,7 @@ def main(folder: Path) -> None:
     for name in ("stacks", "work", "cores"):
         (folder / name).mkdir(exist_ok=True)
     isolated = request["contained"] or (request["isolate"] and isolation.isolate(request["shm"]))
+    launch.limit_descriptors(request["descriptors"])
     began = time.time()
     watch = Watch(folder, request)
     # Not in the trial's folder, whose path may be too long for the sockets that go here.
@@ -120,4 +122,5 @@ def _platform() -> dict[str, Any]:
         "platform": "wsl2" if "microsoft" in kernel.lower() else "linux",
         "python": platform.python_version(),
         "packages": packages,
+        "descriptors": resource.getrlimit(resource.RLIMIT_NOFILE),
     }

@@ -31,7 +31,7 @@ class Watch:
         self.processes = ProcessTable()
         self.journal = Journal(folder / "events", self.processes)
         self.output = CappedOutput()
-        self.memory = MemoryWatch(None if request["contained"] else request["memory"])
+        self.memory = MemoryWatch(request["memory"] if request["watch_memory"] else None)
         self.started = time.monotonic()
         self.stopped: dict[str, Any] | None = None
         self.traced = self.abandoned = False

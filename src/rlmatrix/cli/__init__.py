@@ -8,7 +8,7 @@ import sys
 import click
 
 from rlmatrix import tools
-from rlmatrix.cli import host, reports, run, stages
+from rlmatrix.cli import bisect, host, reports, repro, run, stages, triage
 from rlmatrix.errors import RlmatrixError
 from rlmatrix.text import printable
 
@@ -19,7 +19,7 @@ def commands() -> None:
     """Finds which torch, CUDA, torchrl, Python and driver a TorchRL failure happens on."""
 
 
-for _module in (stages, run, reports, host):
+for _module in (stages, run, reports, triage, bisect, repro, host):
     for _command in _module.COMMANDS:
         commands.add_command(_command)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from rlmatrix import files
+from rlmatrix import files, progress
 from rlmatrix.cli import options
 from rlmatrix.engines.docker import NoDocker
 from rlmatrix.errors import BadInput, CannotRun
@@ -16,6 +16,9 @@ from rlmatrix.report import terminal
 from rlmatrix.report.document import Table
 from rlmatrix.run import cleaning
 from rlmatrix.run import doctor as checks
+from rlmatrix.run.station import Choices
+from rlmatrix.session import Session
+from rlmatrix.text import printable
 
 
 @click.command()
@@ -39,20 +42,21 @@ def init(file: Path) -> None:
 @options.matrix_options
 @options.engine_option()
 def doctor(file: Path, profile: str | None, only: Sequence[str], engine: str) -> None:
-    """Check that this machine can run trials, and say how to fix what stops it."""
+    """Check that each host can run trials, and say how to fix what stops it."""
     plan = make_plan(options.load_if_there(file), Selection(profile, parse_only(only)))
     healthy = True
-    with options.opened(engine, plan.source) as (opened, session):
-        for check in checks.examine(plan, opened, session):
-            click.echo(f"{check.status:5} {check.subject}: {check.detail}")
+    with Session() as session, progress.shown():
+        for check in checks.examine(plan, Choices(engine), session):
+            click.echo(printable(f"{check.status:5} {check.subject}: {check.detail}"))
             healthy &= check.status != "FAIL"
     if not healthy:
-        raise CannotRun("this machine cannot run the matrix as it is")
+        raise CannotRun("the matrix cannot run as it is")
 
 
 @click.command()
+@options.file_option
 @click.option("--dry-run", is_flag=True, help="Only show what is there.")
-def clean(dry_run: bool) -> None:
+def clean(file: Path, dry_run: bool) -> None:
     """Show and free rlmatrix's images, environments and downloads. Results and locks stay."""
     rows: list[list[str]] = []
     with contextlib.suppress(NoDocker), options.opened("docker", options.NO_MATRIX) as opened:
@@ -60,6 +64,10 @@ def clean(dry_run: bool) -> None:
     with options.opened("venv", options.NO_MATRIX) as (engine, session):
         rows += cleaning.free_stacks(engine, session, dry_run)
         rows += cleaning.free_downloads(session, dry_run)
+        try:
+            rows += cleaning.free_on_hosts(options.load_if_there(file), session, dry_run)
+        except BadInput as error:
+            progress.say(f"leaving the matrix's hosts out: {error}")
     click.echo(terminal.render([Table(["what", "size, with what it shares", ""], rows)]), nl=False)
 
 

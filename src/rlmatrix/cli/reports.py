@@ -37,10 +37,6 @@ def _or_default(folders: Sequence[Path]) -> Sequence[Path]:
     return folders or [options.PUBLISHED if only_published else options.LOCAL_RESULTS]
 
 
-def _print(text: str) -> None:
-    click.echo(text.encode(errors="replace"), nl=False)  # UTF-8, whatever the locale
-
-
 @click.command()
 @_folders
 @click.option(
@@ -58,15 +54,15 @@ def report(folders: Sequence[Path], form: str, by_driver: bool) -> None:
     folders = _or_default(folders)
     cells = cells_in(*folders)
     if form in _DOCUMENTS:
-        _print(
+        options.show(
             _DOCUMENTS[form](
                 layout.drivers_side_by_side(cells) if by_driver else layout.full_report(cells)
             )
         )
     elif form == "html":
-        _print(html.render(cells, folders))
+        options.show(html.render(cells, folders))
     else:
-        _print(junit.render(cells) if form == "junit" else as_json.render(cells))
+        options.show(junit.render(cells) if form == "junit" else as_json.render(cells))
 
 
 @click.command()
@@ -82,7 +78,9 @@ def report(folders: Sequence[Path], form: str, by_driver: bool) -> None:
 def diff(old_dir: Path, new_dir: Path, form: str) -> int:
     """Compare two results. Exits 1 for a regression that the trials support."""
     found = compare(cells_in(old_dir), cells_in(new_dir))
-    _print(changes.to_json(found) if form == "json" else _DOCUMENTS[form](changes.blocks(found)))
+    options.show(
+        changes.to_json(found) if form == "json" else _DOCUMENTS[form](changes.blocks(found))
+    )
     return int(any(change.is_regression for change in found))
 
 

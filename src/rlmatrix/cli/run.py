@@ -3,14 +3,13 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rlmatrix import files, progress
+from rlmatrix import progress
 from rlmatrix.cli import options
 from rlmatrix.cli.reports import cells_in
 from rlmatrix.compare.changes import compare
@@ -19,29 +18,19 @@ from rlmatrix.matrix import values
 from rlmatrix.matrix.load import load
 from rlmatrix.plan.plan import Plan, make_plan
 from rlmatrix.plan.selection import Selection, parse_only
-from rlmatrix.report import changes, layout, markdown, terminal
+from rlmatrix.report import changes, layout, markdown, terminal, variations
 from rlmatrix.results import rates
 from rlmatrix.results.cells import Cell, cells_of
 from rlmatrix.results.publish import publish
-from rlmatrix.run.builds import Builder
-from rlmatrix.run.recorder import Recorder
-from rlmatrix.run.runner import Pace, Runner
+from rlmatrix.run.lab import open_lab
+from rlmatrix.run.runner import Pace
 from rlmatrix.run.settle import settle
-from rlmatrix.run.sites import find_sites
-from rlmatrix.run.targets import TargetFinder
+from rlmatrix.run.station import Choices
+from rlmatrix.run.vary import vary
 from rlmatrix.text import plural
 
 _MAX_TRIALS = 100_000
-
-
-def _rate(text: str) -> float:
-    try:
-        rate = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        rate = math.nan
-    if not 0.0001 <= rate < 1:
-        raise ValueError(f"{text!r} is not a rate from 0.01% to below 100%, such as 5%")
-    return rate
+_TRIALS_TO_VARY = 10  # with three a side, no change could be told from chance
 
 
 @dataclass(frozen=True)
@@ -56,7 +45,9 @@ class RunOptions:
     engine: str
     python: str | None
     gpu: str
-    devices: str
+    devices: list[str] | None
+    shard: options.Shard | None
+    vary: bool
     out: Path
     resume: bool
     publish: bool
@@ -78,11 +69,14 @@ class RunOptions:
             raise BadInput("--trials and --detect both set the number of trials; give one")
         if self.python and self.engine != "current":
             raise BadInput("--python is for --engine current; --only python=3.11 selects stacks")
+        if self.vary and self.seed is not None:
+            raise BadInput("--vary compares rates, and one --seed gives none")
         trials = rates.trials_to_rule_out(self.detect) if self.detect else self.trials
         source = options.load_if_there(self.file) if self.engine == "current" else load(self.file)
+        trials = trials or (_TRIALS_TO_VARY if self.vary else None)
+        only = parse_only(self.only)
         return make_plan(
-            source,
-            Selection(self.profile, parse_only(self.only), self.scenario, self.script, trials),
+            source, Selection(self.profile, only, self.scenario, self.script, trials, self.shard)
         )
 
 
@@ -95,27 +89,16 @@ class RunOptions:
 )
 @click.option(
     "--detect",
-    type=_rate,
+    type=options.rate,
     metavar="RATE",
     help="As many trials as rule out this failure rate, such as 5%.",
 )
 @options.engine_option("current")
-@click.option("--python", metavar="PATH", help="The interpreter for --engine current.")
-@click.option(
-    "--gpu",
-    type=click.Choice(["auto", "real", "simulated"]),
-    default="auto",
-    help="auto: the real one if there is any.",
-)
-@click.option(
-    "--devices", default="", metavar="LIST", help="The GPUs to use, by index or UUID, such as 0,2."
-)
-@click.option(
-    "--out",
-    type=options.PATH,
-    default=options.LOCAL_RESULTS,
-    help="Where trials are added (results/local).",
-)
+@options.python_option
+@options.gpu_option
+@options.devices_option
+@options.out_option
+@options.shard_option
 @click.option("--resume", is_flag=True, help="Only top each cell up to its number of trials.")
 @click.option(
     "--baseline",
@@ -140,54 +123,36 @@ class RunOptions:
     default=True,
     help="Follow processes with ptrace, which names a faulting library.",
 )
+@click.option("--vary", is_flag=True, help="Rerun failing cells with one thing changed at a time.")
 def run(**given: Any) -> None:
     """Lock, build and run each cell, and print the table. SCRIPT is your own workload."""
     asked = RunOptions(**given)
     deadline = math.inf if asked.budget is None else time.monotonic() + asked.budget
     plan = asked.plan()
     baseline = cells_in(asked.baseline) if asked.baseline else []
-    recorder = Recorder(asked.out, options.PUBLISHED if asked.publish else None)
-    if asked.out == options.LOCAL_RESULTS:
-        files.write_atomically(asked.out / ".gitignore", "*\n")  # in any repository, not only ours
+    recorder = options.recorder_for(asked.out, asked.publish)
+    choices = Choices(asked.engine, asked.python, asked.gpu, asked.devices or (), asked.disk)
+    pace = Pace(asked.resume or bool(baseline), deadline, asked.seed)
     try:
-        _carry_out(
-            plan,
-            asked,
-            recorder,
-            Pace(asked.resume or bool(baseline), deadline, asked.seed),
-            baseline,
-        )
+        with open_lab(plan, choices, recorder, pace) as lab:
+            lab.run(asked.mode)
+            if baseline:
+                settle(baseline, lambda: cells_of(recorder.everything()), lab.top_up)
+            cells = cells_of(recorder.pools())
+            experiments = vary(lab) if asked.vary else None
     finally:
         if asked.publish:
             publish(options.PUBLISHED, recorder.pools(), published_page)
-    cells = cells_of(recorder.pools())
-    compared = (
-        changes.blocks(compare(baseline, cells_of(recorder.everything()))) if baseline else ()
-    )
-    click.echo(terminal.render([*layout.full_report(cells), *compared]), nl=False)
+    blocks = layout.full_report(cells)
+    if baseline:
+        blocks += changes.blocks(compare(baseline, cells_of(recorder.everything())))
+    if experiments is not None:
+        blocks += variations.blocks(experiments)
+    options.show(terminal.render(blocks))
     progress.say(f"trials and their evidence are in {asked.out}")
     fresh = not asked.resume and not baseline
     verdicts = [recorder.new_verdicts[c.setup.pool] if fresh else len(c.trials) for c in cells]
     _check_completeness(cells, verdicts, plan, asked.require_complete)
-
-
-def _carry_out(
-    plan: Plan, asked: RunOptions, recorder: Recorder, pace: Pace, baseline: list[Cell]
-) -> None:
-    with options.opened(asked.engine, plan.source, asked.python) as (engine, session):
-        copies = [
-            each.copied_to(session.folder / "scenarios" / each.name) for each in plan.scenarios
-        ]
-        plan = replace(plan, scenarios=copies)
-        devices = asked.devices.split(",") if asked.devices else []
-        sites = find_sites(plan.source.matrix.drivers, engine, asked.gpu, devices)
-        targets = TargetFinder(plan, engine, sites, recorder, asked.mode).find()
-        runner = Runner(engine, Builder(engine, session, asked.disk), recorder, pace)
-        runner.run(targets)
-        if baseline:
-            settle(
-                baseline, lambda: cells_of(recorder.everything()), partial(runner.top_up, targets)
-            )
 
 
 def published_page(cells: list[Cell]) -> str:
@@ -197,9 +162,8 @@ def published_page(cells: list[Cell]) -> str:
 
 def _check_completeness(cells: list[Cell], verdicts: list[int], plan: Plan, required: bool) -> None:
     if not any(verdicts):
-        hint = (
-            "" if any(cell.setup.engine for cell in cells) else " `--gpu simulated` needs no GPU."
-        )
+        was_tried = any(cell.setup.engine or cell.setup.remote for cell in cells)
+        hint = "" if was_tried else " `--gpu simulated` needs no GPU."
         raise CannotRun(f"no trial reached a verdict.{hint}")
     wanted = {scenario.name: scenario.trials for scenario in plan.scenarios}
     short = sum(n < wanted[cell.setup.scenario] for cell, n in zip(cells, verdicts, strict=True))

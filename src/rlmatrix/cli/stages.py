@@ -27,10 +27,13 @@ _require_complete = click.option(
 
 @click.command()
 @options.matrix_options
-@click.option("--json", "as_json", is_flag=True, help="For programs.")
-def plan(file: Path, profile: str | None, only: Sequence[str], as_json: bool) -> None:
+@options.shard_option
+@options.json_option
+def plan(
+    file: Path, profile: str | None, only: Sequence[str], shard: options.Shard | None, as_json: bool
+) -> None:
     """List the stacks, the cells, and what is skipped and why."""
-    made = options.planned(file, profile, only)
+    made = options.planned(file, profile, only, shard)
     click.echo(_plan_json(made) if as_json else terminal.render(_plan_blocks(made)), nl=as_json)
 
 
@@ -102,6 +105,7 @@ def _conclude(done: int, failed: int, verb: str, require_complete: bool) -> None
 
 @click.command()
 @options.matrix_options
+@options.shard_option
 @click.option(
     "--upgrade",
     is_flag=True,
@@ -109,11 +113,16 @@ def _conclude(done: int, failed: int, verb: str, require_complete: bool) -> None
 )
 @_require_complete
 def lock(
-    file: Path, profile: str | None, only: Sequence[str], upgrade: bool, require_complete: bool
+    file: Path,
+    profile: str | None,
+    only: Sequence[str],
+    shard: options.Shard | None,
+    upgrade: bool,
+    require_complete: bool,
 ) -> None:
     """Pin every package of each stack, with hashes."""
     with progress.shown():
-        locks, failed = _lock_all(options.planned(file, profile, only), upgrade)
+        locks, failed = _lock_all(options.planned(file, profile, only, shard), upgrade)
     for each in locks:
         click.echo(f"{each.stack}: {plural(len(each.pins), 'package')} locked")
     _conclude(len(locks), failed, "locked", require_complete)
@@ -121,6 +130,7 @@ def lock(
 
 @click.command()
 @options.matrix_options
+@options.shard_option
 @options.engine_option()
 @options.disk_option
 @_require_complete
@@ -128,12 +138,13 @@ def build(
     file: Path,
     profile: str | None,
     only: Sequence[str],
+    shard: options.Shard | None,
     engine: str,
     disk: int | None,
     require_complete: bool,
 ) -> None:
     """Lock and build each stack, and print its image or interpreter."""
-    made, built = options.planned(file, profile, only), set[str]()
+    made, built = options.planned(file, profile, only, shard), set[str]()
     with options.opened(engine, made.source) as (opened, session):
         locks, failed = _lock_all(made)
         locks.sort(key=lambda each: list(opened.parts(each)))

@@ -12,7 +12,7 @@ from rlmatrix.outcome.verdict import Verdict
 from rlmatrix.stack import AXES, Stack, is_within
 from rlmatrix.text import one_line
 from rlmatrix.trial.evidence import Host
-from rlmatrix.trial.request import Request
+from rlmatrix.trial.request import Placement, Request
 from rlmatrix.trial.simgpu import GPU_NAME
 
 
@@ -42,8 +42,11 @@ def verify(engine: Engine, handle: str, lock: Lock) -> None:
             )
 
 
-def preflight(engine: Engine, handle: str, gpus: Sequence[str]) -> None:
-    request = Request(["-m", "rlmatrix_harness.checks.preflight"], gpus=gpus, timeout=300)
+def preflight(
+    engine: Engine, handle: str, gpus: Sequence[str], placement: Placement | None = None
+) -> None:
+    arguments = ["-m", "rlmatrix_harness.checks.preflight"]
+    request = Request(arguments, gpus=gpus, timeout=300, placement=placement or Placement())
     evidence = engine.run(handle, request)
     verdict = classify(evidence)
     if problem := gpu_problem(evidence.host) or (
@@ -52,11 +55,11 @@ def preflight(engine: Engine, handle: str, gpus: Sequence[str]) -> None:
         raise Unusable(f"the preflight failed on the GPU: {problem}")
 
 
-def probe(engine: Engine, handle: str, gpus: Sequence[str] = ()) -> Host:
+def probe(engine: Engine, handle: str, gpus: Sequence[str] = (), driver: str | None = None) -> Host:
     # In the order of nvidia-smi, which is what people choose devices by.
     env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
     # CUDA's first use after a boot needs a setuid program, which a user namespace would stop.
-    request = Request(["-c", ""], gpus=gpus, env=env, isolate=False)
+    request = Request(["-c", ""], gpus=gpus, env=env, isolate=False, placement=Placement(driver))
     return engine.run(handle, request).host
 
 

@@ -6,6 +6,7 @@ import shutil
 import tarfile
 import tempfile
 import time
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,14 +16,17 @@ from docker.errors import APIError, NotFound
 
 from rlmatrix import tools
 from rlmatrix.engines.attach import Attachment
-from rlmatrix.errors import CannotRun, Unavailable, Unusable
+from rlmatrix.errors import EngineFailed, Unavailable, Unusable
 from rlmatrix.image.tars import Tar
 from rlmatrix.text import one_line
 from rlmatrix.trial.evidence import Evidence
 from rlmatrix.trial.request import SUPERVISOR_ALLOWANCE, Request
 
-_USER = 1000
-_FOLDER = "/trial"
+USER = 1000
+FOLDER = "/trial"
+# The user has no passwd entry.
+ENVIRONMENT = {"USER": "trial", "HOME": "/tmp"}
+NO_GPU = {"NVIDIA_VISIBLE_DEVICES": "void"}  # for hosts whose default runtime is NVIDIA's
 _POLL_SECONDS = 2
 
 
@@ -33,21 +37,36 @@ def run_trial(
     attachment: Attachment | None,
     labels: dict[str, str],
 ) -> Evidence:
-    container = None
-    try:
-        container = _create(api, image, request, attachment, labels)
-        payload = {f"{_FOLDER[1:]}/{name}": each for name, each in request.payload(True).items()}
-        api.put_archive(container, "/", iter(Tar(payload, owner=_USER, follow_links=True)))
+    with prepared(api, image, request, attachment, labels, ["supervise.py", FOLDER]) as container:
         api.start(container)
         _wait(api, container, request.timeout + SUPERVISOR_ALLOWANCE)
         if request.keep_cores_in:
             _save_cores(api, container, request.keep_cores_in)
         return _evidence(api, container)
+
+
+@contextlib.contextmanager
+def prepared(
+    api: APIClient,
+    image: str,
+    request: Request,
+    attachment: Attachment | None,
+    labels: dict[str, str],
+    program: list[str],
+    **options: bool,
+) -> Iterator[str]:
+    """A container that holds the trial's files and has not started. `program` is the harness's."""
+    container = None
+    try:
+        command = ["python", f"{FOLDER}/harness/{program[0]}", *program[1:]]
+        container = _create(api, image, command, request, attachment, labels=labels, **options)
+        put_files(api, container, request.payload(contained=True))
+        yield container
     except APIError as error:
         tools.raise_if_stopping()
         cause = one_line(str(error.explanation))
         if "no space left" in cause.lower():
-            raise CannotRun("the engine's disk is full. `rlmatrix clean` frees space.") from None
+            raise EngineFailed("the engine's disk is full. `rlmatrix clean` frees space.") from None
         kind = (
             Unusable
             if request.gpus is not None and not isinstance(error, NotFound)
@@ -59,6 +78,11 @@ def run_trial(
             remove(api, container)
 
 
+def put_files(api: APIClient, container: str, named: Mapping[str, Path | bytes]) -> None:
+    placed = {f"{FOLDER[1:]}/{name}": each for name, each in named.items()}
+    api.put_archive(container, "/", iter(Tar(placed, owner=USER, follow_links=True)))
+
+
 def remove(api: APIClient, container: str) -> None:
     with contextlib.suppress(APIError):  # gone already, or being removed
         api.remove_container(container, force=True, v=True)
@@ -67,23 +91,23 @@ def remove(api: APIClient, container: str) -> None:
 def _create(
     api: APIClient,
     image: str,
+    command: list[str],
     request: Request,
     attachment: Attachment | None,
-    labels: dict[str, str],
+    **options: Any,
 ) -> str:
     tools.raise_if_stopping()
     config: dict[str, Any] = {}
-    env = {"NVIDIA_VISIBLE_DEVICES": "void"}  # where NVIDIA's runtime is the default one
+    env = NO_GPU
     if attachment and request.gpus is not None:
         config, env = attachment.options(request.gpus)
     created = api.create_container(
         image,
-        ["python", f"{_FOLDER}/harness/supervise.py", _FOLDER],
-        user=f"{_USER}:{_USER}",
-        # The user has no passwd entry, and without a network only `localhost` resolves.
-        environment={"USER": "trial", "HOME": "/tmp", **env},
-        hostname="localhost",
-        labels=labels,
+        command,
+        user=f"{USER}:{USER}",
+        environment={**ENVIRONMENT, **env},
+        hostname="localhost",  # without a network, no other name resolves
+        **options,
         host_config=api.create_host_config(
             init=True,
             network_mode="none",
@@ -111,7 +135,7 @@ def _wait(api: APIClient, container: str, seconds: float) -> None:
 
 
 def _download(api: APIClient, container: str, name: str, into: IO[bytes]) -> tarfile.TarFile:
-    into.writelines(api.get_archive(container, f"{_FOLDER}/{name}")[0])
+    into.writelines(api.get_archive(container, f"{FOLDER}/{name}")[0])
     into.seek(0)
     return tarfile.open(fileobj=into)
 

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import shutil
+import sys
 from collections.abc import Iterator
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import docker
@@ -15,7 +16,7 @@ from rlmatrix import progress, tools
 from rlmatrix.engines import attach, checks, container, hardware
 from rlmatrix.engines.attach import Attachment
 from rlmatrix.engines.engine import Engine, Stored
-from rlmatrix.errors import CannotRun, Unavailable
+from rlmatrix.errors import CannotRun, EngineFailed, Unavailable
 from rlmatrix.image.layers import unpacked_size
 from rlmatrix.image.store import ImageStore
 from rlmatrix.lock.lockfile import Lock
@@ -28,8 +29,8 @@ from rlmatrix.trial.request import Request
 
 # Python and nothing else, which is all that a probe needs.
 BARE = Lock(Stack("", "", "", None, "3.11"), ())
-_LOAD_SECONDS = 3600  # the engine is silent while it unpacks a large image
-_LOST = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
+LOAD_SECONDS = 3600  # the engine is silent while it unpacks a large image
+LOST = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
 
 
 class NoDocker(CannotRun):
@@ -39,24 +40,24 @@ class NoDocker(CannotRun):
 def connect() -> docker.APIClient:
     try:
         api = docker.from_env(timeout=10, max_pool_size=64).api
-    except (DockerException, *_LOST) as error:
+    except (DockerException, *LOST) as error:
         denied = "Permission denied" in str(error)
         cause = "this user may not use its socket" if denied else "it does not answer"
         raise NoDocker(f"cannot reach a Docker engine: {cause}") from None
-    api.timeout = _LOAD_SECONDS
+    api.timeout = LOAD_SECONDS
     return api
 
 
 @contextlib.contextmanager
-def _engine_errors() -> Iterator[None]:
+def engine_errors() -> Iterator[None]:
     try:
         yield
     except APIError as error:
         tools.raise_if_stopping()
         raise Unavailable(f"the engine refused: {one_line(str(error.explanation))}") from None
-    except _LOST:
+    except LOST:
         tools.raise_if_stopping()
-        raise CannotRun("lost the Docker engine. When it is back, add --resume.") from None
+        raise EngineFailed("lost the Docker engine. When it is back, add --resume.") from None
 
 
 class DockerEngine(Engine):
@@ -68,36 +69,62 @@ class DockerEngine(Engine):
         self._api, self._session = api, session
         self._images = ImageStore(api, session, base_image, mirrors)
         self.attachment: Attachment | None = None
-        with _engine_errors():
+        with engine_errors():
             self._info = api.info()
-            self._sweep()
+            self._sweep(also_alive={session.id})
         self.platform = hardware.platform_of(self._info.get("KernelVersion", ""))
 
     def handle(self, lock: Lock) -> str:
         return self._images.tag(lock)
 
-    @_engine_errors()
+    @engine_errors()
     def has(self, lock: Lock) -> bool:
         return self._images.has(lock)
 
-    @_engine_errors()
+    @engine_errors()
     def build(self, lock: Lock) -> None:
         self._images.build(lock, lambda image: checks.verify(self, image, lock))
 
-    @_engine_errors()
+    @engine_errors()
     def run(self, handle: str, request: Request) -> Evidence:
         return container.run_trial(
             self._api, handle, request, self.attachment, self._session.labels
         )
 
+    @engine_errors()
+    def open_shell(self, handle: str, request: Request) -> None:
+        if not shutil.which("docker"):
+            raise CannotRun("a shell in a container needs the `docker` command")
+        with container.prepared(
+            self._api,
+            handle,
+            request,
+            self.attachment,
+            self._session.labels,
+            ["replay.py", "--shell"],
+            stdin_open=True,
+            tty=sys.stdin.isatty(),
+        ) as name:
+            tools.interact(["docker", "start", "--interactive", name], self._client_environment())
+
+    def _client_environment(self) -> dict[str, str]:
+        """Without DOCKER_HOST, the command would follow a context that the SDK knows nothing of."""
+        return {"DOCKER_HOST": "unix:///var/run/docker.sock", **os.environ}
+
+    def bare_image(self) -> str:
+        if not self.has(BARE):
+            with building():
+                if not self.has(BARE):
+                    self.build(BARE)
+        return self.handle(BARE)
+
     def find_gpus(self, required: bool) -> Host | None:
-        is_local = urlsplit(self._api.base_url).hostname in ("localhost", "127.0.0.1", "::1")
+        address = urlsplit(self._api.base_url).hostname
+        is_local = not self.host and address in ("localhost", "127.0.0.1", "::1")
         sign = hardware.nvidia_sign() if is_local else None
         if is_local and not (sign or required or "nvidia" in self._info.get("Runtimes", {})):
             return None
-        with building():
-            if not self.has(BARE):
-                self.build(BARE)
+        self.bare_image()
         refusals = []
         for method in attach.METHODS:
             try:
@@ -127,14 +154,14 @@ class DockerEngine(Engine):
         raise Unavailable("a container cannot be limited to one GPU")
 
     def close(self) -> None:
-        with contextlib.suppress(*_LOST):
-            self._sweep()
+        with contextlib.suppress(*LOST):
+            self._sweep(also_alive=set())
 
-    def _sweep(self) -> None:
-        """Removes this cache's containers, except those of another session that is alive."""
+    def _sweep(self, also_alive: set[str]) -> None:
+        """Removes this cache's containers, except those of a session that is alive."""
         ours = {"label": f"{OWNER_LABEL}={self._session.owner}"}
         found = self._api.containers(all=True, filters=ours)
-        alive = self._session.others()  # after the listing, which a newer session is not in
+        alive = self._session.others() | also_alive  # after the listing, which no newer one is in
         for each in found:
             # A container that the user started from one of our images has no session.
             if (session := each["Labels"].get(SESSION_LABEL)) and session not in alive:
@@ -143,7 +170,7 @@ class DockerEngine(Engine):
     def parts(self, lock: Lock) -> dict[str, int]:
         return {layer.key: layer.estimated_size for layer in self._images.layers(lock)}
 
-    @_engine_errors()
+    @engine_errors()
     def space_to_build(self, lock: Lock) -> int:
         missing = self._images.missing_layers(lock)
         # The wheels in the cache, the layers, and the engine's copy of the one being sent.
@@ -151,7 +178,7 @@ class DockerEngine(Engine):
         sizes = [layer.estimated_size for layer in missing]
         return wheels + sum(sizes) + max(sizes, default=0)
 
-    @_engine_errors()
+    @engine_errors()
     def stored(self) -> list[Stored]:
         return [
             Stored(tag, image.parts)
@@ -161,7 +188,7 @@ class DockerEngine(Engine):
             if tag.startswith(f"rlmatrix/{image.owner}:")
         ]
 
-    @_engine_errors()
+    @engine_errors()
     def remove(self, handle: str) -> None:
         self._api.remove_image(handle)
 
@@ -170,6 +197,6 @@ class DockerEngine(Engine):
             {key: size for each in self.stored() for key, size in each.parts.items()}.values()
         )
 
-    def storage_folder(self) -> Path | None:
+    def free_bytes(self) -> int | None:
         folder = self._info.get("DockerRootDir", "")
-        return Path(folder) if os.path.exists(folder) else None
+        return shutil.disk_usage(folder).free if os.path.exists(folder) else None

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from pathlib import Path
 
 from rlmatrix.lock.lockfile import Lock
 from rlmatrix.trial.evidence import Evidence, Host
@@ -21,6 +20,8 @@ class Stored:
 class Engine(ABC):
     name: str
     platform: str
+    host: str | None = None  # its URL in the matrix, unless it is this machine's
+    max_trials: int | None = None  # set by a cluster, which places trials itself
 
     @abstractmethod
     def handle(self, lock: Lock) -> str:
@@ -41,6 +42,18 @@ class Engine(ABC):
         """The real GPUs as a trial would see them. Raises CannotRun if there are some that it
         cannot reach; returns None if there are none and none is required."""
 
+    def find_node(self, driver: str) -> Host:
+        """For a cluster: what a trial sees on a node with this driver."""
+        raise NotImplementedError
+
+    def size(self) -> tuple[int, int] | None:
+        """The cores and memory of a remote host."""
+        return None
+
+    @abstractmethod
+    def open_shell(self, handle: str, request: Request) -> None:
+        """Where the trial would run, on the user's terminal."""
+
     def close(self) -> None:  # noqa: B027  (most engines hold nothing)
         """Ends whatever is still running."""
 
@@ -59,6 +72,6 @@ class Engine(ABC):
     def bytes_outside_cache(self) -> int:
         return 0
 
-    def storage_folder(self) -> Path | None:
-        """Where those bytes are, if that is on this machine."""
+    def free_bytes(self) -> int | None:
+        """On the disk that holds those, if it is known."""
         return None

@@ -31,7 +31,7 @@ class LocalEngine(Engine):
     def run(self, handle: str, request: Request) -> Evidence:
         folder = Path(tempfile.mkdtemp(dir=self._session.folder))
         try:
-            _write_payload(request, folder)
+            request.write_to(folder, contained=False)
             self._supervise(handle, request, folder)
             if request.keep_cores_in and any((folder / "cores").iterdir()):
                 shutil.move(folder / "cores", request.keep_cores_in)
@@ -39,12 +39,22 @@ class LocalEngine(Engine):
         finally:
             files.remove_tree(folder)
 
-    def _supervise(self, interpreter: str, request: Request, folder: Path) -> None:
+    def open_shell(self, handle: str, request: Request) -> None:
+        folder = Path(tempfile.mkdtemp(dir=self._session.folder))
+        request.write_to(folder, contained=False)
+        command: list[str | Path] = [handle, folder / "harness/replay.py", "--shell"]
+        tools.interact(command, self._environment_for(handle, request))
+
+    def _environment_for(self, interpreter: str, request: Request) -> dict[str, str]:
         env = self.environment(interpreter)
         if request.simulated:
             env.pop("CUDA_VISIBLE_DEVICES", None)  # it speaks of the real ones
         elif request.gpus != ():
             env["CUDA_VISIBLE_DEVICES"] = ",".join(request.gpus or ())
+        return env
+
+    def _supervise(self, interpreter: str, request: Request, folder: Path) -> None:
+        env = self._environment_for(interpreter, request)
         command: list[str | Path] = [interpreter, folder / "harness/supervise.py", folder]
         # Its input stays open for as long as we live; when that closes, it ends the trial.
         with (
@@ -73,12 +83,3 @@ class LocalEngine(Engine):
                 "this user and that CUDA_VISIBLE_DEVICES hides nothing, or use `--gpu simulated`."
             )
         return host
-
-
-def _write_payload(request: Request, folder: Path) -> None:
-    for name, content in request.payload(contained=False).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, bytes):
-            (folder / name).write_bytes(content)
-        else:
-            shutil.copy(content, folder / name)

@@ -1,9 +1,10 @@
 """Makes the files of a Python or package layer on the host."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
-from rlmatrix import files, tools
+from rlmatrix import files, paths, tools
 from rlmatrix.image import python, tars
 from rlmatrix.image.layers import Layer
 from rlmatrix.lock import uv
@@ -16,7 +17,10 @@ _ONLY_FOR_LINKING = re.compile(r"opt/python/(share/(man|doc|info)/|man/|x86_64-c
 def python_layer(interpreter: Path, version: str) -> tars.Tar:
     prefix = interpreter.parents[1]
     library = f"lib/python{minor(version)}"
-    _compile(interpreter, prefix / library, f"{python.PREFIX}/{library}")
+    files.make_once(
+        prefix.with_name("compiled"),
+        lambda _: _compile(interpreter, prefix / library, f"{python.PREFIX}/{library}"),
+    )
     found = tars.tree(prefix, python.PREFIX.lstrip("/"))
     contents = {name: path for name, path in found.items() if not _ONLY_FOR_LINKING.match(name)}
     add_stack = f"import site; site.addsitedir({SITE_PACKAGES!r})\n".encode()
@@ -25,16 +29,20 @@ def python_layer(interpreter: Path, version: str) -> tars.Tar:
 
 
 def package_layer(
-    layer: Layer, interpreter: Path, torch_index: str | None, scratch: Path
+    layer: Layer, interpreter: Path, torch_index: Callable[[], str | None]
 ) -> tars.Tar:
-    target = scratch / layer.key
-    files.remove_tree(target)
-    uv.install(layer.pins, interpreter, torch_index, scratch, "--target", target)
-    files.remove_tree(target / "bin")  # scripts whose first line is a path on this host
-    (target / ".lock").unlink(missing_ok=True)
-    if layer.kind == "packages":
-        _compile(interpreter, target, SITE_PACKAGES)
-    return tars.Tar(tars.tree(target, SITE_PACKAGES.lstrip("/")))
+    """Kept for the next host that lacks it. Its files are hard links into uv's cache."""
+
+    def fill(folder: Path) -> None:
+        target = folder / "files"
+        uv.install(layer.pins, interpreter, torch_index(), folder, "--target", target)
+        files.remove_tree(target / "bin")  # scripts whose first line is a path on this host
+        (target / ".lock").unlink(missing_ok=True)
+        if layer.kind == "packages":
+            _compile(interpreter, target, SITE_PACKAGES)
+
+    made = files.make_once(paths.cache("layers") / layer.key, fill)
+    return tars.Tar(tars.tree(made / "files", SITE_PACKAGES.lstrip("/")))
 
 
 def _compile(interpreter: Path, folder: Path, folder_in_image: str) -> None:

@@ -3,17 +3,15 @@
 import contextlib
 import functools
 import json
-import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 from docker import APIClient
 from docker.errors import APIError, ImageNotFound
 
 from rlmatrix import progress
-from rlmatrix.errors import CannotRun, Unavailable
+from rlmatrix.errors import EngineFailed, Unavailable
 from rlmatrix.image import base, contents, python, tars
 from rlmatrix.image.archive import SizedStream, image_archive
 from rlmatrix.image.layers import Layer, layers_of
@@ -81,10 +79,7 @@ class ImageStore:
         """The image gets its name only once `check` has accepted it."""
         tag, layers = self.tag(lock), self.layers(lock)
         with contextlib.ExitStack() as cleanup:
-            scratch = Path(
-                cleanup.enter_context(tempfile.TemporaryDirectory(dir=self._session.folder))
-            )
-            make = functools.partial(self._stream, lock=lock, scratch=scratch)
+            make = functools.partial(self._stream, lock=lock)
             try:
                 unchecked = self._load_layer_by_layer(layers, make, tag, cleanup)
             except _Refused:
@@ -149,7 +144,7 @@ class ImageStore:
         except APIError as error:
             refusal = str(error.explanation)
         if refusal and "no space left" in refusal.lower():
-            raise CannotRun("the engine's disk is full. `rlmatrix clean` frees space.")
+            raise EngineFailed("the engine's disk is full. `rlmatrix clean` frees space.")
         if refusal:
             raise _Refused(f"the engine refused the image: {one_line(refusal)}")
         return tag
@@ -158,7 +153,7 @@ class ImageStore:
         with contextlib.suppress(APIError):
             self._api.remove_image(tag, force=True)
 
-    def _stream(self, layer: Layer, lock: Lock, scratch: Path) -> SizedStream:
+    def _stream(self, layer: Layer, lock: Lock) -> SizedStream:
         if layer.kind == "base":
             labels = self._session.labels
             path = base.base_layer(self._api, self._base_image, self._mirrors.debian, labels)
@@ -167,8 +162,8 @@ class ImageStore:
         if layer.kind == "python":
             tar = contents.python_layer(interpreter, lock.stack.python)
         else:
-            index = resolve.index_for(layer.pins, self._mirrors.torch, lock.stack.cuda)
-            tar = contents.package_layer(layer, interpreter, index, scratch)
+            index = (layer.pins, self._mirrors.torch, lock.stack.cuda)
+            tar = contents.package_layer(layer, interpreter, lambda: resolve.index_for(*index))
         return tar.size, tar
 
 

@@ -86,6 +86,13 @@ def add_requirements(lock: Lock, requires: Sequence[str], mirror: str) -> Lock:
     )
 
 
+def newest_release(requirement: str, python: str) -> str:
+    """Of those that have a wheel, on the user's own index."""
+    options = ("--no-deps", "--only-binary=:all:")
+    (package,) = _packages(f"find {requirement}", [requirement], python, None, None, options)
+    return str(package["version"])
+
+
 def _exactly(pin: Pin) -> str:
     if pin.is_built_here:
         return _requirement(pin.name, next(uv.built_wheels(pin.hashes[0]).glob("*.whl")))
@@ -150,6 +157,18 @@ def _compile(
     override: str | None,
     binary_only: Sequence[str] = (),
 ) -> tuple[Pin, ...]:
+    options = [f"--only-binary={name}" for name in binary_only]
+    return tuple(map(_pin, _packages(purpose, needs, python, index, override, options)))
+
+
+def _packages(
+    purpose: str,
+    needs: list[str],
+    python: str,
+    index: str | None,
+    override: str | None,
+    options: Sequence[str],
+) -> list[dict[str, Any]]:
     # A project file, since only there can an index be made to serve torch and nothing else.
     project = f'[project]\nname = "stack"\nversion = "0"\ndependencies = {json.dumps(needs)}\n'
     if override:
@@ -167,11 +186,10 @@ def _compile(
             *("pip", "compile", "pyproject.toml", "--output-file", "pylock.toml"),
             *("--python", sys.executable, "--python-version", python),
             *("--python-platform", uv.PLATFORM, "--generate-hashes"),
-            *(f"--only-binary={name}" for name in binary_only),
+            *options,
             cwd=folder,
         )
-        packages = tomli.loads((folder / "pylock.toml").read_text())["packages"]
-    return tuple(map(_pin, packages))
+        return list(tomli.loads((folder / "pylock.toml").read_text())["packages"])
 
 
 def _pin(package: dict[str, Any]) -> Pin:

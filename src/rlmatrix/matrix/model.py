@@ -55,10 +55,7 @@ class DriverRow(Section):
     driver: v.Driver
     name: v.Name | None = None
     runner: v.Name | None = None
-    host: (
-        Annotated[str, v.matching(r"(ssh|kubernetes)://[!-~]+", "an ssh:// or kubernetes:// URL")]
-        | None
-    ) = None
+    host: v.Host | None = None
     ipc: Annotated[str, v.one_of("working", "refused", "zeros")] = "working"
 
     @model_validator(mode="before")
@@ -88,6 +85,7 @@ class Limits(Section):
     timeout: v.Seconds | None = None
     memory: v.Size | None = None
     shm: v.Size | None = None
+    descriptors: Annotated[int, Field(ge=32, le=2**30)] | None = None
     env: dict[v.Variable, v.Text] = {}
 
 
@@ -122,6 +120,14 @@ class Mirrors(Section):
     conda: v.Url = "https://conda.anaconda.org/conda-forge"
 
 
+class Cluster(Section):
+    registry: v.Repository | None = None
+    pull_secret: v.Name | None = None
+    runtime_class: v.Name | None = None
+    max_jobs: int = Field(4, ge=1, le=256)
+    wait: v.Seconds = 600
+
+
 class Matrix(Section):
     axes: Axes | None = None
     include: v.Many[Included] = []
@@ -133,6 +139,7 @@ class Matrix(Section):
     profiles: dict[v.Name, Profile] = {}
     defaults: Limits = Limits()
     mirrors: Mirrors = Mirrors()
+    kubernetes: Cluster = Cluster()
     base_image: Annotated[str, v.matching(r"[a-z0-9][\w./:@-]{0,254}", "an image's name")] = (
         DEFAULT_BASE
     )

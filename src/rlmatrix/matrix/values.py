@@ -99,6 +99,19 @@ def requirement(text: str) -> str:
     return str(parsed)
 
 
+def host(text: str) -> str:
+    if text.startswith("kubernetes:"):
+        pattern = r"kubernetes://[!-~]{0,250}/[a-z0-9][a-z0-9-]{0,62}"
+        return _full(pattern, text, "of the form kubernetes://context/namespace")[0]
+    if re.match(r"ssh://[^/@]*:[^/]*@", text):
+        raise ValueError("keep passwords out of the URL; rlmatrix logs in with your ssh keys")
+    pattern = r"(ssh://(\w[\w.@-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?)/?"
+    found = _full(pattern, text, "ssh://[user@]host[:port] or kubernetes://context/namespace")
+    if not 0 < int(found[4] or 22) < 2**16:
+        raise ValueError(f"{found[4]} is not a port")
+    return found[1]
+
+
 def variable(text: str) -> str:
     if text.startswith("RLMATRIX_"):
         raise ValueError("variables that start with RLMATRIX_ are reserved")
@@ -129,6 +142,7 @@ Torchrl = Annotated[str, AfterValidator(torchrl)]
 TorchrlFilter = Annotated[str, AfterValidator(torchrl_or_any_source)]
 Python = Annotated[str, AfterValidator(python)]
 Driver = Annotated[str, AfterValidator(driver)]
+Host = Annotated[str, AfterValidator(host)]
 Name = Annotated[str, AfterValidator(name)]
 Size = Annotated[int, BeforeValidator(size), Field(ge=2**20)]
 Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
@@ -137,3 +151,10 @@ Package = Annotated[str, AfterValidator(requirement)]
 Variable = Annotated[str, AfterValidator(variable)]
 Text = Annotated[str, matching(r"[^\0]{0,4096}", "text of at most 4096 characters")]
 Url = Annotated[str, matching(r"https?://[!-~]+", "an http or https URL")]
+Repository = Annotated[
+    str,
+    matching(
+        r"[\w.-]{1,200}(:\d{1,5})?(/[a-z0-9][a-z0-9._-]{0,99})+",
+        "a repository without a tag, such as registry.example.com/team/rlmatrix",
+    ),
+]

@@ -8,7 +8,7 @@ from rlmatrix.outcome.rules import HARMLESS, RULES, SYMPTOMS, Rule
 from rlmatrix.outcome.verdict import Verdict
 from rlmatrix.text import printable
 
-_TRACEBACK = "Traceback (most recent call last):"
+TRACEBACK = "Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(:|$)")
 _ANY_RULE = re.compile("|".join(f"(?:{rule.pattern})" for rule in RULES), re.IGNORECASE)
 _QUOTES_SOURCE = re.compile(r'File ".*", line \d+|:\d+: \w*Warning: |warnings\.warn')
@@ -39,9 +39,9 @@ def read_log(text: str) -> Verdict | None:
 def failures_in(text: str) -> Iterator[Verdict]:
     # Progress bars end their lines with a bare carriage return.
     text = printable(re.sub("\r\n?", "\n", text).replace("\xa0", " "))
-    for block in re.split(f"(?={re.escape(_TRACEBACK)})", text):
+    for block in re.split(f"(?={re.escape(TRACEBACK)})", text):
         lines = [line[:_MAX_LINE] for line in block.splitlines()]
-        if block.startswith(_TRACEBACK):
+        if block.startswith(TRACEBACK):
             body = (n for n, line in enumerate(lines) if n and _EXCEPTION.match(line))
             if (end := next(body, None)) is not None:
                 yield _exception(lines[:end], lines[end:])
@@ -49,7 +49,7 @@ def failures_in(text: str) -> Iterator[Verdict]:
         yield from _loose_messages(lines)
 
 
-def _rule_for(line: str, traceback: str) -> Rule | None:
+def rule_for(line: str, traceback: str) -> Rule | None:
     if HARMLESS.search(line) or not _ANY_RULE.search(line):
         return None
     return next((rule for rule in RULES if rule.matches(line, traceback)), None)
@@ -59,7 +59,7 @@ def _exception(frames: list[str], rest: list[str]) -> Verdict:
     traceback, line = "\n".join(frames), rest[0]
     shown = [each for each in frames if each.strip(" ^~")][-_FRAME_LINES_SHOWN:]
     where = signature.place_in_traceback(traceback)
-    rule, following = _rule_for(line, traceback), "\n".join(rest)
+    rule, following = rule_for(line, traceback), "\n".join(rest)
     if rule and not (rule.outcome == "environment" and _HANDLED in following):
         name = signature.compose(rule.name, where)
         return Verdict(rule.outcome, name, (*shown, line), is_symptom=rule.is_symptom)
@@ -73,7 +73,7 @@ def _loose_messages(lines: list[str]) -> Iterator[Verdict]:
         is_source_code = line.startswith("  ") and _QUOTES_SOURCE.search(
             f"{lines[number - 1]}\n{line}"
         )
-        if not is_source_code and (rule := _rule_for(line, line)):
+        if not is_source_code and (rule := rule_for(line, line)):
             dump = "\n".join(lines[number : number + 400])
             has_dump = line.startswith(("Fatal Python error", "Timeout ("))
             where = signature.place_in_dump(dump, rule.outcome != "hang") if has_dump else None

@@ -36,7 +36,14 @@ def series(package: str, version: str) -> Series:
     return _catalog()[package].get(minor(version)) or Series()
 
 
-def _newest_patch(package: str, version: str) -> str:
+def releases(package: str) -> list[str]:
+    """Oldest first."""
+    return [
+        f"{name}.{patch}" for name, each in _catalog()[package].items() for patch in each.patches
+    ]
+
+
+def newest_patch(package: str, version: str) -> str:
     patches = series(package, version).patches
     return f"{version}.{patches[-1]}" if patches and version == minor(version) else version
 
@@ -46,10 +53,10 @@ def narrow(typed: Stack) -> Stack:
     torchrl = torch.torchrl if typed.torchrl == "matching" else None
     return replace(
         typed,
-        torch=_newest_patch("torch", typed.torch),
+        torch=newest_patch("torch", typed.torch),
         cuda=torch.pypi if typed.cuda == "pypi" and torch.pypi else typed.cuda,
-        torchrl=torchrl or _newest_patch("torchrl", typed.torchrl),
-        tensordict=typed.tensordict and _newest_patch("tensordict", typed.tensordict),
+        torchrl=torchrl or newest_patch("torchrl", typed.torchrl),
+        tensordict=typed.tensordict and newest_patch("tensordict", typed.tensordict),
     )
 
 

@@ -11,8 +11,9 @@ from rlmatrix.matrix.model import DriverRow, Filter, Profile
 from rlmatrix.plan import scenarios, stacks
 from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.plan.selection import Selection
+from rlmatrix.plan.shards import shard_of
 from rlmatrix.plan.stacks import PlannedStack
-from rlmatrix.stack import AXES, is_within
+from rlmatrix.stack import AXES, Stack, is_within
 
 
 @dataclass(frozen=True)
@@ -62,23 +63,26 @@ def _is_row(row: DriverRow, wanted: str) -> bool:
     return wanted == row.label or (not row.simulated and is_within(row.driver, wanted))
 
 
-def make_plan(source: MatrixFile, selection: Selection) -> Plan:
+def make_plan(source: MatrixFile, selection: Selection, stack: Stack | None = None) -> Plan:
+    """`stack` takes the place of the matrix's own."""
     profile = _profile(source, selection.profile)
     locks = LockStore(source.folder / source.matrix.locks)
-    everything = stacks.expand(source, locks)
+    everything = [stacks.planned(stack, locks)] if stack else stacks.expand(source, locks)
     filters = [
         group for group in (profile.only, [selection.only] if selection.only else []) if group
     ]
     plan = Plan(
         source, locks, [], [], _scenarios(source, selection, profile), filters, selection.script
     )
-    for stack in filter(plan.selects, everything):
-        (plan.skipped if stack.skipped_because else plan.stacks).append(stack)
+    for each in filter(plan.selects, everything):
+        (plan.skipped if each.skipped_because else plan.stacks).append(each)
     plan = replace(plan, scenarios=[each for each in plan.scenarios if plan.selects(scenario=each)])
     if selection.only:
         _refuse_unmatched_values(plan, selection.only, everything)
     if not plan.cells():
         raise _nothing_selected(plan, selection)
+    if selection.shard:
+        return replace(plan, stacks=shard_of(plan.stacks, *selection.shard))
     return plan
 
 

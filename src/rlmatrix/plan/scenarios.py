@@ -15,7 +15,7 @@ from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.matrix.model import Limits, ScenarioEntry
 from rlmatrix.trial import harness
 
-_DEFAULTS = {"trials": 3, "timeout": 600.0, "memory": None, "shm": 2**30}
+_DEFAULTS = {"trials": 3, "timeout": 600.0, "memory": None, "shm": 2**30, "descriptors": None}
 _MAX_FILE_BYTES = 2**30
 _SCRIPT_PROCESSES = 2  # a guess, for scheduling only
 
@@ -32,6 +32,7 @@ class Scenario:
     timeout: float
     memory: int | None
     shm: int
+    descriptors: int | None
 
     @property
     def expect(self) -> str | None:

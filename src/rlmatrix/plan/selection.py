@@ -1,5 +1,6 @@
 """What the command line asks for."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,14 @@ class Selection:
     scenarios: Sequence[str] = ()
     script: Path | None = None
     trials: int | None = None
+    shard: tuple[int, int] | None = None
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise ValueError(f"{text!r} is not I/N with I from 1 to N, such as 2/4")
+    return int(found[1]), int(found[2])
 
 
 def parse_only(options: Sequence[str]) -> Filter | None:

@@ -52,6 +52,10 @@ class PlannedStack:
         return is_within(getattr(self.shown, axis), meaning or value)
 
 
+def planned(wanted: Stack, locks: LockStore) -> PlannedStack:
+    return PlannedStack(wanted, locks.settled(wanted) or wanted)
+
+
 def expand(source: MatrixFile, locks: LockStore) -> list[PlannedStack]:
     matrix = source.matrix
     groups = [matrix.axes, *matrix.include] if matrix.axes else list(matrix.include)
@@ -61,23 +65,23 @@ def expand(source: MatrixFile, locks: LockStore) -> list[PlannedStack]:
         cause = f"the matrix has {cells:,} cells, and the limit is {MAX_CELLS:,}"
         raise source.problem(cause, "axes" if matrix.axes else "include")
 
-    planned: dict[Stack, PlannedStack] = {}
+    found: dict[Stack, PlannedStack] = {}
     for group in groups:
         _require_checkouts(source, group)
         for typed in _combinations(group):
             wanted = locks.pinned(typed) or catalog.narrow(typed)
-            entry = PlannedStack(wanted, locks.settled(wanted) or wanted)
+            entry = planned(wanted, locks)
             if group is matrix.axes and any(map(entry.matches, matrix.exclude)):
                 entry.skipped_because = "excluded in the matrix"
             else:
                 entry.skipped_because = catalog.why_impossible(wanted)
             # Two spellings of one stack are one stack.
             key = Stack(*(getattr(entry.shown, axis) for axis in AXES))
-            if key not in planned or planned[key].skipped_because:
-                planned[key] = entry
-            if planned[key].wanted == wanted:
-                planned[key].typed.append(typed)
-    return list(planned.values())
+            if key not in found or found[key].skipped_because:
+                found[key] = entry
+            if found[key].wanted == wanted:
+                found[key].typed.append(typed)
+    return list(found.values())
 
 
 def _require_checkouts(source: MatrixFile, group: Axes) -> None:

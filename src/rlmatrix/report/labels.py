@@ -113,10 +113,11 @@ def command(setup: Setup) -> str:
         if setup.simulated
         else ["--gpu", "real"]
     )
+    words += ["--only", f"driver={setup.row}"] if setup.remote and not setup.simulated else []
     words += ["--engine", setup.engine] if setup.engine in ("venv", "current") else []
     words += [
         flag
-        for word, flag in (("debug", "--debug"), ("untraced", "--no-trace"))
+        for word, flag in (("debug", "--debug"), ("untraced", "--no-trace"), ("vary", "--vary"))
         if word in setup.mode
     ]
     return shlex.join(words)

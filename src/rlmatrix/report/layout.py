@@ -156,7 +156,10 @@ def failures(cells: Sequence[Cell]) -> Iterator[Block]:
             *example.lines,
             *(f"CUDA contexts: {call}" for call in example.context_calls if outcome == "gpu-oom"),
         ]
-        repeat = [f"# trial {example.id}", f"{labels.command(cell.setup)} --seed {example.seed}"]
+        repeat = [
+            f"rlmatrix repro {example.id}",
+            f"{labels.command(cell.setup)} --seed {example.seed}",
+        ]
         yield Fold(
             failure_title(outcome, signature, places),
             [Bullets(listed), Code(details), Code(repeat)],

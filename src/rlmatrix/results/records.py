@@ -32,12 +32,13 @@ class Setup:
     gpu: str | None = None
     platform: str | None = None
     engine: str | None = None
-    mode: str = ""  # any of `debug`, `untraced` and `seed N`
+    mode: str = ""  # any of `debug`, `untraced`, `seed N` and `vary NAME`
     lock: str | None = None
     code: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     expect: str | None = None
     asked_by: tuple[str, ...] = ()  # the arguments of `run` that name the matrix and the scenario
+    remote: bool = False  # whether the row names a host
 
     @functools.cached_property
     def cell(self) -> tuple[object, ...]:

@@ -9,8 +9,9 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from rlmatrix import files, progress
+from rlmatrix.errors import Unavailable
 from rlmatrix.results.records import FORMAT, Pool, ResultsFile, Setup, Trial, now
-from rlmatrix.trial.evidence import Evidence
+from rlmatrix.trial.evidence import Evidence, Host
 
 _FILE = TypeAdapter(ResultsFile)
 
@@ -38,6 +39,14 @@ def add(folder: Path, setup: Setup, trial: Trial, evidence: Evidence | None = No
 
 def evidence_path(folder: Path, trial_id: str, suffix: str) -> Path:
     return folder / "evidence" / f"{trial_id}{suffix}"
+
+
+def host_of(folder: Path, trial_id: str) -> Host | None:
+    """None where the evidence is gone, as it is from published results."""
+    try:
+        return Evidence.parse(evidence_path(folder, trial_id, ".json").read_bytes()).host
+    except (OSError, Unavailable):
+        return None
 
 
 def results_files(folder: Path) -> Iterator[str]:

@@ -23,7 +23,7 @@ class Builder:
     def ensure(self, lock: Lock, busy: set[str], upcoming: Sequence[Lock]) -> None:
         """`busy` are the stacks that this run still needs; `upcoming` are evicted last."""
         engine = self._engine
-        self._session.use([engine.handle(lock), *busy])
+        self._session.use(engine.host, [engine.handle(lock), *busy])
         if engine.has(lock):
             return
         with building():
@@ -33,5 +33,6 @@ class Builder:
                 needed = gigabytes(engine.space_to_build(lock))
                 kind = Postponed if busy else Unavailable
                 raise kind(f"no room on the disk for the {needed} that its build needs")
-            with progress.activity(f"building {lock.stack}"):
+            place = f" for {engine.host}" if engine.host else ""
+            with progress.activity(f"building {lock.stack}{place}"):
                 engine.build(lock)

@@ -22,6 +22,7 @@ from rlmatrix.trial import simgpu
 from rlmatrix.trial.evidence import Evidence
 from rlmatrix.trial.request import Request
 
+LIMITS = ("timeout", "shm", "memory", "descriptors")
 # Host memory of a process that has imported torchrl: the least, and what to wait for.
 _LEAST_PER_PROCESS = 200_000_000
 _PER_PROCESS = {"simulated": 450_000_000, "real": 1_000_000_000}
@@ -39,7 +40,7 @@ class CellRun:
     have: int = 0  # trials that count towards the goal
 
     def obstacle(self, host_memory: int) -> str | None:
-        if not self.setup.simulated and self.scenario.entry.gpus > len(self.site.uuids):
+        if 0 < len(self.site.uuids) < self.scenario.entry.gpus:
             return (
                 f"needs {plural(self.scenario.entry.gpus, 'GPU')}, and has {len(self.site.uuids)}"
             )
@@ -58,7 +59,7 @@ class CellRun:
             processes, memory, 0 if simulated else self.scenario.entry.gpus, self.site.uuids
         )
 
-    def request(self, seed: int, gpus: Sequence[str], cores_folder: Path) -> Request:
+    def request(self, seed: int, gpus: Sequence[str], cores_folder: Path | None = None) -> Request:
         scenario, simulated = self.scenario, self.setup.simulated
         settings, env = scenario.settings(simulated), dict(scenario.env)
         if scenario.builtin:
@@ -69,24 +70,22 @@ class CellRun:
         if not simulated and (chosen := env.get("CUDA_VISIBLE_DEVICES")):
             # Among the trial's own GPUs on every engine, as in a container.
             own = {str(index): uuid for index, uuid in enumerate(gpus)}
-            env["CUDA_VISIBLE_DEVICES"] = ",".join(own[i] for i in chosen.split(",") if i in own)
+            mapped = ",".join(own[i] for i in chosen.split(",") if i in own)
+            env["CUDA_VISIBLE_DEVICES"] = mapped if gpus else chosen
         if settings.get("hide_gpu"):
             env["CUDA_VISIBLE_DEVICES"] = ""
         if simulated:
             env.update(
                 RLMATRIX_SIM_GPUS=str(scenario.entry.gpus), RLMATRIX_SIM_IPC=self.site.row.ipc
             )
-        debug = "debug" in self.setup.mode
+        debug, need = "debug" in self.setup.mode, self.need()
         return Request(
-            *(
-                arguments,
-                scenario.files,
-                env,
-                seed,
-                scenario.timeout,
-                scenario.memory,
-                scenario.shm,
-            ),
+            arguments,
+            scenario.files,
+            env,
+            seed,
+            **{name: getattr(scenario, name) for name in LIMITS},
+            placement=self.site.placement(need.gpus, need.cores, need.memory),
             trace="untraced" not in self.setup.mode,
             debug=debug,
             simulated=simulated,
@@ -137,7 +136,7 @@ def measured_with(site: Site, scenario: Scenario) -> dict[str, Any]:
     simulated, entry = site.row.simulated, scenario.entry
     settings = {
         **scenario.settings(simulated),
-        **{name: getattr(scenario, name) for name in ("timeout", "shm", "memory", "env")},
+        **{name: getattr(scenario, name) for name in (*LIMITS, "env")},
         **{name: getattr(entry, name) for name in ("gpus", "args", "requires")},
         "ipc": site.row.ipc if simulated else None,
     }

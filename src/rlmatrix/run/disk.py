@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from rlmatrix import files, paths, progress
 from rlmatrix.engines.engine import Engine
-from rlmatrix.errors import CannotRun, Unavailable
+from rlmatrix.errors import EngineFailed, Unavailable
 from rlmatrix.lock.lockfile import Lock
 from rlmatrix.session import Session
 from rlmatrix.text import gigabytes
 
 _RESERVE = 1_000_000_000  # left free for everything else on the machine
+_DOWNLOADS = ("uv", "layers")
 
 
 class Disk:
@@ -22,8 +23,8 @@ class Disk:
         return files.size_on_disk(paths.cache()) + self._engine.bytes_outside_cache()
 
     def _free(self) -> int:
-        folders = filter(None, [paths.cache(), self._engine.storage_folder()])
-        free = min(shutil.disk_usage(folder).free for folder in folders) - _RESERVE
+        spaces = [shutil.disk_usage(paths.cache()).free, self._engine.free_bytes()]
+        free = min(each for each in spaces if each is not None) - _RESERVE
         return free if self._limit is None else min(free, self._limit - self._used())
 
     def refuse_what_cannot_fit(self, to_build: Sequence[Lock]) -> None:
@@ -33,7 +34,7 @@ class Disk:
         needed = max(map(self._engine.space_to_build, to_build))
         if needed > self._free() and needed > (most := self._free() + self._used()):
             where = "--disk allows" if self._limit and most >= self._limit else "the disk has"
-            raise CannotRun(
+            raise EngineFailed(
                 f"building a stack needs about {gigabytes(needed)}, and {where} "
                 f"{gigabytes(max(most, 0))} for rlmatrix. Free some space, or set RLMATRIX_CACHE "
                 "to a folder on a larger disk."
@@ -66,7 +67,12 @@ class Disk:
 
 def drop_wheels() -> bool:
     """Built stacks do not need the downloads that they were made from."""
-    if not any(paths.cache("uv").iterdir()):
+
+    def is_empty() -> bool:
+        return not any(any(paths.cache(name).iterdir()) for name in _DOWNLOADS)
+
+    if is_empty():
         return False
-    files.remove_tree(paths.cache("uv"))
-    return not any(paths.cache("uv").iterdir())
+    for name in _DOWNLOADS:
+        files.remove_tree(paths.cache(name))
+    return is_empty()

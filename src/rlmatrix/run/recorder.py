@@ -33,8 +33,9 @@ class Recorder:
 
     def ask(self, setup: Setup) -> int:
         """Makes this the cell's current setup, and returns how many verdicts it has already."""
-        self._asked[setup.pool] = setup
-        pool = self._pools.get(setup.pool)
+        with self._lock:
+            self._asked[setup.pool] = setup
+            pool = self._pools.get(setup.pool)
         if (
             pool
             and pool.was_started
@@ -54,14 +55,25 @@ class Recorder:
 
     def excuse(self, setups: Iterable[Setup], outcome: str, reason: str) -> None:
         for setup in setups:
-            self._asked[setup.pool] = setup
+            with self._lock:
+                self._asked[setup.pool] = setup
             # The same id each time, so that excuses do not pile up.
             self.add(
                 setup, Trial(f"excuse-{files.digest(setup.cell)}", now(), outcome, reason=reason)
             )
 
     def unanswered(self) -> list[Setup]:
-        return [setup for key, setup in self._asked.items() if key not in self._pools]
+        with self._lock:
+            return [setup for key, setup in self._asked.items() if key not in self._pools]
+
+    def last_reason(self, setup: Setup) -> str | None:
+        pool = self._pools.get(setup.pool)
+        return pool.trials[-1].reason if pool else None
+
+    def trials(self, setup: Setup) -> list[Trial]:
+        """Those that were started, oldest first."""
+        pool = self._pools.get(setup.pool)
+        return [each for each in pool.trials if each.seed is not None] if pool else []
 
     def everything(self) -> list[Pool]:
         return list(self._pools.values())

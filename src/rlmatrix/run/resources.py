@@ -5,10 +5,12 @@ import fcntl
 import math
 import os
 import re
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlmatrix import files
+from rlmatrix.engines.engine import Engine
 
 # Not in the cache: every user of the host must see the same locks.
 _GPU_LOCKS = Path("/tmp")
@@ -38,13 +40,17 @@ class Lease:
 
 
 class Resources:
-    def __init__(self, cores: int, memory: int) -> None:
-        self.cores, self.memory = cores, memory
+    def __init__(self, cores: int, memory: int, is_remote: bool = False) -> None:
+        self.cores, self.memory, self._is_remote = cores, memory, is_remote
         self._leases: list[Lease] = []
         self._turn = 0
 
     @classmethod
-    def of_this_machine(cls) -> "Resources":
+    def of(cls, engine: Engine) -> "Resources":
+        if engine.max_trials:
+            return Slots(engine.max_trials)
+        if size := engine.size():
+            return cls(*size, is_remote=True)
         return cls(_usable_cores(), _usable_memory())
 
     def try_take(self, need: Need) -> Lease | None:
@@ -53,7 +59,7 @@ class Resources:
         if self._leases and (
             sum(each.cores for each in needs) > self.cores
             or sum(each.memory for each in needs) > self.memory
-            or need.memory > _meminfo("MemAvailable")
+            or (not self._is_remote and need.memory > _meminfo("MemAvailable"))
         ):
             return None
         lease = Lease(need)
@@ -72,6 +78,16 @@ class Resources:
     def give_back(self, lease: Lease) -> None:
         self._leases = [each for each in self._leases if each is not lease]
         lease.unlock()
+
+
+class Slots(Resources):
+    """A cluster shares out its own cores, memory and GPUs, so only the jobs are counted."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__(count, sys.maxsize, is_remote=True)
+
+    def try_take(self, need: Need) -> Lease | None:
+        return super().try_take(Need())
 
 
 def _try_lock(uuid: str) -> int | None:

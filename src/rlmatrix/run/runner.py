@@ -1,5 +1,6 @@
 """Builds each target and runs its trials."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -11,7 +12,8 @@ from dataclasses import dataclass
 from rlmatrix import progress, tools
 from rlmatrix.engines import checks
 from rlmatrix.engines.engine import Engine
-from rlmatrix.errors import Unavailable
+from rlmatrix.errors import CannotRun, EngineFailed, Unavailable
+from rlmatrix.lock.lockfile import Lock
 from rlmatrix.results import store
 from rlmatrix.results.records import Trial, now
 from rlmatrix.run.builds import Builder
@@ -29,12 +31,18 @@ class Pace:
     resume: bool = False
     deadline: float = math.inf
     seed: int | None = None
+    counted: bool = True  # whether the number of trials is known beforehand
+
+
+class _HostLost(Unavailable):
+    """It costs that host's cells, and no others."""
 
 
 class Runner:
     def __init__(self, engine: Engine, builder: Builder, recorder: Recorder, pace: Pace) -> None:
         self._engine, self._builder, self._recorder, self._pace = engine, builder, recorder, pace
-        self._resources = Resources.of_this_machine()
+        self._resources = Resources.of(engine)
+        self.lost: _HostLost | None = None
         self._passed_preflight: set[tuple[str, Site]] = set()
         self._done, self._planned = itertools.count(1), 0
 
@@ -47,7 +55,8 @@ class Runner:
             if reason := cell.obstacle(self._resources.memory):
                 self._give_up([cell], Unavailable(reason))
         most = max((cell.goal for cell in cells), default=0)
-        self._builder.check_disk([target.lock for target in _unfinished(targets, most)])
+        with contextlib.suppress(_HostLost), self._on_host():
+            self._builder.check_disk([target.lock for target in _unfinished(targets, most)])
 
         # On a budget, every cell gets a trial before any gets another. Then the rounds double,
         # so that a few cells still keep many GPUs busy.
@@ -69,9 +78,34 @@ class Runner:
         if time.monotonic() < self._pace.deadline:
             self.run(targets)
 
+    def open_shell(self, lock: Lock, cell: CellRun) -> None:
+        self._builder.ensure(lock, set(), [])
+        if not (lease := self._resources.try_take(cell.need())):
+            raise CannotRun("another run holds the GPUs")
+        try:
+            progress.hide()
+            request = cell.request(self._pace.seed or 0, lease.gpus)
+            self._engine.open_shell(self._engine.handle(lock), request)
+        finally:
+            self._resources.give_back(lease)
+
+    @contextlib.contextmanager
+    def _on_host(self) -> Iterator[None]:
+        if self.lost:
+            raise self.lost
+        try:
+            yield
+        except EngineFailed as error:
+            if not self._engine.host:
+                raise
+            self.lost = _HostLost(f"{self._engine.host}: {error}")
+            progress.say(str(self.lost))
+            raise self.lost from None
+
     def _give_up(self, cells: Sequence[CellRun], error: Unavailable) -> list[Job]:
         tools.raise_if_stopping()
-        progress.say(f"{cells[0].setup.stack}: {error}")
+        if not isinstance(error, _HostLost):
+            progress.say(f"{cells[0].setup.stack}: {error}")
         self._recorder.excuse((cell.setup for cell in cells), error.outcome, str(error))
         for cell in cells:
             self._planned -= _missing(cell, cell.goal)
@@ -81,7 +115,8 @@ class Runner:
     def _build(self, queue: list[Target], level: int, busy: set[str]) -> list[Job]:
         lock, cells = queue[0].lock, [cell for cell in queue[0].cells if _missing(cell, level)]
         try:
-            self._builder.ensure(lock, busy, [target.lock for target in queue[1:]])
+            with self._on_host():
+                self._builder.ensure(lock, busy, [target.lock for target in queue[1:]])
         except Unavailable as error:
             return self._give_up(cells, error)
         handle, jobs = self._engine.handle(lock), list[Job]()
@@ -98,8 +133,8 @@ class Runner:
         self, handle: str, cells: list[CellRun], level: int, gpus: Sequence[str]
     ) -> list[Job]:
         try:
-            with progress.activity(f"preflight of {cells[0].setup.stack}"):
-                checks.preflight(self._engine, handle, gpus)
+            with self._on_host(), progress.activity(f"preflight of {cells[0].setup.stack}"):
+                checks.preflight(self._engine, handle, gpus, cells[0].site.placement(1, 3, 2**31))
         except Unavailable as error:
             return self._give_up(cells, error)
         self._passed_preflight.add((handle, cells[0].site))
@@ -116,17 +151,20 @@ class Runner:
         setup, trial_id = cell.setup, new_trial_id()
         seed = random.randrange(2**31) if self._pace.seed is None else self._pace.seed
         cores = store.evidence_path(self._recorder.folder, trial_id, ".cores")
-        label = f"{setup.scenario} on {setup.stack}, {setup.driver}"
+        mode = f" ({setup.mode})" if setup.mode else ""
+        label = f"{setup.scenario}{mode} on {setup.stack}, {setup.driver}"
         started, evidence = time.monotonic(), None
         try:
-            with progress.activity(f"running {label}"):
+            with self._on_host(), progress.activity(f"running {label}"):
                 evidence = self._engine.run(handle, cell.request(seed, gpus, cores))
             trial = cell.trial(trial_id, seed, evidence)
+        except _HostLost as error:
+            return self._give_up([cell], error)
         except Unavailable as error:
             tools.raise_if_stopping()
             trial = Trial(trial_id, now(), error.outcome, seed, reason=str(error))
         self._recorder.add(setup, trial, evidence)
-        count = f"{next(self._done)}/{self._planned}"
+        count = f"{next(self._done)}" + f"/{self._planned}" * self._pace.counted
         progress.say(f"{count} {label}: {trial.outcome} ({time.monotonic() - started:.0f} s)")
         return []
 

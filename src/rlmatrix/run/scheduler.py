@@ -46,8 +46,13 @@ class Scheduler:
             while self._builds or self._waiting or self._running:
                 if time.monotonic() >= self._deadline:
                     return False
+                tools.raise_if_stopping()
                 self._start_what_fits()
                 self._collect()
+        except tools.Stopped:
+            if time.monotonic() < self._deadline:
+                raise
+            return False  # another host's scheduler met the deadline first
         finally:
             self._stop()
         return True

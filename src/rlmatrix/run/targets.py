@@ -29,8 +29,9 @@ class Target:
 
 class TargetFinder:
     def __init__(
-        self, plan: Plan, engine: Engine, sites: list[Site], recorder: Recorder, mode: str
+        self, plan: Plan, engine: Engine | None, sites: list[Site], recorder: Recorder, mode: str
     ) -> None:
+        """Without an engine, every site must have an excuse."""
         self._plan, self._engine, self._sites = plan, engine, sites
         self._recorder, self._mode = recorder, mode
 
@@ -47,7 +48,9 @@ class TargetFinder:
                 cell = self._cell(lock.stack, lock.digest, site, scenario)
                 if all(cell.setup != other.setup for other in target.cells):
                     target.cells.append(cell)
-        return sorted(targets.values(), key=lambda target: list(self._engine.parts(target.lock)))
+        if not (engine := self._engine):
+            return []
+        return sorted(targets.values(), key=lambda target: list(engine.parts(target.lock)))
 
     def _locked(self, planned: PlannedStack) -> Iterator[tuple[Lock, Site, Scenario]]:
         groups: dict[tuple[str, ...], list[tuple[Site, Scenario]]] = {}
@@ -82,13 +85,16 @@ class TargetFinder:
             self._setup(stack, site, scenario), lock=lock, **measured_with(site, scenario)
         )
         base = self._plan.source.matrix.base_image
-        if self._engine.name == "docker" and base != DEFAULT_BASE:
+        if setup.engine in ("docker", "kubernetes") and base != DEFAULT_BASE:
             setup = replace(setup, settings={**setup.settings, "base_image": base})
         return CellRun(site, scenario, setup, goal=scenario.trials)
 
     def _setup(self, stack: Stack, site: Site, scenario: Scenario) -> Setup:
-        setup = Setup(stack, scenario.name, site.row.label, site.driver, site.row.simulated)
-        if site.excuse:
+        row = site.row
+        setup = Setup(
+            stack, scenario.name, row.label, site.driver, row.simulated, remote=bool(row.host)
+        )
+        if site.excuse or not self._engine:
             return setup
         return replace(
             setup,
@@ -104,11 +110,9 @@ class TargetFinder:
     def _asked_by(self, scenario: Scenario) -> tuple[str, ...]:
         matrix, script = os.path.relpath(self._plan.source.path), self._plan.script
         is_given_script = script and scenario is self._plan.scenarios[0]
-        return (
-            *(() if matrix == "matrix.yaml" else ("-f", matrix)),
-            *(
-                (os.path.relpath(script),)
-                if script and is_given_script
-                else ("--scenario", scenario.name)
-            ),
+        which = (
+            (os.path.relpath(script),)
+            if script and is_given_script
+            else ("--scenario", scenario.name)
         )
+        return which if matrix == "matrix.yaml" else ("-f", matrix, *which)

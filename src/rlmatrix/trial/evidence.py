@@ -92,6 +92,7 @@ class Host(_Record):
     gpus: list[Gpu] = []
     libcuda: str | None = None
     gpu_error: str | None = None
+    descriptors: tuple[int, int] | None = None  # the soft and the hard limit
 
 
 class Evidence(_Record):

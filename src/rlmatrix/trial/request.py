@@ -1,6 +1,7 @@
 """One trial as an engine is asked to run it, and the files that it needs."""
 
 import json
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,17 @@ _STALL_SECONDS = (5, 30)
 
 
 @dataclass(frozen=True)
+class Placement:
+    """What a trial needs of a node, for an engine that has several."""
+
+    driver: str | None = None  # a version or a branch
+    gpu_model: str | None = None
+    gpus: int = 1
+    processes: int = 1
+    memory: int = 2**28
+
+
+@dataclass(frozen=True)
 class Request:
     arguments: Sequence[str]  # to Python
     files: Mapping[str, Path] = field(default_factory=dict)
@@ -21,6 +33,7 @@ class Request:
     timeout: float = 600
     memory: int | None = None
     shm: int = 2**30
+    descriptors: int | None = None
     trace: bool = True
     debug: bool = False
     simulated: bool = False
@@ -28,10 +41,16 @@ class Request:
     gpus: Sequence[str] | None = None
     isolate: bool = True
     keep_cores_in: Path | None = None
+    placement: Placement = field(default_factory=Placement)
 
     def payload(self, contained: bool) -> dict[str, Path | bytes]:
-        """The trial's folder. Only a simulated trial gets the simulated library."""
+        """The trial's folder."""
+        return {"request.json": self.as_json(contained).encode(), **self.shared_files()}
+
+    def as_json(self, contained: bool, watch_memory: bool = False) -> str:
+        """`watch_memory` has the supervisor enforce the limit even in a container."""
         shortest, longest = _STALL_SECONDS
+        same_name = "seed timeout memory shm descriptors trace debug simulated isolate".split()
         request = {
             "format": 1,
             "arguments": [*self.arguments],
@@ -39,18 +58,24 @@ class Request:
             "gpu": self.simulated or self.gpus is not None,
             "stall": min(longest, max(shortest, self.timeout / 4)),
             "contained": contained,
-            "isolate": self.isolate,
-            **{
-                name: getattr(self, name)
-                for name in ("seed", "timeout", "memory", "shm", "trace", "debug", "simulated")
-            },
+            "watch_memory": watch_memory or not contained,
+            **{name: getattr(self, name) for name in same_name},
         }
+        return json.dumps(request)
+
+    def shared_files(self) -> dict[str, Path | bytes]:
+        """The same for every trial of a cell. Only a simulated one gets the simulated library."""
+        libraries = simgpu.libraries() if self.simulated else {}
         return {
-            "request.json": json.dumps(request).encode(),
             **{f"harness/{name}": text for name, text in harness.sources().items()},
             **{f"work/{name}": path for name, path in self.files.items()},
-            **{
-                f"simgpu/{n}": path
-                for n, path in (simgpu.libraries() if self.simulated else {}).items()
-            },
+            **{f"simgpu/{name}": path for name, path in libraries.items()},
         }
+
+    def write_to(self, folder: Path, contained: bool) -> None:
+        for name, content in self.payload(contained).items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, bytes):
+                (folder / name).write_bytes(content)
+            else:
+                shutil.copy(content, folder / name)

@@ -1,0 +1,1 @@
+"""Searches releases for the one that introduced or fixed a failure."""

@@ -1,0 +1,39 @@
+"""Whether changing one thing changed the rate of a cell's commonest failure."""
+
+from dataclasses import dataclass
+
+from rlmatrix.results import rates
+from rlmatrix.results.cells import Cell
+
+
+@dataclass(frozen=True)
+class Experiment:
+    original: Cell
+    varied: dict[str, Cell | str]  # or why that was not tried
+
+    @property
+    def signature(self) -> str:
+        return self.original.failures[0].signature
+
+    def effect_of(self, name: str) -> str:
+        cell = self.varied[name]
+        if isinstance(cell, str):
+            return f"not tried: {cell}"
+        if not cell.trials:
+            return f"no verdict: {next(iter(cell.reasons), 'not run')}"
+        before, after = self._counts(self.original), self._counts(cell)
+        # A trial that failed in another way never had the chance to fail in this one.
+        if after[1] * 2 < len(cell.trials):
+            other = next(each for each in cell.failures if each.signature != self.signature)
+            return f"fails in another way: {other.signature}"
+        # Either direction of any variation could have been the finding.
+        level = rates.ALPHA / (2 * sum(isinstance(each, Cell) for each in self.varied.values()))
+        if rates.chance_of_so_many(*before, *after) <= level:
+            return "LOWERS THE RATE" if after[0] else "STOPS IT"
+        if rates.chance_of_so_many(*after, *before) <= level:
+            return "RAISES THE RATE"
+        return "still fails" if after[0] else "not seen, but too few trials to tell"
+
+    def _counts(self, cell: Cell) -> tuple[int, int]:
+        failed = sum(len(each.trials) for each in cell.failures if each.signature == self.signature)
+        return failed, failed + cell.outcomes["pass"]

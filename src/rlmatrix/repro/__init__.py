@@ -1,0 +1,1 @@
+"""Runs a recorded trial again, or writes it out for someone without rlmatrix."""

@@ -1,0 +1,1 @@
+"""From a pasted report to its failure, its stacks and what the results say. Needs no network."""
