@@ -17,6 +17,8 @@ include:
   # The nearest to those two that PyPI alone can build.
   - {torch: 2.5.1, cuda: pypi, torchrl: 0.13.3, python: 3.11, force: true}
   - {torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}
+  # The newest torchrl on the newest torch.
+  - {torch: 2.16.0, cuda: pypi, torchrl: 0.15.0, python: 3.11}
 
 drivers:
   - {driver: 535.309.01}
@@ -29,6 +31,17 @@ profiles:
       - {torch: 2.3.1, cuda: pypi, torchrl: 0.4.0, python: 3.11}
       - {torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}
     scenarios: [cpu-fanout, child-cuda]
+    trials: 1
+  # These two make results/.
+  main:
+    only:
+      - {driver: [535.309.01, simulated]}
+      - {driver: no-ipc, scenario: child-cuda}
+    scenarios: [native-ppo, cpu-fanout, child-cuda, worker-death]
+    trials: 3
+  variants:
+    only: [{driver: [535.309.01, simulated]}]
+    scenarios: [native-ppo-1-worker, native-ppo-4-workers, cpu-fanout-hidden, child-cuda-fork]
     trials: 1
 
 locks: images/locks

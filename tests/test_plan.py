@@ -31,6 +31,7 @@ def test_the_committed_matrix_has_18_stacks_and_those_of_the_reports(committed):
         "2.7.1+cu128 0.13.3 3.11",
         "2.5.1+cu124 0.13.3 3.11",
         "2.7.1+cu126 0.13.3 3.11",
+        "2.16.0+cu132 0.15.0 3.11",
     ]
     assert len(made["skipped"]) == 22
     assert all(f"has no {each['cuda']} build" in each["reason"] for each in made["skipped"])

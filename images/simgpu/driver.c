@@ -21,6 +21,14 @@ API int cuMemAlloc_v2(void **pointer, size_t size) { return allocate(pointer, si
 API int cuMemFree_v2(void *pointer) { return release(pointer); }
 API int cuMemGetInfo_v2(size_t *free_bytes, size_t *total) { return memory_info(free_bytes, total); }
 
+/* torch listens to the driver's log around each call. This driver logs nothing. */
+API int cuLogsRegisterCallback(void *callback, void *data, void **handle) {
+    if (handle) *handle = callback;
+    return OK;
+}
+
+API int cuLogsUnregisterCallback(void) { return OK; }
+
 API int cuDeviceGetName(char *name, int size, int device) {
     snprintf(name, size, "%s", GPU_NAME);
     return ready(device);
