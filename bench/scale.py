@@ -1,9 +1,10 @@
-"""`plan` and `report` on large made-up inputs, at two sizes to show that they are linear."""
+"""Commands on large made-up inputs; `plan` and `report` at two sizes, to show them linear."""
 
 import itertools
 from collections.abc import Iterator
 
 from bench.measure import Row, Timed, Workspace
+from rlmatrix import paths
 from rlmatrix.results import store
 from rlmatrix.results.records import Pool, Setup, Trial, now
 from rlmatrix.stack import Stack
@@ -26,6 +27,24 @@ def measure(workspace: Workspace) -> Iterator[Row]:
     )
     met = whole.seconds <= min(5, _LINEAR * half.seconds) and whole.peak_bytes <= 500e6
     yield Row("`report` of 100,000 trials", measured, "5 s, 500 MB", met)
+
+    timed = _triage(workspace)
+    measured = f"{timed.seconds:.1f} s, {timed.peak_bytes / 1e6:.0f} MB"
+    met = timed.seconds <= 5 and timed.peak_bytes <= 200e6 and "gpu-oom" in timed.output
+    yield Row("`triage` of a 100 MB log", measured, "5 s, 200 MB", met)
+
+
+def _triage(workspace: Workspace) -> Timed:
+    """Progress lines and a warning that repeats, with the failure at the end."""
+    with (workspace.folder / "large.log").open("w") as log:
+        for step in itertools.count():
+            log.write(f"2025-03-01 10:11:12 [rank{step % 8}]: step {step} loss {1 / (step + 1)}\n")
+            if step % 100 == 0:
+                log.write(f"env.py:7: UserWarning: TD error {step} is out of range\n")
+                if log.tell() >= 100e6:
+                    break
+        log.write("RuntimeError: CUDA error: out of memory\n")
+    return workspace.rlmatrix("triage", "large.log", "--results", str(paths.RESULTS))
 
 
 def _plan(workspace: Workspace, cells: int) -> Timed:

@@ -53,7 +53,7 @@ def test_a_host_with_a_card_never_falls_back_to_simulation(cli, engine, monkeypa
     cli("init")
     complaint = cli("run", "--engine", engine, status=3).err
     assert "has an NVIDIA device (/dev/nvidiactl)" in complaint and "nvidia-smi" in complaint
-    assert "FAIL  GPU" in cli("doctor", "--engine", engine, status=3).out
+    assert "FAIL  this machine" in cli("doctor", "--engine", engine, status=3).out
 
 
 @without_a_gpu

@@ -61,7 +61,8 @@ def _exception(frames: list[str], rest: list[str]) -> Verdict:
     where = signature.place_in_traceback(traceback)
     rule, following = rule_for(line, traceback), "\n".join(rest)
     if rule and not (rule.outcome == "environment" and _HANDLED in following):
-        name = signature.compose(rule.name, where)
+        is_anothers = rule.outcome == "segfault" or "killed by signal" in line
+        name = signature.compose(rule.name, None if is_anothers else where)
         return Verdict(rule.outcome, name, (*shown, line), is_symptom=rule.is_symptom)
     is_symptom = bool(SYMPTOMS.search(line) or _LEADS_TO_ANOTHER.search(following))
     name = signature.compose(signature.message(line), where)

@@ -1,6 +1,7 @@
 """Reads a file of any size and encoding, and keeps the parts that may matter."""
 
 import codecs
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ _NAMES_A_VERSION = (
     r"|__version__|to build PyTorch|(driver|KMD)\D{0,12}\d{3}\.\d|WSL|NVIDIA |Tesla |GeForce "
 )
 _ENDS_BADLY = r"exit(ed with)? ?(code|status)|Error: |Exception: "
-_LINES_BEFORE, _LINES_AFTER, _STACK_LINES = 1, 3, 250
+_LINES_AFTER, _STACK_LINES = 3, 250
 _ALIKE_KEPT, _STACKS_KEPT, _FLOOD = 4, 40, 200
 _NO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 
@@ -33,13 +34,12 @@ class Excerpts:
 
 def read(stream: IO[bytes]) -> Excerpts:
     pieces = _as_utf8(stream)
-    first = next(pieces, b"")
-    if len(first) <= _WHOLE:
-        text = first.decode(errors="replace")
+    start = list(itertools.islice(pieces, 2))
+    if len(start) < 2 and len(whole := b"".join(start)) <= _WHOLE:
+        text = whole.decode(errors="replace")
         return Excerpts(text, text[-_TAIL:])
-    sieve, tail = _Sieve(), first[-_TAIL:]
-    sieve.take(first)
-    for piece in pieces:
+    sieve, tail = _Sieve(), b""
+    for piece in itertools.chain(start, pieces):
         sieve.take(piece)
         tail = (tail + piece[-_TAIL:])[-_TAIL:]
     text = b"".join(sieve.kept).decode(errors="replace")
@@ -109,9 +109,9 @@ class _Sieve:
             shape = line.translate(_NO_DIGITS) + hit.group()
             self._seen[shape] += 1
             if self._seen[shape] <= (_STACKS_KEPT if is_stack else _ALIKE_KEPT):
-                for _ in range(_LINES_BEFORE):
-                    start = piece.rfind(b"\n", 0, max(start - 1, 0)) + 1
-                lines = _LINES_BEFORE + 1 + (_STACK_LINES if is_stack else _LINES_AFTER)
+                before = piece.rfind(b"\n", 0, max(start - 1, 0)) + 1
+                start = before if start - before < _TAIL else start
+                lines = 2 + (_STACK_LINES if is_stack else _LINES_AFTER)
                 end = max(end, self._keep(piece, max(start, position), lines))
             position, hits = end, hits + 1
             if hits == _FLOOD:

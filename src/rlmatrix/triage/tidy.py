@@ -2,6 +2,7 @@
 
 import html
 import re
+import textwrap
 from collections import Counter
 
 from rlmatrix.outcome.messages import TRACEBACK, rule_for
@@ -25,6 +26,7 @@ _EXCEPTION = re.compile(
     r"([\w.<>]+\.)?(\w*(Error|Exception|Interrupt|Exit|Warning|Empty|Expired|Iteration)"
     r"|[A-Z]\w+(?=: ))(: |:?$)"
 )
+_INDENTED_DUMP = re.compile(r"^\s+(?=Fatal Python error|Timeout \(|.*\(most recent call first\))")
 _PACKAGE_FOLDER = re.compile(r'File "(?![^"]*-packages/)[^"]*/(?=(torch|torchrl|tensordict)/)')
 AS_INSTALLED = 'File ".../site-packages/'
 _CUT_TRACEBACK = "Traceback, without its exception:"
@@ -36,8 +38,8 @@ def tidy(text: str) -> list[str]:
     if re.search("&(quot|lt|gt|#34|#39);", text):
         text = html.unescape(text)
     text = text.translate({0x201C: '"', 0x201D: '"'})
-    lines = _unwrap_columns([line[:_LONGEST_LINE] for line in text.split("\n")])
-    lines = [line for line in _by_speaker(lines) if not _FENCE.match(line)]
+    lines = _unwrap_columns([line[:_LONGEST_LINE] for line in textwrap.dedent(text).split("\n")])
+    lines = [_INDENTED_DUMP.sub("", line) for line in _by_speaker(lines) if not _FENCE.match(line)]
     lines = _restore_tracebacks(_unwrap_words(_unwrap_columns(lines)))
     # An elided path or a checkout is the same package as an installed one.
     return [_PACKAGE_FOLDER.sub(AS_INSTALLED, line) for line in lines]
@@ -51,7 +53,9 @@ def _unwrap_columns(lines: list[str]) -> list[str]:
         full = [line for line in paragraph[:-1] if len(line) == width]
         # Lines of a table or a progress report are equally long without being broken.
         starts = Counter(re.sub(r"\d", "0", line[:6]) for line in paragraph)
-        is_wrapped = width >= _NARROWEST_TERMINAL and len(full) >= 2 and width % 2 == 0
+        is_wrapped = (
+            _NARROWEST_TERMINAL <= width < _LONGEST_LINE and len(full) >= 2 and width % 2 == 0
+        )
         continues = False
         for line in paragraph:
             is_own_line = TRACEBACK in line or _FRAME_START.match(line) or _EXCEPTION.match(line)
@@ -116,6 +120,8 @@ def _continues(last: str, rest: str) -> bool:
         is_complete = _FRAME.match(last) or (re.search(r"line \d+$", last) and rest[:3] != "in ")
         return not is_complete
     if TRACEBACK not in last and TRACEBACK in f"{last} {rest}":
+        return True
+    if re.fullmatch(r"[\w.]*Error:", last):  # its message starts with a word too long to fit
         return True
     if len(last) < _NARROWEST_TERMINAL / 2 or not (whole := rule_for(f"{last} {rest}", "")):
         return False
