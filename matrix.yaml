@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=matrix.schema.json
 # docs/matrix.md describes every key. `rlmatrix plan` shows what this comes to.
 axes:
   torch: [2.3.1, 2.4.1, 2.5.1, 2.6.0, 2.7.1]

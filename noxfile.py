@@ -16,7 +16,7 @@ def install(session: nox.Session, extras: str = "") -> None:
 
 
 def rlmatrix(session: nox.Session, command: str) -> None:
-    install(session)
+    install(session, "[kubernetes]")
     # `--engine current` means the user's own Python, not this session's.
     env = {"RLMATRIX_PYTHON": shutil.which("python3") or ""}
     program = f"{session.bin}/rlmatrix"
@@ -67,6 +67,13 @@ def tests(session: nox.Session) -> None:
     """Run the tests. `-- -m "not stack"` leaves out those that build a stack."""
     install(session, "[tests]")
     session.run("pytest", *session.posargs)
+
+
+@nox.session
+def cluster(session: nox.Session) -> None:
+    """Install sshd, a registry and Kubernetes, test against them, and remove them. Needs root."""
+    install(session, "[tests]")
+    session.run("tests/with-cluster", "pytest", "-m", "cluster", *session.posargs, external=True)
 
 
 @nox.session

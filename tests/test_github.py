@@ -180,6 +180,8 @@ def test_a_change_that_only_adds_a_driver_row_runs_only_that_driver():
     assert jobs(matrix(), matrix(row, torch="2.4.1"), ["matrix.yaml"]) == everything
     assert jobs(matrix(row), matrix(row), ["locks/a.txt"]) == everything
     assert jobs(matrix(row), matrix(row), []) == everything  # started by hand
+    remote = matrix(row, {"driver": "570", "host": "ssh://gpu-2"})
+    assert [each["driver"] for each in jobs(remote, remote, [])] == ["535,570", "550"]
 
 
 def test_the_workflows_pass_actionlint(skip_without):

@@ -126,3 +126,39 @@ def test_uv_gets_pips_index_unless_it_has_its_own(monkeypatch, tmp_path):
     assert uv.environment()["UV_DEFAULT_INDEX"] == "http://127.0.0.1/a%20b"
     monkeypatch.setenv("UV_DEFAULT_INDEX", "own")
     assert uv.environment()["UV_DEFAULT_INDEX"] == "own"
+
+
+@pytest.mark.parametrize("count", [1, 2, 4, 7, 20])
+def test_shards_divide_the_stacks_and_keep_a_torch_together(committed, count):
+    shards = [committed(f"--shard={number + 1}/{count}")["stacks"] for number in range(count)]
+    assert all(shards)
+    assert sorted(name for each in shards for name in names(each)) == sorted(
+        names(committed()["stacks"])
+    )
+    builds = [{(stack["torch"], stack["cuda"]) for stack in each} for each in shards]
+    assert count == 20 or sum(map(len, builds)) == len(set().union(*builds))
+
+
+@pytest.mark.parametrize(
+    ("shard", "words"), [("0/2", "not I/N"), ("3/2", "not I/N"), ("1/99", "only 25 stacks")]
+)
+def test_a_bad_shard_is_refused(cli, shard, words):
+    assert words in cli("plan", "-f", ROOT / "matrix.yaml", "--shard", shard, status=2).err
+
+
+@pytest.mark.parametrize(
+    ("host", "words"),
+    [
+        ("ssh://-oProxyCommand=x", "is not ssh://"),
+        ("ssh://me:secret@gpu-2", "keep passwords out"),
+        ("ssh://gpu-2:70000", "not a port"),
+        ("kubernetes://context", "kubernetes://context/namespace"),
+        ("gpu-2", "is not ssh://"),
+    ],
+)
+def test_a_bad_host_is_refused(cli, host, words):
+    Path("matrix.yaml").write_text(
+        f"axes: {{torch: 2.3.1}}\ndrivers: [{{driver: 550, host: '{host}'}}]"
+    )
+    complaint = cli("plan", status=2).err
+    assert "matrix.yaml:2" in complaint and words in complaint and "secret" not in complaint

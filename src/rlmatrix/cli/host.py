@@ -1,4 +1,4 @@
-"""`init`, `doctor` and `clean`: setting a machine up and looking after it."""
+"""`init`, `schema`, `doctor` and `clean`: setting a machine up and looking after it."""
 
 import contextlib
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from rlmatrix import files, progress
 from rlmatrix.cli import options
 from rlmatrix.engines.docker import NoDocker
 from rlmatrix.errors import BadInput, CannotRun
+from rlmatrix.matrix.schema import as_text
 from rlmatrix.plan.plan import make_plan
 from rlmatrix.plan.selection import Selection, parse_only
 from rlmatrix.report import terminal
@@ -36,6 +37,12 @@ def init(file: Path) -> None:
     files.write_atomically(file, Path(__file__).with_name("starter.yaml").read_text())
     where = "" if file == options.DEFAULT_MATRIX else f" -f {file}"
     click.echo(f"Wrote {file}. Next: rlmatrix run{where} --profile quick")
+
+
+@click.command()
+def schema() -> None:
+    """Print a JSON Schema of matrix.yaml, for editors."""
+    options.show(as_text())
 
 
 @click.command()
@@ -71,4 +78,4 @@ def clean(file: Path, dry_run: bool) -> None:
     click.echo(terminal.render([Table(["what", "size, with what it shares", ""], rows)]), nl=False)
 
 
-COMMANDS = (init, doctor, clean)
+COMMANDS = (init, schema, doctor, clean)

@@ -16,7 +16,7 @@ _DEFAULT_RUNNER = "gpu"
 
 
 def jobs(old: Matrix, new: Matrix, changed: Sequence[str]) -> list[dict[str, str]]:
-    """Each job's runner, and the one driver row that it runs, if not the whole matrix."""
+    """Each job's runner, and the driver rows that it runs, if not the whole matrix."""
     real = [row for row in new.drivers if not row.simulated]
     outputs = ("results/", f"{new.locks}/")
     only_rows = all(path == "matrix.yaml" or path.startswith(outputs) for path in changed)
@@ -24,7 +24,15 @@ def jobs(old: Matrix, new: Matrix, changed: Sequence[str]) -> list[dict[str, str
         added = [row for row in real if row not in old.drivers]
         return [{"runner": row.runner or _DEFAULT_RUNNER, "driver": row.label} for row in added]
     runners = dict.fromkeys(row.runner or _DEFAULT_RUNNER for row in real) or [_DEFAULT_RUNNER]
-    return [{"runner": runner, "driver": ""} for runner in runners]
+    # Every runner would otherwise run every remote row.
+    named = real if any(row.host for row in real) else []
+    return [
+        {
+            "runner": runner,
+            "driver": ",".join(r.label for r in named if (r.runner or _DEFAULT_RUNNER) == runner),
+        }
+        for runner in runners
+    ]
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ Values end up in file names, image tags and uv's input, so each is matched in fu
 """
 
 import re
+from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from rlmatrix.errors import nearest
 from rlmatrix.stack import is_source
@@ -122,13 +123,24 @@ def matching(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(lambda text: _full(pattern, text, expected)[0])
 
 
-def one_of(*choices: str) -> AfterValidator:
-    def check(text: str) -> str:
-        if (choice := text.strip().lower()) not in choices:
-            raise ValueError(f"unknown value {text[:80]!r}; {nearest(text, choices)}")
+@dataclass(frozen=True)
+class _OneOf:
+    choices: tuple[str, ...]
+
+    def _check(self, text: str) -> str:
+        if (choice := text.strip().lower()) not in self.choices:
+            raise ValueError(f"unknown value {text[:80]!r}; {nearest(text, self.choices)}")
         return choice
 
-    return AfterValidator(check)
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return AfterValidator(self._check).__get_pydantic_core_schema__(source, handler)
+
+    def __get_pydantic_json_schema__(self, _schema: Any, _handler: Any) -> dict[str, Any]:
+        return {"enum": [*self.choices]}
+
+
+def one_of(*choices: str) -> _OneOf:
+    return _OneOf(choices)
 
 
 def _as_list(value: Any) -> Any:
@@ -144,8 +156,10 @@ Python = Annotated[str, AfterValidator(python)]
 Driver = Annotated[str, AfterValidator(driver)]
 Host = Annotated[str, AfterValidator(host)]
 Name = Annotated[str, AfterValidator(name)]
-Size = Annotated[int, BeforeValidator(size), Field(ge=2**20)]
-Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
+Size = Annotated[int, BeforeValidator(size), Field(ge=2**20), WithJsonSchema({"type": "string"})]
+Seconds = Annotated[
+    float, BeforeValidator(seconds), Field(gt=0), WithJsonSchema({"type": ["number", "string"]})
+]
 Trials = Annotated[int, Field(ge=1, le=100_000)]
 Package = Annotated[str, AfterValidator(requirement)]
 Variable = Annotated[str, AfterValidator(variable)]
