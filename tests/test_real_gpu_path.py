@@ -47,6 +47,15 @@ def test_signs_of_a_gpu(tmp_path, files, sign):
 
 
 @without_a_gpu
+def test_a_card_that_no_row_needs_does_not_stop_other_hosts(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(hardware, "nvidia_sign", lambda: "/dev/nvidiactl")
+    matrix = "axes: {torch: 2.3.1}\ndrivers: [{driver: 570, host: 'kubernetes://c/n'}]"
+    (tmp_path / "matrix.yaml").write_text(matrix)
+    done = cli("run", "--engine=venv", status=3)
+    assert "leaving this machine out" in done.err and "the matrix needs `kubernetes" in done.out
+
+
+@without_a_gpu
 @pytest.mark.stack
 def test_a_host_with_a_card_never_falls_back_to_simulation(cli, engine, monkeypatch):
     monkeypatch.setattr(hardware, "nvidia_sign", lambda: "/dev/nvidiactl")

@@ -73,10 +73,19 @@ def test_each_bad_stack_costs_only_its_own_cells(project, engine):
         assert reason in cells[torchrl]["reasons"][0]
 
 
-def test_force_overrides_what_torchrl_declares(project, engine):
-    project.write("matrix.yaml", rows({"torch": "9.1.0", "torchrl": "9.2.0", "force": True}))
-    run(project, engine, "versions.py")
-    assert project.evidence()[0]["output"] == "9.1.0 9.2.0\n"
+@pytest.mark.parametrize(("cuda", "torch"), [("cu126", "9.1.0"), ("cu128", "9.1.0+cu128")])
+def test_force_overrides_what_torchrl_declares(project, engine, cuda, torch):
+    stack = rows({"torch": "9.1.0", "cuda": cuda, "torchrl": "9.2.0", "force": True})
+    project.write("matrix.yaml", stack + "scenarios: {v: {script: versions.py, requires: toy}}")
+    run(project, engine)
+    assert project.evidence()[0]["output"] == f"{torch} 9.2.0\n"
+
+
+def test_a_wheel_that_its_index_lists_without_a_hash_is_locked_with_one(project):
+    project.write("matrix.yaml", rows({"torch": "9.1.0", "cuda": "cu129", "torchrl": "9.1.0"}))
+    run(project, "venv", "versions.py")
+    (lock,) = project.folder.glob("locks/*.txt")
+    assert "torch==9.1.0+cu129 --hash=sha256:" in lock.read_text()
 
 
 def test_a_script_gets_its_files_requirements_and_environment(project, engine):

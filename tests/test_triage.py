@@ -90,10 +90,18 @@ def test_interleaved_ranks_are_told_apart():
         ("iteration 9 of 9\nTraining finished in 31 s\n", "pass"),
         ("Loading done\niteration 1 of 9\n", None),
         ("", None),
+        ("[torchrl][INFO] Training finished\n", "pass"),
+        ("TensorDict(\n    done: Tensor(shape=torch.Size([1])))\n", None),
+        ("The collector hangs after this:\n```\nDone\n```\n", None),
+        ("## Expected behavior\nTraining completed\n", None),
+        ("Training finished\nIllegal instruction (core dumped)\n", "error"),
+        ("iter 1\n" * 40_000 + "3 failed, 2 passed\n" + "iter 2\n" * 999 + "Done\n", None),
+        ("E   KeyError: 'reward'\n1 failed\n", "error"),
         ("Is this a segmentation fault? I don't think it is CUDA out of memory.\n", None),
         ("Traceback (most recent call last):\nDone.\n", None),
         ("Done.\nProcess finished with exit code 3\n", "error"),
     ],
+    ids=lambda value: f"{value}"[:30],
 )
 def test_a_pass_needs_a_run_that_finished(text, outcome):
     assert triage(text)["outcome"] == outcome
@@ -119,6 +127,45 @@ def test_only_what_the_text_names_is_given(name, named, drivers, gpus, platforms
     assert (found["outcome"] is None) == name.endswith(".txt")
 
 
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("On torch 2.5.1 the memory grows to 2.3 GB", ["2.5.1 ? ? ? ?"]),
+        ("print(torchrl.__version__)\ngamma = 0.99", []),
+        (">>> print(torch.__version__)\n>>> print(torchrl.__version__)\n2.5.1\n0.6.0", []),
+        ("Installed 1 package\n - torch==2.4.1\n + torch==2.5.1", ["2.5.1 ? ? ? ?"]),
+        ("Name: torchrl\nVersion: 0.6.0\n---\nName: torch\nVersion: 2.5.1", ["2.5.1 ? 0.6.0 ? ?"]),
+        (
+            "torch==2.3.1\ntorchrl==0.4.0\nworks:\nnvidia-cuda-runtime-cu12==12.4.127\ntorch==2.5.1",
+            ["2.3.1 ? 0.4.0 ? ?", "2.5.1 cu124 ? ? ?"],
+        ),
+        (
+            "torch==2.6.0\ntorchrl==0.7.0\n\ntorch==2.6.0\ntorchrl==0.7.2",
+            ["2.6.0 ? 0.7.0 ? ?", "2.6.0 ? 0.7.2 ? ?"],
+        ),
+    ],
+)
+def test_no_stack_is_made_up(text, named):
+    assert stacks(triage(text)) == named
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        "This is not a segmentation fault",
+        "Looks like a segmentation fault, but the log says:",
+        "```python\ntry:\n    run()\nexcept MemoryError:  # or SIGSEGV:\n    pass\n```",
+    ],
+)
+def test_prose_and_source_code_do_not_outrank_a_traceback(before):
+    assert triage(f"{before}\n\n{LOG}")["signature"] == OOM
+
+
+def test_a_notebooks_traceback_is_read_as_pythons():
+    found = report("notebook.txt")
+    assert found["signature"] == "CUDA IPC failed <- torch._new_shared_cuda"
+
+
 def test_two_things_that_changed_at_once_are_noted():
     found = report("two-machines.md")
     assert stacks(found) == ["2.4.1 cu121 0.5.0 ? 3.12", "2.4.1 cu121 0.5.0 ? 3.10"]
@@ -136,7 +183,10 @@ def test_the_nearest_pass_is_of_a_workload_that_can_show_the_failure():
     found = report("issue.md", cells)
     assert [each["stack"]["torchrl"] for each in found["same"]] == ["0.4.0"]
     assert found["nearest_pass"]["stack"]["torchrl"] == "0.5.0"
-    assert any("bisect --axis torchrl --good 0.5.0 --bad 0.4.0" in step for step in found["try"])
+    assert any(
+        "bisect --axis torchrl --good 0.5.0 --bad 0.4.0 --only torch=2.3.1" in step
+        for step in found["try"]
+    )
 
 
 @pytest.mark.parametrize(("place", "answers"), [(made_up.setup, True), (made_up.simulated, False)])

@@ -1,5 +1,6 @@
 """The CUDA driver API and NVML through ctypes, for code that must not load torch."""
 
+import contextlib
 import ctypes
 import os
 import uuid
@@ -7,6 +8,7 @@ from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
 
 _LIBRARY = "libcuda.so.1"
 _CAPABILITY_ATTRIBUTES = (75, 76)
+_MEMORY_V2 = 2 << 24 | 40  # the struct's version and size
 
 
 class DriverError(OSError):
@@ -98,8 +100,13 @@ class Nvml:
         return None if failed else text.value.decode()
 
     def used_memory(self, gpu_uuid: str) -> int | None:
-        handle, total_free_used = c_void_p(), (ctypes.c_ulonglong * 3)()
-        failed = self._library.nvmlDeviceGetHandleByUUID(
-            gpu_uuid.encode(), byref(handle)
-        ) or self._library.nvmlDeviceGetMemoryInfo(handle, total_free_used)
-        return None if failed else int(total_free_used[2])
+        """Without the driver's own reserve, up to 1 GB, wherever NVML tells it apart."""
+        handle, numbers = c_void_p(), (ctypes.c_ulonglong * 5)(_MEMORY_V2)
+        if self._library.nvmlDeviceGetHandleByUUID(gpu_uuid.encode(), byref(handle)):
+            return None
+        with contextlib.suppress(AttributeError):
+            if not self._library.nvmlDeviceGetMemoryInfo_v2(handle, numbers):
+                _version, total, reserved, free, _used = numbers
+                return int(total - reserved - free)
+        failed = self._library.nvmlDeviceGetMemoryInfo(handle, numbers)  # total, free, used
+        return None if failed else int(numbers[2])

@@ -40,6 +40,19 @@ def fetch(url: str, what: str, sha256: str | None = None) -> bytes:
     return response.content
 
 
+def sha256_of(url: str, what: str) -> str:
+    digest = hashlib.sha256()
+    try:
+        with session() as http, http.get(url, timeout=60, stream=True) as reply:
+            reply.raise_for_status()
+            for chunk in reply.iter_content(1 << 20):
+                digest.update(chunk)
+    except requests.RequestException as error:
+        cause = f"the index gives no hash for {what}, and its download failed"
+        raise Unavailable(f"{cause}: {describe(error)}") from None
+    return digest.hexdigest()
+
+
 def size_of(url: str) -> int | None:
     try:
         with session() as http:

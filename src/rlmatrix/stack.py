@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 AXES = ("torch", "cuda", "torchrl", "tensordict", "python")
+PACKAGES = ("torchrl", "tensordict", "torch")
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import hashlib
 import http.server
+import re
 import threading
 import zipfile
 
@@ -77,6 +78,9 @@ def fill(root):
         _torch(simple, version, "12.6", padding=LARGE)
     _torch(root / "whl/cu128", "9.1.0+cu128", "12.8")
     _torchrl(root / "whl/cu128", "9.1.0+cu128")  # must never be taken from here
+    _torch(root / "whl/cu129", "9.1.0+cu129", "12.9")
+    page = root / "whl/cu129/torch/index.html"
+    page.write_text(re.sub(r"#sha256=\w+", "", page.read_text()))
     for patch in range(8):
         _torchrl(simple, f"9.1.{patch}")
     _torchrl(simple, "9.2.0", needs="torch>=9.2")

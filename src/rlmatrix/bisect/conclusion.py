@@ -81,7 +81,8 @@ class Conclusion:
         return (
             f"{axis} {' or '.join(self.suspects)} {self.change} it: {bad.version} fails "
             f"{bad.tally.failures}/{bad.tally.trials} and {good.version} passes "
-            f"{good.tally.passes}/{good.tally.trials}. Confidence: {confidence:g}%"
+            f"{good.tally.passes}/{good.tally.trials}. Confidence: {confidence:g}%, if all bad "
+            "releases fail at one rate"
         )
 
     def blocks(self) -> Iterator[Block]:

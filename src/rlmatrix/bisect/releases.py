@@ -13,8 +13,6 @@ from rlmatrix.matrix.model import Filter, Matrix
 from rlmatrix.plan import catalog
 from rlmatrix.stack import AXES, Stack, is_source, minor
 
-PACKAGES = ("torchrl", "tensordict", "torch")
-
 
 def between(package: str, good: str, bad: str, python: str) -> list[str]:
     """From the good end to the bad one, both included."""

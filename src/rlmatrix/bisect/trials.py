@@ -29,15 +29,9 @@ class Prober:
         self._lab, self.releases, self._wanted = lab, releases, signature or ""
         self._lane, self.site = lab.first_site()
         for release in releases:
-            # Trials can exist only of a stack that is locked.
-            locked = [each for each in release.untried if lab.plan.locks.find(each)]
-            for stack in locked:
-                if not self._trials(release):
-                    release.target = self._target(stack)
-            if self._trials(release) and release.target:
-                release.untried = []
-            else:
-                release.target = None
+            # Trials can exist only of a stack that is locked. A fallback's count only in its turn.
+            if release.untried and lab.plan.locks.find(release.untried[0]):
+                release.target = self._locked(release, release.untried.pop(0))
 
     def cell(self, release: Release) -> Cell | None:
         target = release.target
@@ -61,7 +55,10 @@ class Prober:
     def run_trial(self, index: int) -> None:
         release = self.releases[index]
         while release.target or release.untried:
-            release.target = release.target or self._locked(release, release.untried.pop(0))
+            if not release.target:
+                release.target = self._locked(release, release.untried.pop(0))
+                if self._trials(release):
+                    return
             if release.target and self._run_once(release, release.target):
                 return
             release.target = None

@@ -22,7 +22,7 @@ from rlmatrix.report import terminal
 from rlmatrix.run.lab import open_lab
 from rlmatrix.run.runner import Pace
 from rlmatrix.run.station import Choices
-from rlmatrix.stack import Stack
+from rlmatrix.stack import PACKAGES, Stack
 from rlmatrix.text import plural
 
 
@@ -59,9 +59,7 @@ class BisectOptions:
 
 @click.command()
 @click.argument("script", type=options.PATH, required=False)
-@click.option(
-    "--axis", type=click.Choice(releases.PACKAGES), default="torchrl", help="torchrl by default."
-)
+@click.option("--axis", type=click.Choice(PACKAGES), default="torchrl", help="torchrl by default.")
 @click.option(
     "--good", type=values.version, required=True, metavar="V", help="A release that passes."
 )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rlmatrix.results import rates
-from rlmatrix.results.cells import Cell
+from rlmatrix.results.cells import Cell, Failure
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,20 @@ class Experiment:
         before, after = self._counts(self.original), self._counts(cell)
         # A trial that failed in another way never had the chance to fail in this one.
         if after[1] * 2 < len(cell.trials):
-            other = next(each for each in cell.failures if each.signature != self.signature)
+            other = next(each for each in cell.failures if not self._is_followed(each))
             return f"fails in another way: {other.signature}"
         # Either direction of any variation could have been the finding.
         level = rates.ALPHA / (2 * sum(isinstance(each, Cell) for each in self.varied.values()))
         if rates.chance_of_so_many(*before, *after) <= level:
-            return "LOWERS THE RATE" if after[0] else "STOPS IT"
+            return "LOWERS THE RATE" if cell.failed else "STOPS IT"
         if rates.chance_of_so_many(*after, *before) <= level:
             return "RAISES THE RATE"
         return "still fails" if after[0] else "not seen, but too few trials to tell"
 
     def _counts(self, cell: Cell) -> tuple[int, int]:
-        failed = sum(len(each.trials) for each in cell.failures if each.signature == self.signature)
+        failed = sum(len(each.trials) for each in cell.failures if self._is_followed(each))
         return failed, failed + cell.outcomes["pass"]
+
+    def _is_followed(self, failure: Failure) -> bool:
+        """In whichever function, since a change of timing moves a crash."""
+        return failure.signature.partition(" <- ")[0] == self.signature.partition(" <- ")[0]

@@ -19,6 +19,7 @@ class Attachment:
     method: str
     # WSL2 and some CDI specifications offer only `all`; CUDA is then told which to use.
     by_uuid: bool = True
+    group: int | None = None
 
     def options(self, gpus: Sequence[str]) -> tuple[dict[str, Any], dict[str, str]]:
         """The container's host configuration and environment."""

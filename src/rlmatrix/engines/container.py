@@ -101,6 +101,7 @@ def _create(
     env = NO_GPU
     if attachment and request.gpus is not None:
         config, env = attachment.options(request.gpus)
+        config["group_add"] = [attachment.group] if attachment.group else None
     created = api.create_container(
         image,
         command,

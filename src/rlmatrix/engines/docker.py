@@ -73,6 +73,11 @@ class DockerEngine(Engine):
             self._info = api.info()
             self._sweep(also_alive={session.id})
         self.platform = hardware.platform_of(self._info.get("KernelVersion", ""))
+        # That store keeps each layer as it came and unpacked, and outside Docker's own folder.
+        uses_containerd = "io.containerd.snapshotter" in str(self._info.get("DriverStatus"))
+        self._copies = 2 if uses_containerd else 1
+        self._folders = [self._info.get("DockerRootDir", "")]
+        self._folders += ["/var/lib/containerd"] * uses_containerd
 
     def handle(self, lock: Lock) -> str:
         return self._images.tag(lock)
@@ -139,13 +144,14 @@ class DockerEngine(Engine):
         raise CannotRun("\n".join([f"{found}Docker cannot attach a GPU:", *refusals, attach.FIX]))
 
     def _prove(self, method: str) -> Host:
-        self.attachment = Attachment(method)
+        group = None if self.host else hardware.device_group()
+        self.attachment = Attachment(method, group=group)
         host = checks.probe(self, self.handle(BARE))
         if problem := checks.gpu_problem(host):
             raise Unavailable(f"the container started, but {problem}")
         wanted = [host.gpus[-1].uuid]
         for by_uuid in (True, False):
-            self.attachment = Attachment(method, by_uuid)
+            self.attachment = Attachment(method, by_uuid, group)
             with contextlib.suppress(Unavailable):
                 if [
                     gpu.uuid for gpu in checks.probe(self, self.handle(BARE), wanted).gpus
@@ -174,9 +180,10 @@ class DockerEngine(Engine):
     def space_to_build(self, lock: Lock) -> int:
         missing = self._images.missing_layers(lock)
         # The wheels in the cache, the layers, and the engine's copy of the one being sent.
-        wheels = sum(unpacked_size(layer.pins) for layer in missing)
+        sent = missing if self._copies == 1 else self._images.layers(lock)
+        wheels = sum(unpacked_size(layer.pins) for layer in sent)
         sizes = [layer.estimated_size for layer in missing]
-        return wheels + sum(sizes) + max(sizes, default=0)
+        return wheels + self._copies * sum(sizes) + max(sizes, default=0)
 
     @engine_errors()
     def stored(self) -> list[Stored]:
@@ -193,10 +200,10 @@ class DockerEngine(Engine):
         self._api.remove_image(handle)
 
     def bytes_outside_cache(self) -> int:
-        return sum(
+        return self._copies * sum(
             {key: size for each in self.stored() for key, size in each.parts.items()}.values()
         )
 
     def free_bytes(self) -> int | None:
-        folder = self._info.get("DockerRootDir", "")
-        return shutil.disk_usage(folder).free if os.path.exists(folder) else None
+        present = filter(os.path.exists, self._folders)
+        return min((shutil.disk_usage(folder).free for folder in present), default=None)

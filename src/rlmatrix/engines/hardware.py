@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import stat
 from pathlib import Path
 
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
@@ -16,6 +17,15 @@ def nvidia_sign(root: Path = Path("/")) -> str | None:
             vendor, kind = ((device / name).read_text().strip() for name in ("vendor", "class"))
             if vendor == _NVIDIA and kind.startswith(_DISPLAY_CLASS):
                 return f"PCI device {device.name}"
+    return None
+
+
+def device_group() -> int | None:
+    """The group that a user needs for the GPU, where its files are not open to all."""
+    with contextlib.suppress(OSError):
+        status = os.stat("/dev/nvidiactl")
+        if status.st_gid and not status.st_mode & stat.S_IWOTH:
+            return status.st_gid
     return None
 
 

@@ -44,9 +44,8 @@ class SshEngine(DockerEngine):
         return self._info["NCPU"], self._info["MemTotal"]
 
     def free_bytes(self) -> int | None:
-        table = self._tunnel.output_of(f"df -Pk {shlex.quote(self._info['DockerRootDir'])}")
-        found = re.search(r"(\d+) +\d+% ", table)
-        return int(found[1]) * 1024 if found else None
+        table = self._tunnel.output_of(f"df -Pk {shlex.join(self._folders)} || true")
+        return min((int(each) * 1024 for each in re.findall(r"(\d+) +\d+% ", table)), default=None)
 
     def _client_environment(self) -> dict[str, str]:
         others = {name: text for name, text in os.environ.items() if not name.startswith("DOCKER_")}

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 from docker import APIClient
 from docker.errors import APIError, ImageNotFound
@@ -36,6 +37,13 @@ class Image:
     def shared_with(self, layers: Sequence[Layer]) -> int:
         """How many layers, from the bottom."""
         return sum(layer.key in self.parts for layer in layers)
+
+
+def error_in(reply: dict[str, Any]) -> str | None:
+    """Of one message in the engine's stream. containerd's store tells of unpacking only in text."""
+    said = reply.get("stream", "")
+    error = reply.get("errorDetail", {}).get("message") or reply.get("error")
+    return str(error or said) if error or "Error unpacking" in said else None
 
 
 class ImageStore:
@@ -140,7 +148,7 @@ class ImageStore:
         cleanup.callback(self._untag, tag)
         try:
             replies = list(self._api.load_image(archive) or ())
-            refusal = next((reply["error"] for reply in replies if "error" in reply), None)
+            refusal = next(filter(None, map(error_in, replies)), None)
         except APIError as error:
             refusal = str(error.explanation)
         if refusal and "no space left" in refusal.lower():

@@ -178,6 +178,8 @@ def _packages(
         project += (
             f'[[tool.uv.index]]\nname = "torch"\nurl = {json.dumps(index)}\nexplicit = true\n'
         )
+    if index and override:  # an override loses its index
+        options = [*options, f"--find-links={index}/torch/"]
     with tempfile.TemporaryDirectory(prefix="rlmatrix-") as scratch:
         folder = Path(scratch)
         (folder / "pyproject.toml").write_text(project)
@@ -196,8 +198,8 @@ def _pin(package: dict[str, Any]) -> Pin:
     name, archives = package["name"], package.get("wheels")
     archives = archives or [package.get("sdist") or package.get("archive", {})]
     hashes = {archive.get("hashes", {}).get("sha256") for archive in archives} - {None}
-    if not hashes:
-        raise Unavailable(f"the index gives no SHA-256 hash for {name}")
+    # PyTorch's index has at times listed none.
+    hashes = hashes or {downloads.sha256_of(each.get("url", ""), name) for each in archives}
     # PyTorch's index and many mirrors list no sizes, and the disk is planned from them.
     size = archives[0].get("size") or downloads.size_of(archives[0].get("url", ""))
     size = size or _USUAL_SIZE.get(name.partition("-")[0], 0)

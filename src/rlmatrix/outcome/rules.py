@@ -121,7 +121,7 @@ SYMPTOMS = re.compile(
     r"|At least one process failed|exited unexpectedly|BrokenProcessPool|ProcessExitedException"
     r"|failed to initialize and closed the connection|process object is closed|handle is closed"
     r"|[Ww]orkers? .*\b(died|dead|terminated unexpectedly)|^subprocess\.CalledProcessError"
-    r"|unable to open shared memory object"
+    r"|ChildFailedError|unable to open shared memory object"
 )
 # Lines that report trouble which the program then gets over.
 HARMLESS = re.compile(

@@ -8,7 +8,7 @@ from pathlib import Path
 from rlmatrix.errors import BadInput
 from rlmatrix.lock.store import LockStore
 from rlmatrix.matrix.load import MatrixFile
-from rlmatrix.matrix.model import DriverRow
+from rlmatrix.matrix.model import DriverRow, Filter
 from rlmatrix.plan import stacks
 from rlmatrix.plan.plan import Plan, make_plan
 from rlmatrix.plan.scenarios import Scenario
@@ -34,8 +34,10 @@ def plan_for(setup: Setup, load: Callable[[Path | None], MatrixFile]) -> Plan:
     source = load(Path(words[1]) if words[:1] == ["-f"] else None)
     words = words[2:] if words[:1] == ["-f"] else words
     script = Path(words[0]) if len(words) == 1 else None
-    matrix = source.matrix.model_copy(update={"drivers": [_row(setup, source)]})
-    selection = Selection(scenarios=() if script else [setup.scenario], script=script)
+    row = _row(setup, source)
+    matrix = source.matrix.model_copy(update={"drivers": [row]})
+    only = Filter(driver=[row.label]) if row.host else None  # or this machine's GPU would run it
+    selection = Selection(only=only, scenarios=() if script else [setup.scenario], script=script)
     plan = make_plan(replace(source, matrix=matrix), selection, _wanted(setup, source))
     return replace(plan, scenarios=[_as_recorded(plan.scenarios[0], setup)])
 

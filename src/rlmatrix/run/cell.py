@@ -44,6 +44,13 @@ class CellRun:
             return (
                 f"needs {plural(self.scenario.entry.gpus, 'GPU')}, and has {len(self.site.uuids)}"
             )
+        is_on_windows = self.setup.platform == "wsl2" and not self.setup.simulated
+        if (
+            is_on_windows
+            and self.setup.settings.get("room")
+            and not self.setup.settings["hide_gpu"]
+        ):
+            return "on WSL2 a full GPU spills into host memory, so it needs `with: {room: 0}`"
         least = self.scenario.processes(self.setup.simulated) * _LEAST_PER_PROCESS
         if least > host_memory and not self.scenario.memory:
             return f"needs at least {gigabytes(least)} of memory, and the host has less"

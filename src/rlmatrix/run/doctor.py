@@ -47,7 +47,7 @@ def examine(plan: Plan, choices: Choices, session: Session) -> Iterator[Check]:
 
 def _check_station(station: Station, plan: Plan, session: Session) -> Iterator[Check]:
     if not (engine := station.engine):
-        yield Check("FAIL", "host", station.sites[0].excuse or "")
+        yield from (Check("FAIL", "host", site.excuse or "") for site in station.sites[:1])
         return
     machine = Resources.of(engine)
     size = f"{plural(machine.cores, 'core')}, {gigabytes(machine.memory)} of memory"

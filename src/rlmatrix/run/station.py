@@ -50,15 +50,21 @@ def open_station(
     host: str | None, plan: Plan, choices: Choices, session: Session, cleanup: contextlib.ExitStack
 ) -> Station:
     source = plan.source
+    rows = [row for row in plan.rows if row.host == host]
     if host is None:
-        images = (source.matrix.base_image, source.mirrors)
-        engine = cleanup.enter_context(
-            open_engine(choices.engine, session, *images, choices.python)
-        )
-        sites = local_sites(source.matrix.drivers, engine, choices.gpu, choices.devices)
+        try:
+            images = (source.matrix.base_image, source.mirrors)
+            engine = cleanup.enter_context(
+                open_engine(choices.engine, session, *images, choices.python)
+            )
+            sites = local_sites(source.matrix.drivers, engine, choices.gpu, choices.devices)
+        except CannotRun as error:
+            if rows or not any(row.host for row in plan.rows):
+                raise
+            progress.say(f"leaving this machine out, since no row needs it: {error}")
+            return Station(None, [])
         return Station(engine, sites)
 
-    rows = [row for row in plan.rows if row.host == host]
     if choices.engine == "current":
         excuse = "--engine current runs only on this machine"
     elif choices.gpu != "auto" and all(row.simulated == (choices.gpu == "real") for row in rows):

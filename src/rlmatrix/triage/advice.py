@@ -9,7 +9,7 @@ from rlmatrix.matrix.model import Included
 from rlmatrix.outcome.verdict import FAILURES, Verdict
 from rlmatrix.plan import catalog
 from rlmatrix.results.cells import Cell
-from rlmatrix.stack import AXES, Stack, is_within, natural
+from rlmatrix.stack import AXES, PACKAGES, Stack, is_within, natural
 from rlmatrix.triage.setups import Named, Reported
 
 _REMEDIES = {
@@ -85,18 +85,13 @@ def _steps(verdict: Verdict, nearest: tuple[Cell, Cell] | None, same: list[Cell]
         yield remedy
     if nearest:
         good, bad = (cell.setup for cell in nearest)
-        axis = next(
-            (
-                a
-                for a in ("torchrl", "tensordict", "torch")
-                if getattr(good.stack, a) != getattr(bad.stack, a)
-            ),
-            None,
-        )
+        moved = (a for a in PACKAGES if getattr(good.stack, a) != getattr(bad.stack, a))
+        axis = next(moved, None)
         if axis and not good.stack.is_patched and not bad.stack.is_patched:
             ends = ("--good", getattr(good.stack, axis), "--bad", getattr(bad.stack, axis))
             row = ("--only", f"driver={bad.row}", "--gpu", "simulated") if bad.simulated else ()
-            command = ["rlmatrix", "bisect", "--axis", axis, *ends, *bad.asked_by, *row]
+            held = () if axis == "torch" else ("--only", f"torch={bad.stack.torch}")
+            command = ["rlmatrix", "bisect", "--axis", axis, *ends, *held, *bad.asked_by, *row]
             yield f"Find the release: {shlex.join(command)}"
     trials = (t for cell in same for t in cell.trials if t.signature == verdict.signature)
     if trial := next(trials, None):

@@ -12,6 +12,7 @@ import re2
 
 from rlmatrix.errors import BadInput
 from rlmatrix.outcome.rules import RULES
+from rlmatrix.triage import failure
 
 _WHOLE, _PIECE, _MOST_KEPT, _TAIL = 200_000, 1 << 20, 1_500_000, 4000
 _STARTS_A_STACK = rb"Traceback \(most|Fatal Python error|most recent call first|received signal"
@@ -19,7 +20,6 @@ _NAMES_A_VERSION = (
     r"(torch|torchrl|tensordict|python|cuda-runtime\S*)[^\n/\w]{1,40}(version\W+)?v?\d+\.\d"
     r"|__version__|to build PyTorch|(driver|KMD)\D{0,12}\d{3}\.\d|WSL|NVIDIA |Tesla |GeForce "
 )
-_ENDS_BADLY = r"exit(ed with)? ?(code|status)|Error: |Exception: "
 _LINES_AFTER, _STACK_LINES = 3, 250
 _ALIKE_KEPT, _STACKS_KEPT, _FLOOD = 4, 40, 200
 _NO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
@@ -79,7 +79,8 @@ def _wide_encoding(start: bytes) -> str | None:
 def _anything_of_interest() -> Any:
     """RE2 passes over a log hundreds of times as fast as `re` does, but cannot look ahead."""
     loosened = (re.sub(r"\(\?![^)]*\)|(?<![\[\\])\^", "", rule.pattern) for rule in RULES)
-    pattern = "|".join([*loosened, _NAMES_A_VERSION, _ENDS_BADLY, _STARTS_A_STACK.decode()])
+    as_cased = (f"(?-i:{each})" for each in failure.PATTERNS)
+    pattern = "|".join([*loosened, *as_cased, _NAMES_A_VERSION, _STARTS_A_STACK.decode()])
     options = re2.Options()
     options.max_mem, options.encoding = 64 << 20, re2.Options.Encoding.LATIN1
     options.never_capture = True

@@ -8,35 +8,57 @@ from rlmatrix.outcome.verdict import Verdict
 from rlmatrix.trial.evidence import Frame
 
 # People describe a failure in the words that programs report it in.
-_PROSE = re.compile(r"\b(I|[Ww]e|[Mm]y|[Oo]ur)\b(?!/)(?<!^I)|^I [a-z]+ |\?$|^(#+|•|\*|-) |^\[BUG\]")
+_PROSE = re.compile(
+    r"\b(I|[Ww]e|[Mm]y|[Oo]ur)\b(?!/)(?<!^I)|^I [a-z]+ |\?$|^(#+|•|\*|-) |^\[BUG\]"
+    r"|^(This|That|It|Looks|Seems|Maybe|Sometimes|When|After|Here|But"
+    r"|The(?! above| NVIDIA))[ '][a-z]"
+)
 _DENIAL = re.compile(r"\b(no|not|never|without|neither|nor|ruled out|if|whether)\b|n't|\?$", re.I)
 _FROM_A_PROGRAM = re.compile(r"^\s|^[\w.]*(Error|Exception)\b|^\[")
 _NATIVE_FRAME = re.compile(r"\) from \S*?([^/\s]+\.so[\d.]*)$|segfault at .* in ([^\s\[]+)\[")
 _THREAD = re.compile(r"(Current thread|Stack) .*most recent call first")
+_SOURCE_CODE = re.compile(r"\s*(except\b.*:|(el)?if .*:|# .*|(raise|assert|import) .*|print\(.*)$")
 _FINISHED = re.compile(
-    r"^\W*((training|run|job|process|script|program|all|collection|test)s? (has |is )?)?"
-    r"(finished|completed?|done|succeeded|success)"
-    r"(\W*$| successfully| normally| (in|after) \d|[:,.!] | with exit code 0)"
+    r"^(\[[^]]*\]|INFO|\W)*"
+    r"(((training|run|job|process|script|program|all|collection|test)s? (has |is )?)?"
+    r"(finished|completed?|done|succeeded|success)(\W*$| successfully| normally| (in|after) \d)"
+    r"|((training|run|job|collection) (done|complete)|(\w+ )?(finished|completed))[:,.!] )"
     r"|\bexit(ed with)? ?(code|status)[:=]? ?0\b|^=+ \d+ passed(?!.*(failed|error))",
     re.IGNORECASE,
 )
 _GOES_ON = re.compile(r"\b(iter\w*|epoch|step|frames|start\w*|load\w*)\b.*\d|\d%", re.IGNORECASE)
 _TROUBLE = re.compile(
-    r"Traceback|Fatal Python error|\b[1-9]\d* (failed|errors?)\b|^Aborted|^Terminated|\bERROR\b"
+    r"Traceback|Fatal Python error|\b[1-9]\d* (failed|errors?)\b|^Terminated|\bERROR\b|CANCELLED"
+    r"|core dumped|terminate called|free\(\):|\b(hangs|freezes|stuck)\b|Expected [Bb]ehavio"
 )
-_BAD_STATUS = re.compile(r"\bexit(?:ed with)? ?(?:code|status)[:=]? ?(-?[1-9]\d*)\b", re.IGNORECASE)
-_BARE_EXCEPTION = re.compile(r"[\w.]*(Error|Exception): \S")
+_BAD_STATUS = re.compile(r"(?i:\bexit(?:ed with)? ?(?:code|status)[:=]? ?(-?[1-9]\d*)\b)")
+_BARE_EXCEPTION = re.compile(r"^(?:E +)?([\w.]*(?:Error|Exception): \S.*)")
+_SIGNALS = {
+    "Aborted": "SIGABRT",
+    "Illegal instruction": "SIGILL",
+    "Floating point exception": "SIGFPE",
+}
+_FROM_A_SHELL = re.compile(rf"(?:^|\d )({'|'.join(_SIGNALS)})(?:$| +\(core dumped\))")
+# Beside the rules' own, which an excerpt of a large log must not lose.
+PATTERNS = (
+    *(each.pattern for each in (_TROUBLE, _BAD_STATUS, _FROM_A_SHELL)),
+    "Error: |Exception: ",
+)
 
 
 def verdict_on(lines: list[str], tail: list[str], is_whole: bool) -> Verdict | None:
     prose = [line for line in lines if _is_prose(line)]
-    output = [line for line in lines if not _is_prose(line)]
+    output = [
+        line
+        for before, line in zip(["", *lines], lines, strict=False)
+        if 'File "' in before or not (_is_prose(line) or _SOURCE_CODE.match(line))
+    ]
     found = list(messages.failures_in("\n".join(output)))
     cause = messages.first_cause(found) or _unexplained(output)
     cause = cause or messages.read_log("\n".join(p for p in prose if not _DENIAL.search(p)))
     if cause:
         return _placed(cause, found, output)
-    if is_whole and not any(map(_TROUBLE.search, output)) and (last := _last_words(tail)):
+    if is_whole and not any(map(_TROUBLE.search, lines)) and (last := _last_words(tail)):
         return Verdict("pass", lines=(last,))
     return None
 
@@ -50,9 +72,11 @@ def _is_prose(line: str) -> bool:
 
 def _unexplained(output: list[str]) -> Verdict | None:
     for line in output:
-        if _BARE_EXCEPTION.match(line):
-            return Verdict("error", signature.message(line), (line,))
+        if exception := _BARE_EXCEPTION.match(line):
+            return Verdict("error", signature.message(exception[1]), (line,))
     for line in output:
+        if ending := _FROM_A_SHELL.search(line):
+            return Verdict("error", _SIGNALS[ending[1]], (line,))
         if status := _BAD_STATUS.search(line):
             return Verdict("error", f"exit status {status[1]}", (line,))
     return None

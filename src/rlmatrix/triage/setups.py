@@ -4,12 +4,11 @@ import itertools
 import re
 from dataclasses import dataclass
 
-from rlmatrix.stack import AXES, is_within
+from rlmatrix.stack import AXES, PACKAGES, is_within
 from rlmatrix.triage.mentions import Facts, facts_by_line
 
 Named = dict[str, str | None]
 KEYS = (*AXES, "driver", "gpu", "platform")
-_PACKAGES = ("torch", "torchrl", "tensordict")
 _MOST = 20
 
 
@@ -39,7 +38,8 @@ class Reported:
 def reported_in(lines: list[str]) -> Reported:
     facts = list(facts_by_line(lines))
     groups = _grouped(facts)
-    with_packages = [group for group in groups if group.keys() & {*_PACKAGES}]
+    platforms = dict.fromkeys(value for group in groups for value in group.get("platform", ()))
+    with_packages = [group for group in groups if group.keys() & {*PACKAGES}]
     groups = with_packages or [group for group in groups if group.keys() & {*AXES}]
     in_paths = set(re.findall(r"/python(3\.\d+)/", "\n".join(lines)))
     if len(in_paths) == 1 and not any("python" in each for each in facts):
@@ -49,30 +49,50 @@ def reported_in(lines: list[str]) -> Reported:
     def every(key: str) -> list[str]:
         return list(dict.fromkeys(value for each in facts for value in each.get(key, ())))
 
-    gpus = [one for one in every("gpu") if not any(one in g and one != g for g in every("gpu"))]
-    platforms = dict.fromkeys(
-        value for group in _grouped(facts) for value in group.get("platform", ())
-    )
+    named = every("gpu")
+    gpus = [one for one in named if not any(_is_short_for(one, other) for other in named)]
     distinct = [dict(each) for each in dict.fromkeys(tuple(setup.items()) for setup in setups)]
     return Reported(distinct[:_MOST], every("driver"), gpus, [*platforms])
 
 
 def _grouped(facts: list[Facts]) -> list[Facts]:
-    """A line that contradicts the setup so far starts another, which inherits nothing."""
-    groups: list[Facts] = [{}]
+    """A contradiction starts another setup, which has that paragraph and inherits nothing else."""
+    groups: list[Facts] = []
+    earlier: Facts = {}
+    paragraph: Facts = {}
     for line in facts:
-        if any(_contradicts(groups[-1].get(key), line.get(key)) for key in (*AXES, "driver")):
-            groups.append({})
-        for key, values in line.items():
-            known = groups[-1].get(key, [])
-            if key == "platform":  # WSL2 runs a distribution too
-                groups[-1][key] = ["wsl2"] if "wsl2" in known + values else values
-            elif key == "gpu":
-                groups[-1][key] = [max(known + values, key=len)]
-            else:
-                merged = dict.fromkeys(known + values)
-                groups[-1][key] = [v for v in merged if not any(_refines(o, v) for o in merged)]
-    return groups
+        if not line:
+            earlier, paragraph = _merged(earlier, paragraph), {}
+        elif _clashes(paragraph, line):
+            groups.append(_merged(earlier, paragraph))
+            earlier, paragraph = {}, {}
+        elif _clashes(earlier, line):
+            groups.append(earlier)
+            earlier = {}
+        paragraph = _merged(paragraph, line)
+    return [*groups, _merged(earlier, paragraph)]
+
+
+def _clashes(known: Facts, line: Facts) -> bool:
+    return any(_contradicts(known.get(key), line.get(key)) for key in (*AXES, "driver"))
+
+
+def _merged(known: Facts, new: Facts) -> Facts:
+    merged = dict(known)
+    for key, values in new.items():
+        both = dict.fromkeys(known.get(key, []) + values)
+        if key == "platform":  # WSL2 runs a distribution too
+            merged[key] = ["wsl2"] if "wsl2" in both else values
+        elif key == "gpu":
+            merged[key] = [max(both, key=len)]
+        else:
+            merged[key] = [one for one in both if not any(_refines(each, one) for each in both)]
+    return merged
+
+
+def _is_short_for(gpu: str, other: str) -> bool:
+    """As A100 is for NVIDIA A100-SXM4-80GB, and RTX 3090 is not for RTX 3090 Ti."""
+    return gpu != other and bool(re.search(rf"\b{re.escape(gpu)}($|-| \d+GB| PCIe| NVL)", other))
 
 
 def _refines(precise: str, loose: str) -> bool:

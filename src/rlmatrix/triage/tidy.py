@@ -7,11 +7,13 @@ from collections import Counter
 
 from rlmatrix.outcome.messages import TRACEBACK, rule_for
 from rlmatrix.text import printable
+from rlmatrix.triage.notebooks import as_python_tracebacks
 
 _TIME = r"\d\d:\d\d:\d\d([.,]\d+)?(Z|[+-]\d\d:?\d\d)?"
 _STAMP = rf"(\d{{4}}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{{2}} [ \d]\d )?{_TIME}"
 _DECORATION = re.compile(
     rf"\[{_STAMP}\]:? ?|{_STAMP}( (stdout|stderr) [FP]| \S+ [\w.-]+\[\d+\]:| [|-]|:)?( |$)"
+    rf"|[^\t]+\t[^\t]+\t(?={_STAMP})"
     r"|\[ *\d+\.\d{3,}\] |>(?!>>) ?| *[|+] (?=\s*(Traceback|File \"))"
 )
 _SPEAKER = re.compile(
@@ -37,10 +39,12 @@ def tidy(text: str) -> list[str]:
     text = printable(re.sub("\r\n?", "\n", text).replace("\xa0", " ").replace("\ufeff", ""))
     if re.search("&(quot|lt|gt|#34|#39);", text):
         text = html.unescape(text)
+    text = re.sub(r"(Name: \S+)\n(?=Version: )", r"\1 ", text)  # pip show
     text = text.translate({0x201C: '"', 0x201D: '"'})
     lines = _unwrap_columns([line[:_LONGEST_LINE] for line in textwrap.dedent(text).split("\n")])
-    lines = [_INDENTED_DUMP.sub("", line) for line in _by_speaker(lines) if not _FENCE.match(line)]
-    lines = _restore_tracebacks(_unwrap_words(_unwrap_columns(lines)))
+    lines = [_INDENTED_DUMP.sub("", line) for line in as_python_tracebacks(_by_speaker(lines))]
+    lines = ["" if _FENCE.match(line) else line for line in _unwrap_columns(lines)]
+    lines = _restore_tracebacks(_unwrap_words(lines))
     # An elided path or a checkout is the same package as an installed one.
     return [_PACKAGE_FOLDER.sub(AS_INSTALLED, line) for line in lines]
 
@@ -122,7 +126,7 @@ def _continues(last: str, rest: str) -> bool:
     if TRACEBACK not in last and TRACEBACK in f"{last} {rest}":
         return True
     if re.fullmatch(r"[\w.]*Error:", last):  # its message starts with a word too long to fit
-        return True
+        return not rest.startswith("==")
     if len(last) < _NARROWEST_TERMINAL / 2 or not (whole := rule_for(f"{last} {rest}", "")):
         return False
     return whole not in (rule_for(last, ""), rule_for(rest, ""))

@@ -12,6 +12,7 @@ Object = dict[str, Any]
 PULL_SECONDS = 1800
 _GPU = "nvidia.com/gpu"
 _DRIVER_LABEL, _MODEL_LABEL = "nvidia.com/cuda.driver-version", "nvidia.com/gpu.product"
+_SHARING_LABEL = "nvidia.com/gpu.sharing-strategy"
 _KEPT_SECONDS = 300  # after it ends, for a controller that is gone
 # A whole core for each of 73 processes would fit on no node.
 _MILLICORES_PER_PROCESS, _MOST_MILLICORES = 200, 8000
@@ -49,8 +50,7 @@ def manifest(
         pod["tolerations"] = [{"key": _GPU, "operator": "Exists", "effect": "NoSchedule"}]
         if settings.runtime_class:
             pod["runtimeClassName"] = settings.runtime_class
-        if request.placement.gpu_model:
-            pod["affinity"] = _model_affinity(request.placement.gpu_model)
+        pod["affinity"] = _affinity(request.placement.gpu_model)
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -104,10 +104,16 @@ def _driver_labels(placement: Placement) -> dict[str, str]:
     return {f"{_DRIVER_LABEL}.{name}": part for name, part in zip(names, parts, strict=False)}
 
 
-def _model_affinity(model: str) -> Object:
-    product = "-".join(re.sub(r"[^\w. -]", "", model, flags=re.ASCII).split())
-    values = [product[:63], f"{product}-SHARED"[:63]]
-    either = ({"operator": "In", "values": values}, {"operator": "DoesNotExist"})
-    terms = [{"matchExpressions": [{"key": _MODEL_LABEL, **each}]} for each in either]
-    required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
-    return {"nodeAffinity": required}
+def _affinity(model: str | None) -> Object:
+    # A shared card's memory is also another pod's, which would pass for a failure.
+    unshared = {"key": _SHARING_LABEL, "operator": "NotIn", "values": ["time-slicing", "mps"]}
+    terms: list[list[Object]] = [[unshared]]
+    if model:
+        product = "-".join(re.sub(r"[^\w. -]", "", model, flags=re.ASCII).split())[:63]
+        either: list[Object] = [
+            {"operator": "In", "values": [product]},
+            {"operator": "DoesNotExist"},
+        ]
+        terms = [[unshared, {"key": _MODEL_LABEL, **each}] for each in either]
+    selector = {"nodeSelectorTerms": [{"matchExpressions": each} for each in terms]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": selector}}

@@ -11,6 +11,7 @@ from rlmatrix import files, progress, tools
 from rlmatrix.engines import container
 from rlmatrix.engines.docker import engine_errors
 from rlmatrix.errors import EngineFailed
+from rlmatrix.image.store import error_in
 from rlmatrix.text import one_line
 from rlmatrix.trial.request import Request
 
@@ -51,8 +52,8 @@ class Registry:
     def _push(self, tag: str) -> str:
         for reply in self._api.push(self._repository, tag, stream=True, decode=True):
             tools.raise_if_stopping()
-            if "error" in reply:
-                raise DockerException(reply["error"])
+            if error := error_in(reply):
+                raise DockerException(error)
             if (said := reply.get("status", "")).startswith(f"{tag}: digest: "):
                 return str(said.split()[2])
         raise DockerException("the engine named no digest")
