@@ -91,6 +91,8 @@ def current_pools(pools: Iterable[Pool], prefer_verdicts: bool = False) -> list[
     excuses: dict[tuple[object, ...], Pool] = {}
     for pool in sorted(chosen.values(), key=lambda each: each.selected):
         if not pool.was_started and _question(pool.setup) not in answered:
+            for vaguer in _answers(pool.setup):
+                excuses.pop(vaguer, None)
             excuses[_question(pool.setup)] = pool
     return [pool for pool in chosen.values() if pool.was_started] + list(excuses.values())
 

@@ -1,6 +1,7 @@
 """Pushes a stack with a cell's files on top, through the local engine and the user's logins."""
 
 import contextlib
+import functools
 import threading
 from pathlib import Path
 
@@ -21,12 +22,13 @@ class Registry:
         self._api, self._repository, self._labels = api, repository, labels
         self._pushed: dict[str, str] = {}
         self._lock = threading.Lock()
+        self._digest_of = functools.cache(files.digest_of_files)  # of copies, which never change
 
     def image_for(self, handle: str, request: Request) -> str:
         """By digest. A pod cannot be handed files, and a ConfigMap holds only 1 MiB."""
         named = request.shared_files()
-        # The harness is read once and scenarios are copied, so within a run a path is its content.
-        key = files.digest(handle, {n: str(p) for n, p in named.items() if isinstance(p, Path)})
+        paths = tuple((name, each) for name, each in named.items() if isinstance(each, Path))
+        key = files.digest(handle, self._digest_of(paths))  # the harness is the same all run
         with self._lock, engine_errors():
             if key not in self._pushed:
                 tag = f"{handle.rpartition(':')[2][:110]}-{key}"
