@@ -226,7 +226,12 @@ def running():
         api = Administrator(f"https://127.0.0.1:{direct.address[1]}", folder, admin)
         wait_until(lambda: node.poll() is not None or api.has("/api/v1/namespaces/default"))
         node.stdin.write(b"\n")
-        _furnish(api, logins)
+        try:
+            _furnish(api, logins)
+        except AssertionError:
+            for log in folder.glob("*.log"):
+                print(log.name, log.read_text()[-3000:], sep="\n")
+            raise
 
         (folder / "outside").write_text(
             _kubeconfig(folder, f"https://127.0.0.1:{relay.address[1]}", user)

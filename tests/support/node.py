@@ -4,7 +4,6 @@ It starts Kubernetes there, and takes all of it along when its input closes.
 """
 
 import json
-import shutil
 import subprocess
 import sys
 import time
@@ -84,9 +83,9 @@ def configure(folder):
 def start(folder, command):
     program, *arguments = command.split()
     with (folder / f"{program}.log").open("w") as log:
-        subprocess.Popen(
-            [shutil.which(program), *arguments], stdin=subprocess.DEVNULL, stdout=log, stderr=log
-        )
+        # As under a service manager: on a busy machine, one may give up waiting for another.
+        again = ["sh", "-c", 'while :; do "$@"; sleep 1; done', "-", program, *arguments]
+        subprocess.Popen(again, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
 
 def main(folder, registry_port):
