@@ -34,6 +34,16 @@ def test_labelled_logs(row):
     assert classify(evidence(output=text)).outcome == "pass"  # words alone never fail a trial
 
 
+def test_an_exception_that_a_parent_relays_is_decided_by_the_workers_traceback():
+    message = "RuntimeError: CUDA error: invalid resource handle"
+    original = traceback(message, "/site-packages/torch/storage.py", "_new_shared_cuda")
+    found = read_log(f"{traceback(message)}\nWorker traceback:\n{original}")
+    assert (found.outcome, found.signature) == (
+        "child-cuda",
+        "CUDA IPC failed <- torch._new_shared_cuda",
+    )
+
+
 FORMS = {
     "gpu-oom": [
         "torch.AcceleratorError: CUDA error: out of memory",

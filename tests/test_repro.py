@@ -108,6 +108,7 @@ assert {
 """
 
 
+@pytest.mark.extended
 def test_each_variation_reaches_the_trial_and_changes_nothing_else(project, docker_api):
     project.write("causes.py", CAUSES)
     names = re.findall(r'^    "([\w-]+)":', CAUSES, re.MULTILINE)

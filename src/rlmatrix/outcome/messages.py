@@ -13,9 +13,10 @@ _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(:|$)")
 _ANY_RULE = re.compile("|".join(f"(?:{rule.pattern})" for rule in RULES), re.IGNORECASE)
 _QUOTES_SOURCE = re.compile(r'File ".*", line \d+|:\d+: \w*Warning: |warnings\.warn')
 _HANDLED = "During handling of the above exception"
+_RELAYED = "Worker traceback:"  # TorchRL's parent repeats the message, and then the original
 # An exception that only wraps or precedes another leaves the verdict to that one.
 _LEADS_TO_ANOTHER = re.compile(
-    rf"{_HANDLED}|was the direct cause of|Caught \w+ in |RemoteTraceback"
+    rf"{_HANDLED}|{_RELAYED}|was the direct cause of|Caught \w+ in |RemoteTraceback"
     r"|terminated with the following error|following operation failed"
 )
 _MAX_LINE, _FRAME_LINES_SHOWN = 2000, 8
@@ -63,7 +64,8 @@ def _exception(frames: list[str], rest: list[str]) -> Verdict:
     if rule and not (rule.outcome == "environment" and _HANDLED in following):
         is_anothers = rule.outcome == "segfault" or "killed by signal" in line
         name = signature.compose(rule.name, None if is_anothers else where)
-        return Verdict(rule.outcome, name, (*shown, line), is_symptom=rule.is_symptom)
+        is_symptom = rule.is_symptom or _RELAYED in following
+        return Verdict(rule.outcome, name, (*shown, line), is_symptom=is_symptom)
     is_symptom = bool(SYMPTOMS.search(line) or _LEADS_TO_ANOTHER.search(following))
     name = signature.compose(signature.message(line), where)
     return Verdict("error", name, (*shown, line), is_symptom=is_symptom)
