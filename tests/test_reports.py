@@ -50,6 +50,13 @@ def test_a_finding_names_the_axis_that_separates():
     assert finding(failing, passing) == "OOM only with torchrl 0.4.0; Python makes no difference."
 
 
+def test_an_axis_is_not_cleared_by_patch_releases_that_both_fail():
+    text = finding(
+        [{"torch": "2.3.0"}, {"torch": "2.3.1"}], [{"torch": "2.4.1", "torchrl": "0.5.0"}]
+    )
+    assert "cannot tell" in text and "no difference" not in text
+
+
 def test_axes_that_moved_together_cannot_be_told_apart():
     text = finding([{}], [{"torch": "2.4.1", "torchrl": "0.5.0"}])
     assert "the data cannot tell" in text

@@ -38,7 +38,8 @@ def invoke(arguments: list[str]) -> int:
         error.show()
         return 2
     except (click.Abort, KeyboardInterrupt):
-        return _fail("interrupted. Finished trials are kept; --resume runs the rest.", 130)
+        advice = "--resume runs the rest" if arguments[:1] == ["run"] else "run it again to go on"
+        return _fail(f"interrupted. Finished trials are kept; {advice}.", 130)
     except RlmatrixError as error:
         return _fail(str(error), error.exit_status)
     except OSError as error:

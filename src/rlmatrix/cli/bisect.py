@@ -95,6 +95,9 @@ def bisect(**given: Any) -> None:
     versions = releases.between(asked.axis, asked.good, asked.bad, held.python)
     progress.say(f"{plural(len(versions), 'release')} of {asked.axis}: {', '.join(versions)}")
     candidates = [Release(each, releases.stacks_for(asked.axis, each, held)) for each in versions]
+    for each in candidates:
+        if asked.axis != "torch" and each.untried and each.untried[0].torch != held.torch:
+            progress.say(f"{each.version} cannot have torch {held.torch}: {each.untried[0]}")
     choices = Choices(asked.engine, None, asked.gpu, asked.devices or (), asked.disk)
     with open_lab(plan, choices, options.recorder_for(asked.out), Pace(counted=False)) as lab:
         prober = Prober(lab, candidates, asked.signature)

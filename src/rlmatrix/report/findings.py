@@ -121,7 +121,8 @@ def _independent_axes(stacks: list[Stack]) -> list[str]:
 def _makes_no_difference(
     axis: str, axes: list[str], failing: list[Cell], good: list[Stack], outcome: str
 ) -> bool:
-    """A failure survived changing only this axis, and none ended one or moved its rate."""
+    """A failure survived changing only this axis, none ended one or moved its rate, and every
+    value that passes also fails."""
 
     def rest(stack: Stack) -> tuple[str, ...]:
         return tuple(getattr(stack, other) for other in axes if other != axis)
@@ -132,6 +133,7 @@ def _makes_no_difference(
     pairs = (pair for counts in alike.values() for pair in permutations(set(counts), 2))
     return (
         len(alike) < len(failing)
+        and _values(good, axis) <= _values((cell.setup.stack for cell in failing), axis)
         and not alike.keys() & {rest(stack) for stack in good}
         and all(rates.chance_of_so_many(*one, *other) > rates.ALPHA for one, other in pairs)
     )
