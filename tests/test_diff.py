@@ -104,6 +104,7 @@ def _quiet(monkeypatch):
 
 @pytest.mark.usefixtures("_quiet")
 @pytest.mark.parametrize("rate", [0.2, 0.5, 0.8, 0.9, None])
+@pytest.mark.extended
 def test_flaky_cells_compared_with_themselves_rarely_raise_an_alarm(rate):
     dice = random.Random(7)
     rates = [rate or dice.random() for _ in SETUPS]
