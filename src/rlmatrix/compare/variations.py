@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rlmatrix.outcome.signature import parts_of
 from rlmatrix.results import rates
 from rlmatrix.results.cells import Cell, Failure
 
@@ -40,4 +41,4 @@ class Experiment:
 
     def _is_followed(self, failure: Failure) -> bool:
         """In whichever function, since a change of timing moves a crash."""
-        return failure.signature.partition(" <- ")[0] == self.signature.partition(" <- ")[0]
+        return parts_of(failure.signature)[0] == parts_of(self.signature)[0]

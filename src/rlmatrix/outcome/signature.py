@@ -16,6 +16,12 @@ def compose(what: str, where: str | None) -> str:
     return one_line(f"{what} <- {where}" if where else what, 200)
 
 
+def parts_of(signature: str) -> tuple[str, str]:
+    """What failed and where, as `compose` joined them."""
+    what, _, where = signature.partition(" <- ")
+    return what, where
+
+
 def _innermost(frames: Iterable[tuple[str, str]]) -> str | None:
     for path, function in frames:
         # A package's modules get renamed between releases; its functions mostly keep their names.

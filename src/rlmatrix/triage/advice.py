@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rlmatrix.matrix.model import Included
+from rlmatrix.outcome.signature import parts_of
 from rlmatrix.outcome.verdict import FAILURES, Verdict
 from rlmatrix.plan import catalog
 from rlmatrix.results.cells import Cell
@@ -38,9 +39,9 @@ def advise(verdict: Verdict | None, reported: Reported, cells: Sequence[Cell]) -
         ask = "Ask for the whole output, the traceback of every process included."
         return Advice([], [], None, [] if verdict else [ask, *_missing(reported)])
     signature = verdict.signature or ""
-    kind = signature.partition(" <- ")[0]
+    kind = parts_of(signature)[0]
     same = [c for c in cells if any(f.signature == signature for f in c.failures)]
-    alike = (c for c in cells if any(f.signature.partition(" <- ")[0] == kind for f in c.failures))
+    alike = (c for c in cells if any(parts_of(f.signature)[0] == kind for f in c.failures))
     similar = [cell for cell in alike if cell not in same]
     failing = sorted(same or similar, key=lambda c: _distance(c.setup.stack, reported.stacks))
     passing = [

@@ -91,7 +91,7 @@ def _placed(cause: Verdict, found: list[Verdict], output: list[str]) -> Verdict:
         )
     if cause.outcome != "segfault":
         return cause
-    what, _, where = (cause.signature or "").partition(" <- ")
+    what, where = signature.parts_of(cause.signature or "")
     lines = list(cause.lines)
     if native := next(filter(None, map(_NATIVE_FRAME.search, _around_the_signal(output))), None):
         what += signature.native_place("SIGSEGV", [Frame(library=native[1] or native[2], offset=0)])
