@@ -78,8 +78,9 @@ def cluster(session: nox.Session) -> None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Run ruff on all code and mypy on the source."""
+    """Run ruff on all code, and check the source's types and the direction of its imports."""
     install(session, "[lint]")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    session.run("lint-imports", "--no-cache")

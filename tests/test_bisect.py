@@ -126,6 +126,16 @@ def test_a_fix_is_found_and_what_had_to_move_is_said(project):
 
 
 @pytest.mark.stack
+def test_old_trials_of_a_fallback_stack_do_not_stand_for_one_that_can_be_built(project):
+    # Held at 9.1.0, tensordict moves only for a torchrl that cannot be built with it.
+    ends = ("", "--good=9.1.0", "--bad=9.1.1", "--max-trials=2")
+    bisect(project, *ends, status=3)
+    bisect(project, *ends, "--only=tensordict=9.1.0", status=3)
+    tried = project.by("torchrl", "tensordict")
+    assert ("9.1.1", "9.1.0") in tried
+
+
+@pytest.mark.stack
 def test_a_stack_that_cannot_be_built_is_not_bad(project):
     arguments = ("--axis=torch", "--good=9.1.0", "--bad=9.0.0")
     found, complaint = bisect(project, "", *arguments, status=3)

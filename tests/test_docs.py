@@ -9,7 +9,7 @@ from rlmatrix.cli import commands
 from rlmatrix.matrix import model
 from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.section import Section
-from rlmatrix.outcome.verdict import OUTCOMES
+from rlmatrix.verdict import OUTCOMES
 from support.project import ROOT
 
 

@@ -1,5 +1,6 @@
 """The HTML report, in headless Chromium."""
 
+import os
 import shutil
 
 import pytest
@@ -12,13 +13,14 @@ from support.project import STAND_IN
 
 
 @pytest.fixture(scope="module")
-def browser(skip_without):
+def browser(skip_without, tmp_path_factory):
     program = next(
         filter(None, map(shutil.which, ("chromium", "google-chrome", "chromium-browser"))), None
     )
     skip_without(None if program else "no Chromium on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        env = {**os.environ, "XDG_CONFIG_HOME": str(tmp_path_factory.mktemp("chromium"))}
+        yield playwright.chromium.launch(executable_path=program, env=env)
 
 
 @pytest.fixture

@@ -6,8 +6,11 @@ import shutil
 import pytest
 
 from rlmatrix.engines import hardware
+from rlmatrix.matrix.load import load
+from rlmatrix.repro import restore
+from rlmatrix.run.station import Choices, hosts_of
 from rlmatrix.trial import simgpu
-from support import nvidia_stand_in
+from support import made_up, nvidia_stand_in
 from support.nvidia_stand_in import DRIVER, GPU
 from support.project import STAND_IN
 
@@ -53,6 +56,16 @@ def test_a_card_that_no_row_needs_does_not_stop_other_hosts(cli, tmp_path, monke
     (tmp_path / "matrix.yaml").write_text(matrix)
     done = cli("run", "--engine=venv", status=3)
     assert "leaving this machine out" in done.err and "the matrix needs `kubernetes" in done.out
+
+
+@pytest.mark.parametrize(("row", "host"), [("570", "ssh://far"), ("550", None)])
+def test_a_card_here_does_not_repeat_a_remote_rows_trial(tmp_path, monkeypatch, row, host):
+    monkeypatch.setattr(hardware, "nvidia_sign", lambda: "/dev/nvidiactl")
+    path = tmp_path / "matrix.yaml"
+    path.write_text("axes: {torch: 2.3.1}\ndrivers: [550, {driver: 570, host: 'ssh://far'}]")
+    recorded = made_up.setup(row=row, scenario="cpu-fanout")
+    plan = restore.plan_for(recorded, lambda _: load(path))
+    assert hosts_of(plan, Choices(gpu="real")) == [host]
 
 
 @without_a_gpu

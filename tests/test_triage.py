@@ -208,6 +208,21 @@ def test_the_rows_are_a_matrix_and_force_what_needs_it(cli):
     assert [each["label"] for each in planned["drivers"]] == ["535.309.01"]
 
 
+@pytest.mark.parametrize("text", ["torchrl-nightly==2024.8.12", "torchrl_nightly  2024.8.12"])
+def test_a_nightly_is_named_and_no_row_asks_for_it(text):
+    found = triage(f"torch==2.4.0\n{text}\n{LOG}")
+    assert stacks(found) == ["2.4.0 ? 2024.8.12 ? 3.11"]
+    assert "{torch: 2.4.0, python: 3.11}" in found["rows"]
+    assert any("torchrl is a nightly" in step for step in found["try"])
+
+
+def test_the_latest_trial_with_the_signature_is_the_one_to_repeat():
+    old = made_up.pool(made_up.setup(), failures=1, signature=OOM)
+    new = made_up.pool(made_up.setup(torch="2.4.1"), failures=1, signature=OOM)
+    found = report("issue.md", made_up.cells(old, new))
+    assert f"See it happen: rlmatrix repro {new.trials[0].id}" in found["try"]
+
+
 def test_the_published_results_answer_in_any_folder(project):
     project.env["DOCKER_HOST"] = f"unix://{project.folder}/absent.sock"
     said = project.run("triage", "-", typed=ISSUE).stdout

@@ -6,13 +6,13 @@ import os
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
+from rlmatrix import index_settings
 from rlmatrix.errors import Unavailable
-from rlmatrix.lock import uv
 
 
 def session() -> requests.Session:
     made = requests.Session()
-    certificates = uv.environment().get("SSL_CERT_FILE", "")
+    certificates = index_settings.environment().get("SSL_CERT_FILE", "")
     made.verify = certificates if os.path.isfile(certificates) else True
     return made
 

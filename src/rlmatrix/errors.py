@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+GO_ON = "repeat the command (`run` with --resume)"
+
 
 class RlmatrixError(Exception):
     exit_status = 3

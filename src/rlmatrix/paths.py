@@ -18,3 +18,7 @@ def cache(*parts: str) -> Path:
     folder = folder.joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def source_folder(typed: str, base: Path) -> Path:
+    return base / os.path.expanduser(typed)

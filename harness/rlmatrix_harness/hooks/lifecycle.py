@@ -12,8 +12,6 @@ from typing import Any
 from rlmatrix_harness import events
 from rlmatrix_harness.hooks.imports import after_import
 
-# Not SIGUSR1, which workloads use themselves.
-DUMP_SIGNAL = signal.SIGRTMIN + 7
 _LAST_WORDS_SECONDS = 2
 
 
@@ -37,7 +35,7 @@ def _open_stack_file() -> None:
     except OSError:
         return
     faulthandler.enable(descriptor)
-    faulthandler.register(DUMP_SIGNAL, descriptor)
+    faulthandler.register(events.DUMP_SIGNAL, descriptor)
 
 
 def _report_workers(process: ModuleType) -> None:
@@ -63,7 +61,7 @@ def _report_signals_sent() -> None:
         kill(pid, number)
 
     def reporting_kill_group(group: int, number: int, /) -> None:
-        from rlmatrix_harness.supervisor.procfs import all_processes
+        from rlmatrix_harness.procfs import all_processes
 
         for process in all_processes() if number else []:
             if process.group == group:
@@ -81,7 +79,7 @@ def _is_handling_a_lost_peer() -> bool:
 
 def _let_it_finish(pid: int) -> None:
     """A failing worker's pipe closes first, so its parent may end it before it has said why."""
-    from rlmatrix_harness.supervisor.procfs import read
+    from rlmatrix_harness.procfs import read
 
     end = time.monotonic() + _LAST_WORDS_SECONDS
     while time.monotonic() < end and pid != os.getpid():

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from rlmatrix_harness.supervisor import procfs
+from rlmatrix_harness import procfs
 
 _MAX_SAMPLES = 200
 

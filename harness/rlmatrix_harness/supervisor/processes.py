@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlmatrix_harness.supervisor import procfs
+from rlmatrix_harness import procfs
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from rlmatrix_harness.supervisor.procfs import Status
+from rlmatrix_harness.procfs import Status
 
 # A process that computes for this many times the allowed silence, and reports nothing, is spinning.
 _SPIN_FACTOR = 4

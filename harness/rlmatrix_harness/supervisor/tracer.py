@@ -11,7 +11,8 @@ import struct
 import time
 from collections import Counter
 
-from rlmatrix_harness.supervisor import libc, procfs
+from rlmatrix_harness import procfs
+from rlmatrix_harness.supervisor import libc
 from rlmatrix_harness.supervisor.processes import ProcessTable, signal_name
 from rlmatrix_harness.supervisor.unwind import Frame, native_stack
 

@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rlmatrix_harness.supervisor import isolation, launch, procfs
+from rlmatrix_harness import procfs
+from rlmatrix_harness.supervisor import isolation, launch
 from rlmatrix_harness.supervisor.processes import Process
 from rlmatrix_harness.supervisor.watch import Watch
 

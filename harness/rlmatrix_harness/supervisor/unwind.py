@@ -6,7 +6,7 @@ import os
 import struct
 from typing import Any, BinaryIO
 
-from rlmatrix_harness.supervisor import procfs
+from rlmatrix_harness import procfs
 from rlmatrix_harness.supervisor.call_frames import layout_at
 from rlmatrix_harness.supervisor.elf import Elf
 

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rlmatrix_harness.hooks.lifecycle import DUMP_SIGNAL
-from rlmatrix_harness.supervisor import launch, libc, procfs
+from rlmatrix_harness import procfs
+from rlmatrix_harness.events import DUMP_SIGNAL
+from rlmatrix_harness.supervisor import launch, libc
 from rlmatrix_harness.supervisor.journal import Journal
 from rlmatrix_harness.supervisor.memory import MemoryWatch
 from rlmatrix_harness.supervisor.output import CappedOutput

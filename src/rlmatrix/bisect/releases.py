@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from rlmatrix import progress
 from rlmatrix.errors import BadInput, Unavailable
-from rlmatrix.lock import resolve
+from rlmatrix.lock import solver
 from rlmatrix.matrix.model import Filter, Matrix
 from rlmatrix.plan import catalog
 from rlmatrix.stack import AXES, Stack, is_source, minor
@@ -25,7 +25,7 @@ def between(package: str, good: str, bad: str, python: str) -> list[str]:
     found = {good, bad, *(each for each in known if low < Version(each) < high)}
     try:
         while high > low:
-            found.add(older := resolve.newest_release(f"{package}>={low},<{high}", python))
+            found.add(older := solver.newest_release(f"{package}>={low},<{high}", python))
             high = Version(older)
     except Unavailable as error:
         if not {good, bad} <= set(known):
@@ -38,7 +38,7 @@ def _published(package: str, typed: str, python: str) -> str:
     if (version := catalog.newest_patch(package, typed)) in catalog.releases(package):
         return version
     try:
-        return resolve.newest_release(f"{package}=={typed}{'.*' * (typed == minor(typed))}", python)
+        return solver.newest_release(f"{package}=={typed}{'.*' * (typed == minor(typed))}", python)
     except Unavailable as error:
         raise BadInput(f"{package} {typed} is not a release that can be had: {error}") from None
 

@@ -9,7 +9,7 @@ import click
 
 from rlmatrix import tools
 from rlmatrix.cli import bisect, host, reports, repro, run, stages, triage
-from rlmatrix.errors import RlmatrixError
+from rlmatrix.errors import GO_ON, RlmatrixError
 from rlmatrix.text import printable
 
 
@@ -38,14 +38,13 @@ def invoke(arguments: list[str]) -> int:
         error.show()
         return 2
     except (click.Abort, KeyboardInterrupt):
-        advice = "--resume runs the rest" if arguments[:1] == ["run"] else "run it again to go on"
-        return _fail(f"interrupted. Finished trials are kept; {advice}.", 130)
+        return _fail(f"interrupted. Finished trials are kept; to go on, {GO_ON}.", 130)
     except RlmatrixError as error:
         return _fail(str(error), error.exit_status)
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        advice = ". Free some space (`rlmatrix clean`), then add --resume." if is_full else ""
+        advice = f". Free some space (`rlmatrix clean`), then {GO_ON}." if is_full else ""
         return _fail(f"{where}{error.strerror or error}{advice}", 3)
 
 

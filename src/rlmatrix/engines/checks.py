@@ -8,12 +8,12 @@ from rlmatrix.engines.engine import Engine
 from rlmatrix.errors import Unavailable, Unusable
 from rlmatrix.lock.lockfile import Lock
 from rlmatrix.outcome.classify import classify
-from rlmatrix.outcome.verdict import Verdict
 from rlmatrix.stack import AXES, Stack, is_within
 from rlmatrix.text import one_line
 from rlmatrix.trial.evidence import Host
 from rlmatrix.trial.request import Placement, Request
 from rlmatrix.trial.simgpu import GPU_NAME
+from rlmatrix.verdict import Verdict
 
 
 def _what_failed(verdict: Verdict) -> str:

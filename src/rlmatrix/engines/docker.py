@@ -16,7 +16,7 @@ from rlmatrix import progress, tools
 from rlmatrix.engines import attach, checks, container, hardware
 from rlmatrix.engines.attach import Attachment
 from rlmatrix.engines.engine import Engine, Stored
-from rlmatrix.errors import CannotRun, EngineFailed, Unavailable
+from rlmatrix.errors import GO_ON, CannotRun, EngineFailed, Unavailable
 from rlmatrix.image.layers import unpacked_size
 from rlmatrix.image.store import ImageStore
 from rlmatrix.lock.lockfile import Lock
@@ -57,7 +57,7 @@ def engine_errors() -> Iterator[None]:
         raise Unavailable(f"the engine refused: {one_line(str(error.explanation))}") from None
     except LOST:
         tools.raise_if_stopping()
-        raise EngineFailed("lost the Docker engine. When it is back, add --resume.") from None
+        raise EngineFailed(f"lost the Docker engine. When it is back, {GO_ON}.") from None
 
 
 class DockerEngine(Engine):
@@ -74,10 +74,10 @@ class DockerEngine(Engine):
             self._sweep(also_alive={session.id})
         self.platform = hardware.platform_of(self._info.get("KernelVersion", ""))
         # That store keeps each layer as it came and unpacked, and outside Docker's own folder.
-        uses_containerd = "io.containerd.snapshotter" in str(self._info.get("DriverStatus"))
-        self._copies = 2 if uses_containerd else 1
+        self._uses_containerd = "io.containerd.snapshotter" in str(self._info.get("DriverStatus"))
+        self._copies = 2 if self._uses_containerd else 1
         self._folders = [self._info.get("DockerRootDir", "")]
-        self._folders += ["/var/lib/containerd"] * uses_containerd
+        self._folders += ["/var/lib/containerd"] * self._uses_containerd
 
     def handle(self, lock: Lock) -> str:
         return self._images.tag(lock)
@@ -180,7 +180,7 @@ class DockerEngine(Engine):
     def space_to_build(self, lock: Lock) -> int:
         missing = self._images.missing_layers(lock)
         # The wheels in the cache, the layers, and the engine's copy of the one being sent.
-        sent = missing if self._copies == 1 else self._images.layers(lock)
+        sent = self._images.layers(lock) if self._uses_containerd else missing
         wheels = sum(unpacked_size(layer.pins) for layer in sent)
         sizes = [layer.estimated_size for layer in missing]
         return wheels + self._copies * sum(sizes) + max(sizes, default=0)

@@ -11,9 +11,8 @@ from rlmatrix.engines import checks
 from rlmatrix.engines.engine import Stored
 from rlmatrix.engines.local import LocalEngine
 from rlmatrix.errors import Unavailable
-from rlmatrix.image import python
 from rlmatrix.image.layers import unpacked_size
-from rlmatrix.lock import resolve, uv
+from rlmatrix.lock import python, torch_index, uv
 from rlmatrix.lock.lockfile import Lock
 from rlmatrix.lock.store import name_of
 from rlmatrix.matrix.model import Mirrors
@@ -43,7 +42,7 @@ class VenvEngine(LocalEngine):
 
     def build(self, lock: Lock) -> None:
         def fill(folder: Path) -> None:
-            index = resolve.index_for(lock.pins, self._mirrors.torch, lock.stack.cuda)
+            index = torch_index.url_for(lock.pins, self._mirrors.torch, lock.stack.cuda)
             with tempfile.TemporaryDirectory(dir=self._session.folder) as name:
                 scratch, interpreter = Path(name), folder / "bin/python"
                 self._create(folder, lock.stack.python, scratch)

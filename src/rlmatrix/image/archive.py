@@ -4,7 +4,8 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
-from rlmatrix.image import python, tars
+from rlmatrix.image import tars
+from rlmatrix.lock import python
 
 SizedStream = tuple[int, Iterable[bytes]]
 _ENV = [f"PATH={python.PREFIX}/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LANG=C.UTF-8"]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rlmatrix import files, paths, tools
-from rlmatrix.image import python, tars
+from rlmatrix.image import tars
 from rlmatrix.image.layers import Layer
-from rlmatrix.lock import uv
+from rlmatrix.lock import python, uv
 from rlmatrix.stack import minor
 
 SITE_PACKAGES = "/opt/stack/site-packages"

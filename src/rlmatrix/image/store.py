@@ -13,18 +13,19 @@ from docker.errors import APIError, ImageNotFound
 
 from rlmatrix import progress
 from rlmatrix.errors import EngineFailed, Unavailable
-from rlmatrix.image import base, contents, python, tars
+from rlmatrix.image import base, contents, tars
 from rlmatrix.image.archive import SizedStream, image_archive
 from rlmatrix.image.layers import Layer, layers_of
-from rlmatrix.lock import resolve
+from rlmatrix.lock import python, torch_index
 from rlmatrix.lock.lockfile import Lock
 from rlmatrix.lock.store import name_of
 from rlmatrix.matrix.model import Mirrors
 from rlmatrix.session import OWNER_LABEL, Session
-from rlmatrix.text import one_line
+from rlmatrix.text import gigabytes, one_line
 
 _LAYERS_LABEL = "rlmatrix.layers"
 _UNCHECKED = "-part"
+_SLOW_TO_LOAD = 500_000_000
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,11 @@ class ImageStore:
         with ThreadPoolExecutor(1) as maker:
             try:
                 for stream in maker.map(make, layers[len(present) :]):
-                    image = self._load(layers[: len(present) + 1], present, [stream], tag, cleanup)
+                    upto = layers[: len(present) + 1]
+                    if stream[0] > _SLOW_TO_LOAD:
+                        which = f"layer {len(upto)} of {len(layers)}"
+                        progress.say(f"loading {which} ({gigabytes(stream[0])})")
+                    image = self._load(upto, present, [stream], tag, cleanup)
                     digest = self._api.inspect_image(image)["RootFS"]["Layers"][-1]
                     present = [*present, (digest, stream[0])]
             finally:
@@ -171,7 +176,7 @@ class ImageStore:
             tar = contents.python_layer(interpreter, lock.stack.python)
         else:
             index = (layer.pins, self._mirrors.torch, lock.stack.cuda)
-            tar = contents.package_layer(layer, interpreter, lambda: resolve.index_for(*index))
+            tar = contents.package_layer(layer, interpreter, lambda: torch_index.url_for(*index))
         return tar.size, tar
 
 

@@ -25,12 +25,9 @@ class Checkout:
             shutil.copy(self.folder / name, destination / name)
 
 
-def local_folder(source: str, base: Path) -> Path:
-    return base / os.path.expanduser(source)
-
-
 def check_out(source: str, base: Path) -> Checkout:
-    return _describe(_fetch(source) if source.startswith("git+") else local_folder(source, base))
+    is_remote = source.startswith("git+")
+    return _describe(_fetch(source) if is_remote else paths.source_folder(source, base))
 
 
 def _git(folder: Path, purpose: str, *arguments: str) -> str:

@@ -17,8 +17,7 @@ from packaging.requirements import Requirement
 
 from rlmatrix import files, paths, progress, tools
 from rlmatrix.errors import Unavailable
-from rlmatrix.image import python
-from rlmatrix.lock import lockfile, resolve, uv
+from rlmatrix.lock import lockfile, python, resolve, torch_index, uv
 from rlmatrix.lock.checkout import Checkout, check_out
 from rlmatrix.lock.lockfile import Lock
 from rlmatrix.matrix.model import Mirrors
@@ -52,26 +51,14 @@ def _build(name: str, checkout: Checkout, torch: Lock, mirrors: Mirrors) -> Path
         checkout.copy_to(scratch / "source")
         interpreter = python.interpreter(torch.stack.python, mirrors.conda)
         uv.run(purpose, "venv", "--no-project", "--python", interpreter, "venv", cwd=scratch)
-        uv.install(
-            torch.pins,
-            tool,
-            resolve.index_for(torch.pins, mirrors.torch, torch.stack.cuda),
-            scratch,
-        )
+        index = torch_index.url_for(torch.pins, mirrors.torch, torch.stack.cuda)
+        uv.install(torch.pins, tool, index, scratch)
         needs = _build_requirements(scratch / "source")
         uv.run(purpose, "pip", "install", "--python", tool, "--", *needs, cwd=scratch)
         uv.run(
             purpose,
-            *(
-                "build",
-                "--wheel",
-                "--no-build-isolation",
-                "--python",
-                tool,
-                "--out-dir",
-                "dist",
-                "source",
-            ),
+            *("build", "--wheel", "--no-build-isolation", "--python", tool),
+            *("--out-dir", "dist", "source"),
             cwd=scratch,
             PATH=f"{tool.parent}:{uv.environment().get('PATH', '')}",
         )

@@ -8,7 +8,7 @@ from rlmatrix.errors import nearest
 from rlmatrix.matrix import values as v
 from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.section import Section, problem
-from rlmatrix.outcome.verdict import FAILURES
+from rlmatrix.verdict import FAILURES
 
 DEFAULT_BASE = "debian:bookworm-slim"
 

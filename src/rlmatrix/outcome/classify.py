@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rlmatrix.outcome import messages, signature
-from rlmatrix.outcome.verdict import Verdict
 from rlmatrix.trial.evidence import Error, Evidence, Frame, Moment, Process, Stop
+from rlmatrix.verdict import Verdict
 
 _FAULTS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE")
 _STOPS = ("SIGTERM", "SIGINT", "SIGKILL")

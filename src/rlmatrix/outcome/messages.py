@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from rlmatrix.outcome import signature
 from rlmatrix.outcome.rules import HARMLESS, RULES, SYMPTOMS, Rule
-from rlmatrix.outcome.verdict import Verdict
 from rlmatrix.text import printable
+from rlmatrix.verdict import Verdict
 
 TRACEBACK = "Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(:|$)")

@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rlmatrix import files
+from rlmatrix import files, harness
 from rlmatrix.errors import BadInput
 from rlmatrix.matrix.builtins import BUILTINS, Builtin
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.matrix.model import Limits, ScenarioEntry
-from rlmatrix.trial import harness
 
 _DEFAULTS = {"trials": 3, "timeout": 600.0, "memory": None, "shm": 2**30, "descriptors": None}
 _MAX_FILE_BYTES = 2**30

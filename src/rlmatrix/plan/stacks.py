@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rlmatrix.lock.checkout import local_folder
 from rlmatrix.lock.store import LockStore
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.matrix.model import Axes, StackFilter
+from rlmatrix.paths import source_folder
 from rlmatrix.plan import catalog
 from rlmatrix.stack import AXES, Stack, is_source, is_within
 
@@ -88,7 +88,7 @@ def _require_checkouts(source: MatrixFile, group: Axes) -> None:
     for axis in ("torchrl", "tensordict"):
         for text in getattr(group, axis):
             is_path = is_source(text) and not text.startswith("git+")
-            if is_path and not os.path.exists(local_folder(text, source.folder) / ".git"):
+            if is_path and not os.path.exists(source_folder(text, source.folder) / ".git"):
                 matrix = source.matrix
                 where = (
                     ("axes",)

@@ -82,7 +82,7 @@ def result(cell: Cell) -> str:
     ).items():
         parts.append((f"{number} " if count else "") + outcome.replace("-", " "))
     # Only where no process has a reason to hold one.
-    if cell.cuda_contexts and "room" in cell.setup.settings:
+    if cell.cuda_contexts is not None and "room" in cell.setup.settings:
         parts.append(f"{cell.cuda_contexts} ctx")
     return ", ".join(parts)
 

@@ -89,7 +89,7 @@ def _others(cells: list[Cell]) -> str:
     found = (
         f.outcome for c in cells for f in c.failures if f.outcome not in (*listed, c.setup.expect)
     )
-    return ", ".join(dict.fromkeys(found))
+    return ", ".join(dict.fromkeys(found)) or "none seen"
 
 
 def _grid(cells: list[Cell], column_of: Callable[[Cell], str], extra: Sequence[str] = ()) -> Table:

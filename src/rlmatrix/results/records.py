@@ -9,8 +9,8 @@ from pydantic import Field
 
 from rlmatrix import files
 from rlmatrix.matrix.values import one_of
-from rlmatrix.outcome.verdict import FAILURES, FINDINGS, OUTCOMES
 from rlmatrix.stack import Stack
+from rlmatrix.verdict import FAILURES, FINDINGS, OUTCOMES
 
 FORMAT = 1
 

@@ -12,7 +12,6 @@ from rlmatrix import files
 from rlmatrix.engines import checks
 from rlmatrix.outcome import signature
 from rlmatrix.outcome.classify import classify
-from rlmatrix.outcome.verdict import Verdict
 from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.results.records import Setup, Trial, now
 from rlmatrix.run.resources import Need
@@ -21,6 +20,7 @@ from rlmatrix.text import gigabytes, one_line, plural, printable
 from rlmatrix.trial import simgpu
 from rlmatrix.trial.evidence import Evidence
 from rlmatrix.trial.request import Request
+from rlmatrix.verdict import Verdict
 
 LIMITS = ("timeout", "shm", "memory", "descriptors")
 # Host memory of a process that has imported torchrl: the least, and what to wait for.

@@ -10,7 +10,7 @@ from rlmatrix.engines import checks
 from rlmatrix.engines.docker import DockerEngine
 from rlmatrix.engines.engine import Engine
 from rlmatrix.errors import CannotRun, Unavailable
-from rlmatrix.lock import resolve
+from rlmatrix.lock import torch_index
 from rlmatrix.plan.plan import Plan
 from rlmatrix.run.builds import Builder
 from rlmatrix.run.resources import Need, Resources
@@ -29,11 +29,8 @@ class Check(NamedTuple):
 
 
 def examine(plan: Plan, choices: Choices, session: Session) -> Iterator[Check]:
-    try:
-        resolve.require_torch_index(plan.source.mirrors.torch, "")
-        yield Check("ok", "PyTorch's index", "answers")
-    except Unavailable as error:
-        yield Check("note", "stacks that PyPI does not serve", str(error))
+    if any(torch_index.is_needed_for(stack.wanted) for stack in plan.stacks):
+        yield _check_torch_index(plan.source.mirrors.torch)
     for host in hosts_of(plan, choices):
         with contextlib.ExitStack() as cleanup:
             try:
@@ -43,6 +40,14 @@ def examine(plan: Plan, choices: Choices, session: Session) -> Iterator[Check]:
                     yield check._replace(subject=f"{host}, {check.subject}") if named else check
             except (CannotRun, Unavailable) as error:
                 yield Check("FAIL", host or "this machine", str(error))
+
+
+def _check_torch_index(mirror: str) -> Check:
+    try:
+        torch_index.require(mirror, "")
+    except Unavailable as error:
+        return Check("note", "stacks that PyPI does not serve", str(error))
+    return Check("ok", "PyTorch's index", "answers")
 
 
 def _check_station(station: Station, plan: Plan, session: Session) -> Iterator[Check]:

@@ -1,17 +1,18 @@
 """What the results say about a reported failure, and what to do next."""
 
 import contextlib
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rlmatrix.matrix.model import Included
 from rlmatrix.outcome.signature import parts_of
-from rlmatrix.outcome.verdict import FAILURES, Verdict
 from rlmatrix.plan import catalog
 from rlmatrix.results.cells import Cell
 from rlmatrix.stack import AXES, PACKAGES, Stack, is_within, natural
 from rlmatrix.triage.setups import Named, Reported
+from rlmatrix.verdict import FAILURES, Verdict
 
 _REMEDIES = {
     "segfault": "Run it under gdb or `rlmatrix run --debug` on the GPU, then try another driver.",
@@ -95,13 +96,23 @@ def _steps(verdict: Verdict, nearest: tuple[Cell, Cell] | None, same: list[Cell]
             command = ["rlmatrix", "bisect", "--axis", axis, *ends, *held, *bad.asked_by, *row]
             yield f"Find the release: {shlex.join(command)}"
     trials = (t for cell in same for t in cell.trials if t.signature == verdict.signature)
-    if trial := next(trials, None):
+    if trial := max(trials, key=lambda each: each.finished, default=None):
         yield f"See it happen: rlmatrix repro {trial.id}"
     elif verdict.outcome in FAILURES:
         yield "Add the rows below, then run the reporter's script: rlmatrix run SCRIPT --vary"
 
 
+def _is_nightly(version: str | None) -> bool:
+    """TorchRL and tensordict number theirs by the date."""
+    return bool(re.match(r"20\d\d\.", version or ""))
+
+
 def _missing(reported: Reported) -> Iterator[str]:
+    for name in (each for each in PACKAGES if any(_is_nightly(s[each]) for s in reported.stacks)):
+        yield (
+            f"The {name} is a nightly, and the rows below have a release in its place. "
+            f"`{name}: git+URL@COMMIT` builds that day's source."
+        )
     unknown = [a for a in ("torch", "torchrl", "python") if not any(s[a] for s in reported.stacks)]
     if unknown:
         yield (
@@ -121,7 +132,7 @@ def rows_for(reported: Reported) -> list[str]:
 
 
 def _row(named: Named) -> str | None:
-    given = {axis: value.partition("+")[0] for axis, value in named.items() if value}
+    given = {a: v.partition("+")[0] for a, v in named.items() if v and not _is_nightly(v)}
     if not given.get("cuda", "cu").startswith("cu"):
         del given["cuda"]
     with contextlib.suppress(ValueError):

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 
 from rlmatrix.outcome import messages, signature
-from rlmatrix.outcome.verdict import Verdict
 from rlmatrix.trial.evidence import Frame
+from rlmatrix.verdict import Verdict
 
 # People describe a failure in the words that programs report it in.
 _PROSE = re.compile(

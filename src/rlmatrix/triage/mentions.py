@@ -10,7 +10,8 @@ Facts = dict[str, list[str]]  # several values of one key are alternatives
 _VERSION = r"\d{1,4}\.\d{1,3}(?:\.\d{1,3})?(?:(?:a|b|rc)\d+)?(?:\.?(?:dev|post)\d+)?(?:\+[\w.]*\w)?"
 _PACKAGE = re.compile(
     r"(?<![\w./-])(?<!to build )(?:py(?=torch\b))?(torchrl|tensordict|torch|python)"
-    r"(?:\.__version__|[ _-]?version)?[\s*`'\"|]*(?:(?:==|[:=@-]|\bis\b)[\s*`'\"|]*)?\(?v?"
+    r"(?:[_-]nightly)?(?:\.__version__|[ _-]?version)?"
+    r"[\s*`'\"|]*(?:(?:==|[:=@-]|\bis\b)[\s*`'\"|]*)?\(?v?"
     rf"({_VERSION})(?![\w/]|\.\w|\+)",
     re.IGNORECASE,
 )

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO, Any
 
-from rlmatrix.outcome.verdict import Verdict
 from rlmatrix.report import as_json, labels, layout
 from rlmatrix.report.document import Block, Bullets, Code, Heading, Paragraph, Table
 from rlmatrix.results.cells import Cell
@@ -14,6 +13,7 @@ from rlmatrix.triage.advice import Advice, advise, rows_for
 from rlmatrix.triage.failure import verdict_on
 from rlmatrix.triage.setups import Reported, reported_in
 from rlmatrix.triage.tidy import AS_INSTALLED, tidy
+from rlmatrix.verdict import Verdict
 
 _MOST_CELLS, _LONGEST_LINE = 8, 300
 

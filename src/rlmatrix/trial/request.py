@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rlmatrix.trial import harness, simgpu
+from rlmatrix import harness
+from rlmatrix.trial import simgpu
 
 # On top of its timeout: waking the GPU, taking stacks and ending what is left.
 SUPERVISOR_ALLOWANCE = 240

@@ -6,9 +6,8 @@ import shlex
 import shutil
 from pathlib import Path
 
-from rlmatrix import files, paths, tools
+from rlmatrix import files, harness, paths, tools
 from rlmatrix.errors import Unavailable
-from rlmatrix.trial import harness
 
 GPU_NAME = "Simulated GPU"
 _SOURCES = paths.IMAGES / "simgpu"

@@ -11,7 +11,7 @@ import urllib3
 from kubernetes import client, config
 
 from rlmatrix import tools
-from rlmatrix.errors import EngineFailed, Unavailable
+from rlmatrix.errors import GO_ON, EngineFailed, Unavailable
 from rlmatrix.text import one_line
 
 Object = dict[str, Any]
@@ -108,6 +108,6 @@ def _refusal(status: int, body: str | bytes) -> Exception:
     except (ValueError, KeyError, TypeError):
         said = one_line(str(body))
     if status in _PASSING_FAULTS:
-        return EngineFailed(f"the cluster does not answer ({said}). When it is back, add --resume.")
+        return EngineFailed(f"the cluster does not answer ({said}). When it is back, {GO_ON}.")
     kind = Gone if status == 404 else EngineFailed if status in (401, 403) else Unavailable
     return kind(f"the cluster refused: {said}")

@@ -3,8 +3,7 @@
 import sys
 from pathlib import Path
 
-from rlmatrix import files, paths, progress, tools
-from rlmatrix.lock import uv
+from rlmatrix import files, index_settings, paths, progress, tools
 
 PREFIX = "/opt/python"
 
@@ -14,9 +13,9 @@ def interpreter(version: str, channel: str) -> Path:
         with progress.activity(f"fetching Python {version}"):
             tools.run(
                 f"fetch Python {version} from conda-forge",
-                *(sys.executable, "-m", "rlmatrix.image.conda_install"),
+                *(sys.executable, "-m", "rlmatrix.lock.conda_install"),
                 *(version, folder / "prefix", PREFIX, paths.cache("conda")),
-                env={**uv.environment(), "RLMATRIX_MIRROR_CONDA": channel},
+                env={**index_settings.environment(), "RLMATRIX_MIRROR_CONDA": channel},
             )
 
     return files.make_once(paths.cache("python") / version, fill) / "prefix/bin/python"

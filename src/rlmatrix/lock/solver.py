@@ -1,0 +1,80 @@
+"""Asks uv which packages satisfy some requirements."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tomli
+
+from rlmatrix import downloads
+from rlmatrix.lock import uv
+from rlmatrix.lock.lockfile import Pin
+
+_USUAL_SIZE = {"torch": 900_000_000, "triton": 200_000_000, "nvidia": 150_000_000}
+
+
+def newest_release(requirement: str, python: str) -> str:
+    """Of those that have a wheel, on the user's own index."""
+    options = ("--no-deps", "--only-binary=:all:")
+    (package,) = _packages(f"find {requirement}", [requirement], python, None, None, options)
+    return str(package["version"])
+
+
+def pins_for(
+    purpose: str,
+    needs: list[str],
+    python: str,
+    index: str | None,
+    override: str | None,
+    binary_only: Sequence[str] = (),
+) -> tuple[Pin, ...]:
+    options = [f"--only-binary={name}" for name in binary_only]
+    return tuple(map(_pin, _packages(purpose, needs, python, index, override, options)))
+
+
+def _packages(
+    purpose: str,
+    needs: list[str],
+    python: str,
+    index: str | None,
+    override: str | None,
+    options: Sequence[str],
+) -> list[dict[str, Any]]:
+    # A project file, since only there can an index be made to serve torch and nothing else.
+    project = f'[project]\nname = "stack"\nversion = "0"\ndependencies = {json.dumps(needs)}\n'
+    if override:
+        project += f"[tool.uv]\noverride-dependencies = {json.dumps([override])}\n"
+    if index:
+        project += '[tool.uv.sources]\ntorch = {index = "torch"}\n'
+        project += (
+            f'[[tool.uv.index]]\nname = "torch"\nurl = {json.dumps(index)}\nexplicit = true\n'
+        )
+    if index and override:  # an override loses its index
+        options = [*options, f"--find-links={index}/torch/"]
+    with tempfile.TemporaryDirectory(prefix="rlmatrix-") as scratch:
+        folder = Path(scratch)
+        (folder / "pyproject.toml").write_text(project)
+        uv.run(
+            purpose,
+            *("pip", "compile", "pyproject.toml", "--output-file", "pylock.toml"),
+            *("--python", sys.executable, "--python-version", python),
+            *("--python-platform", uv.PLATFORM, "--generate-hashes"),
+            *options,
+            cwd=folder,
+        )
+        return list(tomli.loads((folder / "pylock.toml").read_text())["packages"])
+
+
+def _pin(package: dict[str, Any]) -> Pin:
+    name, archives = package["name"], package.get("wheels")
+    archives = archives or [package.get("sdist") or package.get("archive", {})]
+    hashes = {archive.get("hashes", {}).get("sha256") for archive in archives} - {None}
+    # PyTorch's index has at times listed none.
+    hashes = hashes or {downloads.sha256_of(each.get("url", ""), name) for each in archives}
+    # PyTorch's index and many mirrors list no sizes, and the disk is planned from them.
+    size = archives[0].get("size") or downloads.size_of(archives[0].get("url", ""))
+    size = size or _USUAL_SIZE.get(name.partition("-")[0], 0)
+    return Pin(name, package["version"], tuple(sorted(hashes)), size)
