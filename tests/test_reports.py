@@ -9,6 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from rlmatrix.report import as_json, junit, labels, layout, markdown, terminal
+from rlmatrix.report.document import Table
 from rlmatrix.report.findings import findings
 from rlmatrix.results import store
 from support.made_up import HOSTILE, cells, excuse, hostile_cells, pool, setup, simulated
@@ -103,6 +104,31 @@ def test_findings_weigh_rates_and_compare_drivers():
 def test_the_summary_does_not_pass_off_what_was_not_run_as_clean():
     text = terminal.render(layout.overview(cells(pool(setup(), 3), excuse(setup(scenario="b")))))
     assert "0 in 3 trials; 1 scenario not run" in text and "No verdict for 1 cell" in text
+
+
+def summary_rows(*pools):
+    (table,) = (block for block in layout.overview(cells(*pools)) if isinstance(block, Table))
+    return [dict(zip(table.headers, row, strict=True)) for row in table.rows]
+
+
+def test_a_row_that_was_given_fewer_scenarios_does_not_look_healthier():
+    rows = summary_rows(
+        pool(setup(), 3),
+        pool(setup(scenario="b"), 0, 3),
+        pool(setup(scenario="c"), 0, 3, "hang"),
+        pool(setup(python="3.10"), 3),
+    )
+    assert {row["Python"]: (row["OOM"], row["other"]) for row in rows} == {
+        "3.11": ("b 3/3", "hang"),
+        "3.10": ("0 in 3 trials; 2 scenarios not run", "none; 2 scenarios not run"),
+    }
+
+
+def test_an_expected_failure_is_not_counted_as_a_clean_trial():
+    expected = pool(setup(scenario="fork", expect="child-cuda"), 0, 1, "child-cuda")
+    (row,) = summary_rows(pool(setup(), 3), expected)
+    assert (row["child CUDA"], row["OOM"]) == ("0 in 3 trials", "0 in 4 trials")
+    assert summary_rows(expected)[0]["child CUDA"] == "see the grid"
 
 
 def test_simulated_results_say_so_in_every_format():

@@ -19,6 +19,7 @@ LEGEND = (
     "Counts are out of the trials with a verdict. Percentages are exact one-sided 95% bounds on "
     "the failure rate. ctx: processes that took a CUDA context though every device is cpu."
 )
+_EXPECTED = "Each column leaves out the scenarios that are expected to fail in that way."
 _SUMMARY = {
     "segfault": ("segfault",),
     "OOM": ("gpu-oom", "host-oom"),
@@ -47,12 +48,13 @@ def full_report(cells: Sequence[Cell]) -> list[Block]:
 def overview(cells: Sequence[Cell]) -> Iterator[Block]:
     yield Heading("Findings")
     yield Bullets(findings(cells) or ["No trial reached a verdict."])
+    scenarios = {cell.setup.scenario for cell in cells}
     rows = [
         [
             *stack,
             site,
-            *(_summary_cell(group, outcomes) for outcomes in _SUMMARY.values()),
-            _others(group),
+            *(_summary_cell(group, outcomes, scenarios) for outcomes in _SUMMARY.values()),
+            _others(group, scenarios),
         ]
         for site, here in by_site(cells).items()
         for stack, group in grouped(
@@ -62,34 +64,39 @@ def overview(cells: Sequence[Cell]) -> Iterator[Block]:
     ]
     if rows:
         yield Table([*labels.STACK_HEADERS, "driver", *_SUMMARY, "other"], rows)
+    if any(cell.setup.expect and cell.trials for cell in cells):
+        yield Paragraph(_EXPECTED)
     if any(cell.setup.simulated and cell.trials for cell in cells):
         yield Paragraph(SIMULATED)
 
 
-def _summary_cell(cells: list[Cell], outcomes: tuple[str, ...]) -> str:
+def _summary_cell(cells: list[Cell], outcomes: tuple[str, ...], scenarios: set[str]) -> str:
     """By scenario, since a sum over different workloads would be no rate of anything."""
     found = [
         f"{labels.scenario(cell.setup)} {count}/{len(cell.trials)}"
         for cell in cells
         if (count := sum(cell.outcomes[each] for each in outcomes if each != cell.setup.expect))
     ]
-    if not found and cells[0].setup.simulated and "segfault" in outcomes:
+    if found:
+        return ", ".join(found)
+    if cells[0].setup.simulated and "segfault" in outcomes:
         return "needs a GPU"
-    return ", ".join(found) or _none_in(cells)
+    trials = sum(len(cell.trials) for cell in cells if cell.setup.expect not in outcomes)
+    return f"0 in {plural(trials, 'trial')}{_gap(cells, scenarios)}" if trials else "see the grid"
 
 
-def _none_in(cells: list[Cell]) -> str:
-    missing = sum(not cell.trials for cell in cells)
-    trials = plural(sum(len(cell.trials) for cell in cells), "trial")
-    return f"0 in {trials}" + (f"; {plural(missing, 'scenario')} not run" if missing else "")
+def _gap(cells: list[Cell], scenarios: set[str]) -> str:
+    """Against every scenario in the report, or a row that ran less would look healthier."""
+    missing = scenarios - {cell.setup.scenario for cell in cells if cell.trials}
+    return f"; {plural(len(missing), 'scenario')} not run" if missing else ""
 
 
-def _others(cells: list[Cell]) -> str:
+def _others(cells: list[Cell], scenarios: set[str]) -> str:
     listed = {outcome for outcomes in _SUMMARY.values() for outcome in outcomes}
     found = (
         f.outcome for c in cells for f in c.failures if f.outcome not in (*listed, c.setup.expect)
     )
-    return ", ".join(dict.fromkeys(found)) or "none seen"
+    return ", ".join(dict.fromkeys(found)) or f"none{_gap(cells, scenarios)}"
 
 
 def _grid(cells: list[Cell], column_of: Callable[[Cell], str], extra: Sequence[str] = ()) -> Table:
