@@ -184,9 +184,27 @@ def test_the_nearest_pass_is_of_a_workload_that_can_show_the_failure():
     assert [each["stack"]["torchrl"] for each in found["same"]] == ["0.4.0"]
     assert found["nearest_pass"]["stack"]["torchrl"] == "0.5.0"
     assert any(
-        "bisect --axis torchrl --good 0.5.0 --bad 0.4.0 --only torch=2.3.1" in step
+        "bisect --axis torchrl --good 0.5.0 --bad 0.4.0 --only torch=2.4.1" in step
         for step in found["try"]
     )
+
+
+def test_the_bisection_keeps_the_failing_torch_where_the_passing_torchrl_accepts_it():
+    cells = made_up.cells(
+        made_up.pool(made_up.setup(torch="2.5.1"), failures=3, signature=OOM),
+        made_up.pool(made_up.setup(torch="2.4.1", torchrl="0.5.0"), passes=3),
+    )
+    assert any("--only torch=2.5.1" in step for step in report("issue.md", cells)["try"])
+
+
+def test_the_date_of_a_nightly_does_not_draw_the_nearest_pass_to_the_newest_release():
+    cells = made_up.cells(
+        made_up.pool(made_up.setup(), failures=3, signature=OOM),
+        made_up.pool(made_up.setup(torch="2.4.1", torchrl="0.5.0"), passes=3),
+        made_up.pool(made_up.setup(torch="2.5.1", torchrl="0.13.3"), passes=3),
+    )
+    found = triage(f"torch==2.4.0\ntorchrl-nightly==2024.8.12\n{LOG}", cells)
+    assert found["nearest_pass"]["stack"]["torchrl"] == "0.5.0"
 
 
 @pytest.mark.parametrize(("place", "answers"), [(made_up.setup, True), (made_up.simulated, False)])

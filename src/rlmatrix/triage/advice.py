@@ -75,7 +75,7 @@ def _distance(stack: Stack, reported: Sequence[Named]) -> tuple[int, int]:
         return sum(part * 100 ** (2 - place) for place, part in enumerate(digits[:3]))
 
     def from_one(named: Named) -> tuple[int, int]:
-        pairs = [(getattr(stack, axis) or "", wanted) for axis in AXES if (wanted := named[axis])]
+        pairs = [(getattr(stack, axis) or "", wanted) for axis, wanted in _releases(named).items()]
         gaps = [abs(number(a) - number(b)) for a, b in pairs if not is_within(a, b)]
         return len(gaps), sum(gaps)
 
@@ -92,7 +92,11 @@ def _steps(verdict: Verdict, nearest: tuple[Cell, Cell] | None, same: list[Cell]
         if axis and not good.stack.is_patched and not bad.stack.is_patched:
             ends = ("--good", getattr(good.stack, axis), "--bad", getattr(bad.stack, axis))
             row = ("--only", f"driver={bad.row}", "--gpu", "simulated") if bad.simulated else ()
-            held = () if axis == "torch" else ("--only", f"torch={bad.stack.torch}")
+            held = (
+                ()
+                if axis == "torch"
+                else ("--only", f"torch={_shared_torch(good.stack, bad.stack)}")
+            )
             command = ["rlmatrix", "bisect", "--axis", axis, *ends, *held, *bad.asked_by, *row]
             yield f"Find the release: {shlex.join(command)}"
     trials = (t for cell in same for t in cell.trials if t.signature == verdict.signature)
@@ -100,6 +104,16 @@ def _steps(verdict: Verdict, nearest: tuple[Cell, Cell] | None, same: list[Cell]
         yield f"See it happen: rlmatrix repro {trial.id}"
     elif verdict.outcome in FAILURES:
         yield "Add the rows below, then run the reporter's script: rlmatrix run SCRIPT --vary"
+
+
+def _shared_torch(good: Stack, bad: Stack) -> str:
+    """One that both ends accept, so that torch can stay still."""
+    good_on_bad = replace(bad, torchrl=good.torchrl, force=False)
+    return good.torch if catalog.why_impossible(good_on_bad) else bad.torch
+
+
+def _releases(named: Named) -> dict[str, str]:
+    return {axis: value for axis in AXES if (value := named[axis]) and not _is_nightly(value)}
 
 
 def _is_nightly(version: str | None) -> bool:
@@ -110,7 +124,7 @@ def _is_nightly(version: str | None) -> bool:
 def _missing(reported: Reported) -> Iterator[str]:
     for name in (each for each in PACKAGES if any(_is_nightly(s[each]) for s in reported.stacks)):
         yield (
-            f"The {name} is a nightly, and the rows below have a release in its place. "
+            f"The {name} is a nightly, which no row can name by its version. "
             f"`{name}: git+URL@COMMIT` builds that day's source."
         )
     unknown = [a for a in ("torch", "torchrl", "python") if not any(s[a] for s in reported.stacks)]
@@ -132,7 +146,7 @@ def rows_for(reported: Reported) -> list[str]:
 
 
 def _row(named: Named) -> str | None:
-    given = {a: v.partition("+")[0] for a, v in named.items() if v and not _is_nightly(v)}
+    given = {a: v.partition("+")[0] for a, v in _releases(named).items()}
     if not given.get("cuda", "cu").startswith("cu"):
         del given["cuda"]
     with contextlib.suppress(ValueError):
