@@ -33,7 +33,7 @@ profiles:
       - {torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}
     scenarios: [cpu-fanout, child-cuda]
     trials: 1
-  # These two cover every stack, for results/.
+  # These two cover every stack, for results/, on the drivers that they name.
   main:
     only:
       - {driver: [535.309.01, simulated]}

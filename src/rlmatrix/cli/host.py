@@ -75,7 +75,9 @@ def clean(file: Path, dry_run: bool) -> None:
             rows += cleaning.free_on_hosts(options.load_if_there(file), session, dry_run)
         except BadInput as error:
             progress.say(f"leaving the matrix's hosts out: {error}")
-    click.echo(terminal.render([Table(["what", "size, with what it shares", ""], rows)]), nl=False)
+    click.echo(
+        terminal.render([Table(["what", "size, with what it shares", "note"], rows)]), nl=False
+    )
 
 
 COMMANDS = (init, schema, doctor, clean)

@@ -26,7 +26,7 @@ _folders = click.argument("folders", metavar="[DIR]...", nargs=-1, type=options.
 def cells_in(*folders: Path) -> list[Cell]:
     for folder in folders:
         if not folder.is_dir():
-            raise BadInput(f"{folder}: no such results folder")
+            raise BadInput(f"{folder}: no such results folder. `rlmatrix run` makes one.")
     if cells := cells_of(store.load(*folders)):
         return cells
     raise BadInput(f"{', '.join(map(str, folders))}: no results there. `rlmatrix run` makes some.")
@@ -48,7 +48,7 @@ def _or_default(folders: Sequence[Path]) -> Sequence[Path]:
 )
 @click.option("--by-driver", is_flag=True, help="One grid with the drivers as columns.")
 def report(folders: Sequence[Path], form: str, by_driver: bool) -> None:
-    """Render results: results/local if there are any, else the published ones."""
+    """Render results: results/local if there are any, else those published in results/."""
     if by_driver and form not in _DOCUMENTS:
         raise BadInput("--by-driver is for the table and markdown formats")
     folders = _or_default(folders)

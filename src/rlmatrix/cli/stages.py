@@ -75,7 +75,7 @@ def _plan_blocks(made: Plan) -> list[Block]:
         Heading(
             f"{plural(len(rows), 'stack')}, {plural(len(cells), 'cell')}, {plural(trials, 'trial')}"
         ),
-        Table([*STACK_HEADERS, "locked", ""], rows),
+        Table([*STACK_HEADERS, "locked", "note"], rows),
         Paragraph(f"Drivers: {', '.join(row.label for row in made.rows) or 'this machine'}"),
         Paragraph(f"Scenarios: {', '.join(scenario.name for scenario in made.scenarios)}"),
     ]
