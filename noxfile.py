@@ -11,8 +11,13 @@ nox.options.reuse_venv = "yes"
 nox.options.default_venv_backend = "virtualenv"  # uv would ignore pip's index settings
 
 
+LOCKED = "requirements-dev.txt"
+# Trials spend much of their time waiting, so one more than the cores keeps them busy.
+IN_PARALLEL = f"--numprocesses={min(len(os.sched_getaffinity(0)) + 1, 4)}"
+
+
 def install(session: nox.Session, extras: str = "") -> None:
-    session.install("--quiet", "--editable", f".{extras}")
+    session.install("--quiet", "--constraint", LOCKED, "--editable", f".{extras}")
 
 
 def rlmatrix(session: nox.Session, command: str) -> None:
@@ -66,7 +71,18 @@ def bench(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests. `-- -m "not stack"` leaves out those that build a stack."""
     install(session, "[tests]")
-    session.run("pytest", *session.posargs)
+    session.run("pytest", IN_PARALLEL, *session.posargs)
+
+
+@nox.session
+def coverage(session: nox.Session) -> None:
+    """Run the tests, and say how much of src/ they reach."""
+    install(session, "[tests]")
+    env = {"COVERAGE_FILE": os.path.abspath(f"{session.create_tmp()}/coverage")}
+    session.run("coverage", "erase", env=env)
+    session.run("coverage", "run", "-m", "pytest", IN_PARALLEL, *session.posargs, env=env)
+    session.run("coverage", "combine", "--quiet", env=env)
+    session.run("coverage", "report", env=env)
 
 
 @nox.session
@@ -84,3 +100,14 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def pin(session: nox.Session) -> None:
+    """Lock the development tools. `-- --upgrade` moves them."""
+    install(session)
+    session.run(
+        *("uv", "pip", "compile", "--quiet", "pyproject.toml", "--all-extras", "--universal"),
+        *("--python-version=3.10", "--no-header", "--no-annotate", "--system-certs"),
+        *(f"--output-file={LOCKED}", *session.posargs),
+    )

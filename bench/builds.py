@@ -8,18 +8,19 @@ import tarfile
 import time
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 
 from docker import APIClient
 
 from bench import baseline
 from bench.measure import Row, Workspace
-from rlmatrix.engines import docker
-from rlmatrix.image.base import base_layer
-from rlmatrix.image.store import ImageStore
-from rlmatrix.lock.lockfile import Lock
-from rlmatrix.matrix.model import DEFAULT_BASE, Mirrors
-from rlmatrix.session import Session
-from rlmatrix.stack import Stack
+from rlmatrix.hosts import engine
+from rlmatrix.image import base
+from rlmatrix.image.builder import ImageBuilder
+from rlmatrix.matrix.load import NO_MATRIX
+from rlmatrix.model.lock import Lock
+from rlmatrix.model.stack import Stack
+from rlmatrix.system.session import Session
 
 _PYTHONS = ("3.10", "3.11")
 _BASE = "rlmatrix-bench:base"
@@ -45,7 +46,7 @@ print(json.dumps(sizes))
 
 
 def measure(workspace: Workspace) -> Iterator[Row]:
-    with docker.connect() as api, contextlib.ExitStack() as cleanup:
+    with engine.connect() as api, contextlib.ExitStack() as cleanup:
         _prepare(api, workspace, cleanup)
         cleanup.callback(workspace.rlmatrix, "clean")
         yield from _cold_build(api, workspace)
@@ -60,14 +61,15 @@ def _prepare(api: APIClient, workspace: Workspace, cleanup: contextlib.ExitStack
     """One base for both sides, made unique so that the engine has none of the layers above it."""
     os.environ["RLMATRIX_CACHE"] = str(workspace.folder / "baseline-cache")
     with Session() as session:
-        layer = base_layer(api, DEFAULT_BASE, Mirrors().debian, session.labels)
+        layer = base.layer_of(base.obtain(api, NO_MATRIX, session.labels, None))
         with tarfile.open(layer, "a") as archive:
             archive.addfile(tarfile.TarInfo(f"etc/{uuid.uuid4()}"))
         api.import_image_from_file(str(layer), *_BASE.split(":"))
         cleanup.callback(api.remove_image, _BASE)
-        images = ImageStore(api, session, _BASE, Mirrors())
+        matrix = NO_MATRIX.matrix.model_copy(update={"base_image": _BASE})
+        images = ImageBuilder(api, session, replace(NO_MATRIX, matrix=matrix))
         for python in _PYTHONS:
-            bare = Lock(Stack("", "", "", None, python), ())
+            bare = images.ground(Lock(Stack({"python": python}), ()))
             images.build(bare, lambda _image: None)
             cleanup.callback(api.remove_image, images.tag(bare))
             baseline.prepare(api, images.tag(bare), f"rlmatrix-bench:{python}")

@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Iterator
 
 from bench.measure import Row, Timed, Workspace
-from rlmatrix import paths
+from rlmatrix.model.setup import Setup
+from rlmatrix.model.stack import Stack
+from rlmatrix.model.trial import Pool, Trial, now
 from rlmatrix.results import store
-from rlmatrix.results.records import Pool, Setup, Trial, now
-from rlmatrix.stack import Stack
+from rlmatrix.system import paths
 
 _TRIALS_PER_CELL = 100
 _LINEAR = 2.3  # twice the input may take this many times as long
@@ -20,6 +21,10 @@ def measure(workspace: Workspace) -> Iterator[Row]:
     yield Row(
         "`plan` of 10,000 cells", measured, "2 s", whole.seconds <= min(2, _LINEAR * half.seconds)
     )
+
+    one, many = (_plan(workspace, 10_000, excludes) for excludes in (1, 1000))
+    measured = f"{many.seconds:.1f} s ({one.seconds:.1f} s with one)"
+    yield Row("the same with 1,000 excludes", measured, "1.5x", many.seconds <= 1.5 * one.seconds)
 
     half, whole = (_report(workspace, range(start, start + 50_000)) for start in (0, 50_000))
     measured = (
@@ -47,11 +52,12 @@ def _triage(workspace: Workspace) -> Timed:
     return workspace.rlmatrix("triage", "large.log", "--results", str(paths.RESULTS))
 
 
-def _plan(workspace: Workspace, cells: int) -> Timed:
+def _plan(workspace: Workspace, cells: int, excludes: int = 0) -> Timed:
     """One cell a stack, which is the slowest shape."""
     torch, torchrl = ([f"3.{n}.0" for n in range(count)] for count in (100, cells // 100))
     matrix = f"axes: {{torch: {torch}, torchrl: {torchrl}}}\nscenarios: [cpu-fanout]"
-    (workspace.folder / "matrix.yaml").write_text(matrix)
+    excluded = [{"torch": torch[n % 100], "torchrl": f"4.{n}.0"} for n in range(excludes)]
+    (workspace.folder / "matrix.yaml").write_text(f"{matrix}\nexclude: {excluded}")
     return workspace.rlmatrix("plan")
 
 
@@ -60,7 +66,7 @@ def _report(workspace: Workspace, numbers: range) -> Timed:
     folder = workspace.folder / "results/local/trials"
     folder.mkdir(parents=True, exist_ok=True)
     for cell, group in itertools.groupby(numbers, lambda number: number // _TRIALS_PER_CELL):
-        stack = Stack(f"2.{cell // 40}.0", "cu126", f"0.{cell // 8 % 5}.0", "0.9.1", "3.11")
+        stack = Stack.of(f"2.{cell // 40}.0", "cu126", f"0.{cell // 8 % 5}.0", "0.9.1", "3.11")
         place = ("550", "550.90.07", False, "550.90.07", "NVIDIA A100", "linux", "docker")
         setup = Setup(stack, f"scenario-{cell % 8}", *place, "", "0" * 16, "1" * 16, {"workers": 4})
         for number in group:

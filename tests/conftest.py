@@ -1,14 +1,20 @@
 import functools
 import os
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from rlmatrix.cli import invoke
-from rlmatrix.engines import docker
+from rlmatrix.hosts import engine as docker
+from rlmatrix.hosts import opening
+from rlmatrix.run import context
 from support import cluster, sshd
 from support import index as stand_ins
+from support.fake_host import FakeHost
 from support.place import Place
 from support.project import COMMAND, STAND_IN, Project
 
@@ -16,17 +22,46 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+KEPT, CACHES = "RLMATRIX_TESTS_CACHE", "RLMATRIX_TESTS_OWN_CACHES"
+
+
+def pytest_configure(config):
+    """Each worker has a cache of its own. All are cleaned at the end, since images share layers."""
+    if hasattr(config, "workerinput") or os.environ.get(KEPT):
+        return
+    folder = os.environ[CACHES] = tempfile.mkdtemp(prefix="rlmatrix-tests-")
+
+    def clean():
+        for cache in Path(folder).iterdir():
+            if (cache / "base").exists():
+                env = {**os.environ, "RLMATRIX_CACHE": str(cache)}
+                subprocess.run(
+                    [*COMMAND, "clean"], cwd=folder, env=env, capture_output=True, check=True
+                )
+        shutil.rmtree(folder, ignore_errors=True)
+
+    config.add_cleanup(clean)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    unasked = [name for name in ("extended", "cluster") if name not in config.option.markexpr]
+    left_out = [each for each in items if any(map(each.get_closest_marker, unasked))]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [each for each in items if each not in left_out]
+    items.sort(key=lambda each: not each.get_closest_marker("torch"))  # the longest first
+    for each in items:
+        if each.get_closest_marker("stack"):
+            each.add_marker(pytest.mark.timeout(1800 if each.get_closest_marker("torch") else 900))
+
+
 @pytest.fixture(scope="session", autouse=True)
-def cache(tmp_path_factory):
-    """The tests' own, unless RLMATRIX_TESTS_CACHE names one to keep between runs."""
-    kept = os.environ.get("RLMATRIX_TESTS_CACHE")
-    folder = kept or str(tmp_path_factory.mktemp("cache"))
+def cache(worker_id):
+    folder = os.path.join(os.environ.get(KEPT) or os.environ[CACHES], worker_id)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RLMATRIX_CACHE", folder)
         patch.delenv("RLMATRIX_PYTHON", raising=False)
         yield folder
-        if not kept:
-            subprocess.run([*COMMAND, "clean"], capture_output=True, check=True)
 
 
 @functools.cache
@@ -131,3 +166,14 @@ def cli(tmp_path, monkeypatch, capsys):
         return captured
 
     return run
+
+
+@pytest.fixture
+def fake(cli, monkeypatch):
+    """Takes the place of every host, and of the clock, for the commands of `cli`."""
+    host = FakeHost()
+    monkeypatch.setattr(opening, "open_host", host.open)
+    monkeypatch.setattr(context, "time", host.clock)
+    Path("matrix.yaml").write_text("axes: {torch: 2.3.1}\n")  # whose lock ships with rlmatrix
+    Path("job.py").write_text("")
+    return host

@@ -52,13 +52,13 @@ def wheel(folder, name, version, files=None, requires=()):
         page.write(f'<a href="{link}">{path.name}</a>\n')
 
 
-def _torch(folder, version, cuda, padding=0):
+def _torch(folder, version, cuda, padding=0, needs=("nvidia-cuda-runtime-cu12==12.6.1",)):
     files = {
         "torch/__init__.py": TORCH.format(version=version, cuda=cuda),
         "torch/cuda.py": TORCH_CUDA,
         "torch/padding": version * (padding // len(version)),
     }
-    wheel(folder, "torch", version, files, ["nvidia-cuda-runtime-cu12==12.6.1"])
+    wheel(folder, "torch", version, files, needs)
 
 
 def _torchrl(folder, version, needs="torch", collectors=""):
@@ -69,16 +69,26 @@ def _torchrl(folder, version, needs="torch", collectors=""):
     wheel(folder, "torchrl", version, files, [needs, "tensordict"])
 
 
-def fill(root):
+def add_nightly(root, day):
+    """As PyTorch's has, it needs a triton that no other index has."""
+    folder, triton = root / "whl/nightly/cu128", f"3.6.0+git{day:08}"
+    wheel(folder, "triton", triton)
+    _torch(folder, f"9.3.0.dev202601{day:02}+cu128", "12.8", needs=[f"triton=={triton}"])
+
+
+def fill(root, large=True):
     simple = root / "simple"
     _torch(simple, "9.1.0", "12.6")
     _torch(simple, "9.2.0", "12.6")
     _torch(simple, "9.0.0", "11.8")  # not the variant that its metadata promises
-    for version in ("8.0.0", "8.1.0", "8.2.0"):
+    for version in ("8.0.0", "8.1.0", "8.2.0") if large else ():
         _torch(simple, version, "12.6", padding=LARGE)
     _torch(root / "whl/cu128", "9.1.0+cu128", "12.8")
     _torchrl(root / "whl/cu128", "9.1.0+cu128")  # must never be taken from here
     _torch(root / "whl/cu129", "9.1.0+cu129", "12.9")
+    _torch(root / "whl/cpu", "9.1.0+cpu", None, needs=())
+    for day in (1, 2):
+        add_nightly(root, day)
     page = root / "whl/cu129/torch/index.html"
     page.write_text(re.sub(r"#sha256=\w+", "", page.read_text()))
     for patch in range(8):
@@ -90,6 +100,8 @@ def fill(root):
     wheel(simple, "nvidia-cuda-runtime-cu12", "12.6.1")
     for name in ("trimesh", "rtree", "toy", "numpy", "setuptools", "wheel"):
         wheel(simple, name, "1.0")
+    for version in ("1.25.2", "1.26.0", "1.26.4", "2.0.0", "2.1.0", "2.2.6"):
+        wheel(simple, "numpy", version)
     wheel(simple, "greedy", "1.0", requires=["torch>=9.2"])
 
 

@@ -2,14 +2,15 @@
 
 import itertools
 
+from rlmatrix.model.setup import Setup
+from rlmatrix.model.stack import Stack
+from rlmatrix.model.trial import Pool, Trial, now
 from rlmatrix.results.cells import cells_of
-from rlmatrix.results.records import Pool, Setup, Trial, now
-from rlmatrix.stack import Stack
 
 _numbers = itertools.count()
 
 
-def setup(torch="2.3.1", cuda="cu121", torchrl="0.4.0", python="3.11", **changes):
+def setup(torch="2.3.1", cuda="cu121", torchrl="0.4.0", python="3.11", packages=None, **changes):
     fields = {"scenario": "s", "row": "550", "driver": "550.90", "simulated": False, "gpu": "A100"}
     fields |= {
         "driver_version": "550.90",
@@ -18,7 +19,8 @@ def setup(torch="2.3.1", cuda="cu121", torchrl="0.4.0", python="3.11", **changes
         "lock": "l",
         "code": "c",
     }
-    return Setup(Stack(torch, cuda, torchrl, torchrl, python), **{**fields, **changes})
+    stack = Stack.of(torch, cuda, torchrl, torchrl, python).with_(**packages or {})
+    return Setup(stack, **{**fields, **changes})
 
 
 def simulated(**changes):

@@ -18,7 +18,7 @@ GPU, DRIVER = "NVIDIA Stand-in", "550.90.07"
 
 
 def compile_driver(folder):
-    from rlmatrix.trial.simgpu import compile_into
+    from rlmatrix.hosts.simgpu import compile_into
 
     folder.mkdir(exist_ok=True)
     compile_into(folder, f'-DGPU_NAME="{GPU}"', f'-DDRIVER_NAME="{DRIVER}"')

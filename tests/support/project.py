@@ -8,6 +8,9 @@ import textwrap
 import time
 from pathlib import Path
 
+from rlmatrix.report import as_json
+from rlmatrix.results.folders import cells_in
+
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "rlmatrix"]
 STAND_IN = "include: [{torch: 9.1.0, cuda: cu126, torchrl: 9.1.0, python: 3.11}]\n"
@@ -38,7 +41,9 @@ class Project:
         return subprocess.CompletedProcess(arguments, status, out, err)
 
     def cells(self, *folders):
-        return json.loads(self.run("report", *folders, "--format", "json").stdout)["cells"]
+        """As `report --format json` has them, without the second that starting it takes."""
+        found = cells_in(*(self.folder / each for each in folders or ["results/local"]))
+        return json.loads(as_json.render(found))["cells"]
 
     def by(self, *keys):
         """Each cell, under the values of these keys of it or of its stack."""

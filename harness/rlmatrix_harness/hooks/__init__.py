@@ -11,7 +11,8 @@ from rlmatrix_harness.hooks.imports import after_import
 
 
 def install() -> None:
-    is_top = os.getppid() == int(os.environ.get("RLMATRIX_SUPERVISOR", -1))
+    # The first Python takes the mark, whatever program stands between it and the supervisor.
+    is_top = bool(os.environ.pop("RLMATRIX_TOP", None))
     lifecycle.install(is_top)
     errors.install()
     contexts.install()

@@ -28,7 +28,7 @@ def environment(folder: Path, request: dict[str, Any]) -> dict[str, str]:
     variables.update(
         RLMATRIX_EVENTS=str(folder / "events"),
         RLMATRIX_STACKS=str(folder / "stacks"),
-        RLMATRIX_SUPERVISOR=str(os.getpid()),
+        RLMATRIX_TOP="1",
         RLMATRIX_SEED=str(request["seed"]),
     )
     variables.setdefault("PYTHONHASHSEED", str(request["seed"]))

@@ -1,27 +1,28 @@
-"""The command line. Every error ends here, as a message and an exit status."""
+"""The command line: arguments in, text out. Every error ends here, as a message and a status."""
 
 import errno
 import os
 import signal
 import sys
+import traceback
 
 import click
 
-from rlmatrix import tools
-from rlmatrix.cli import bisect, host, reports, repro, run, stages, triage
-from rlmatrix.errors import GO_ON, RlmatrixError
-from rlmatrix.text import printable
+from rlmatrix.cli import host, investigate, options, reports, run
+from rlmatrix.model.errors import GO_ON, RlmatrixError
+from rlmatrix.model.text import one_line, printable
+from rlmatrix.system import logs, tools
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="rlmatrix")
+@options.verbose
 def commands() -> None:
     """Finds which torch, CUDA, torchrl, Python and driver a TorchRL failure happens on."""
 
 
-for _module in (stages, run, reports, triage, bisect, repro, host):
-    for _command in _module.COMMANDS:
-        commands.add_command(_command)
+for _command in (*run.COMMANDS, *reports.COMMANDS, *investigate.COMMANDS, *host.COMMANDS):
+    commands.add_command(options.verbose(_command))
 
 
 def main() -> None:
@@ -31,7 +32,9 @@ def main() -> None:
 
 
 def invoke(arguments: list[str]) -> int:
+    """Returns 1 only for a regression."""
     tools.stopping.clear()
+    logs.verbose.clear()
     try:
         return commands.main(arguments, "rlmatrix", standalone_mode=False) or 0
     except click.ClickException as error:
@@ -39,13 +42,18 @@ def invoke(arguments: list[str]) -> int:
         return 2
     except (click.Abort, KeyboardInterrupt):
         return _fail(f"interrupted. Finished trials are kept; to go on, {GO_ON}.", 130)
+    except SystemExit as error:  # click's answer to a reader that has gone, as `head` does
+        return 3 if error.code else 0
     except RlmatrixError as error:
-        return _fail(str(error), error.exit_status)
+        return _fail(error.with_log, error.exit_status)
     except OSError as error:
         where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         advice = f". Free some space (`rlmatrix clean`), then {GO_ON}." if is_full else ""
         return _fail(f"{where}{error.strerror or error}{advice}", 3)
+    except Exception as error:
+        log = logs.keep("internal error", traceback.format_exc())
+        return _fail(f"internal error: {one_line(repr(error))}. Please report it, with {log}", 3)
 
 
 def _fail(message: str, status: int) -> int:

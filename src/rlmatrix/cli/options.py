@@ -1,60 +1,63 @@
-"""Options and steps that several commands share."""
+"""Options that several commands share."""
 
-import contextlib
+import dataclasses
+import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from rlmatrix import files, paths, progress
-from rlmatrix.engines.choose import open_engine
-from rlmatrix.engines.engine import Engine
 from rlmatrix.matrix import values
-from rlmatrix.matrix.load import MatrixFile, load
-from rlmatrix.matrix.model import Matrix
-from rlmatrix.plan.plan import Plan, make_plan
-from rlmatrix.plan.selection import Selection, parse_only, parse_shard
-from rlmatrix.results import store
-from rlmatrix.results.records import Pool
-from rlmatrix.run.recorder import Recorder
-from rlmatrix.session import Session
+from rlmatrix.matrix.load import DEFAULT_MATRIX
+from rlmatrix.plan.selection import parse_shard
+from rlmatrix.results.folders import LOCAL
+from rlmatrix.system import logs, progress
 
+T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
-Shard = tuple[int, int]
-DEFAULT_MATRIX = Path("matrix.yaml")
-NO_MATRIX = MatrixFile(DEFAULT_MATRIX, Matrix.model_validate({"axes": {"torch": "2.7.1"}}), None)
-PUBLISHED, LOCAL_RESULTS = Path("results"), Path("results/local")
 PATH = click.Path(path_type=Path)
+flag = functools.partial(click.option, is_flag=True)
 
-
-file_option = click.option(
+verbose = flag(
+    "-v",
+    "--verbose",
+    expose_value=False,
+    callback=lambda _context, _option, given: logs.verbose.set() if given else None,
+    help="Show each step, and the path of its log.",
+)
+file = click.option(
     "-f", "--file", type=PATH, default=DEFAULT_MATRIX, help="The matrix (matrix.yaml)."
 )
-shard_option = click.option(
+shard = click.option(
     "--shard", type=parse_shard, metavar="I/N", help="Only part I of N of the stacks."
 )
-gpu_option = click.option(
+gpu = click.option(
     "--gpu",
     type=click.Choice(["auto", "real", "simulated"]),
     default="auto",
     help="auto: the real one if there is any.",
 )
-devices_option = click.option(
+devices = click.option(
     "--devices",
     type=lambda text: text.split(","),
     metavar="LIST",
     help="The GPUs to use, by index or UUID, such as 0,2.",
 )
-python_option = click.option(
-    "--python", metavar="PATH", help="The interpreter for --engine current."
+python = click.option("--python", metavar="PATH", help="The interpreter for --engine current.")
+out = click.option(
+    "--out", type=PATH, default=LOCAL, help="Where trials are added (results/local)."
 )
-out_option = click.option(
-    "--out", type=PATH, default=LOCAL_RESULTS, help="Where trials are added (results/local)."
+disk = click.option(
+    "--disk",
+    type=values.size,
+    metavar="SIZE",
+    help="The most that images and cache may take, such as 25g.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="For programs.")
-results_option = click.option(
+keep_failed = flag("--keep-failed", help="Keep the container or folder of a trial that fails.")
+as_json = flag("--json", "as_json", help="For programs.")
+results = click.option(
     "--results",
     "folders",
     type=click.Path(path_type=Path, exists=True, file_okay=False),
@@ -64,14 +67,21 @@ results_option = click.option(
 )
 
 
-def only_option(description: str) -> Callable[[Command], Command]:
+def only(description: str) -> Callable[[Command], Command]:
     keys = "KEY is an axis, driver or scenario."
     return click.option("--only", multiple=True, metavar="KEY=VALUE", help=f"{description} {keys}")
 
 
-def matrix_options(command: Command) -> Command:
+def matrix(command: Command) -> Command:
     profile = click.option("--profile", metavar="NAME", help="A selection named in the matrix.")
-    return file_option(profile(only_option("Keep the cells that match.")(command)))
+    return file(profile(only("Keep the cells that match.")(command)))
+
+
+def engine(*more: str) -> Callable[[Command], Command]:
+    choices = click.Choice(["auto", "docker", "venv", *more])
+    return click.option(
+        "--engine", type=choices, default="auto", help="auto: Docker if it answers, else venv."
+    )
 
 
 def rate(text: str) -> float:
@@ -84,50 +94,18 @@ def rate(text: str) -> float:
     return number
 
 
-def engine_option(*names: str) -> Callable[[Command], Command]:
-    choices = click.Choice(["auto", "docker", "venv", *names])
-    return click.option(
-        "--engine", type=choices, default="auto", help="auto: Docker if it answers, else venv."
-    )
-
-
-disk_option = click.option(
-    "--disk",
-    type=values.size,
-    metavar="SIZE",
-    help="The most that images and cache may take, such as 25g.",
-)
-
-
-def planned(file: Path, profile: str | None, only: Sequence[str], shard: Shard | None) -> Plan:
-    return make_plan(load(file), Selection(profile, parse_only(only), shard=shard))
-
-
-def known_results(folders: Sequence[Path]) -> list[Pool]:
-    return store.load(*(folders or (LOCAL_RESULTS, PUBLISHED, paths.RESULTS)))
-
-
-def recorder_for(out: Path, publish: bool = False) -> Recorder:
-    recorder = Recorder(out, PUBLISHED if publish else None)
-    if out == LOCAL_RESULTS:
-        files.write_atomically(out / ".gitignore", "*\n")  # in any repository, not only ours
-    return recorder
+def gather(kind: type[T], given: dict[str, Any]) -> T:
+    """A dataclass from the options that are named as its fields are."""
+    names = (each.name for each in dataclasses.fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: given[name] for name in names if name in given})
 
 
 def show(text: str) -> None:
     click.echo(text.encode(errors="replace"), nl=False)  # UTF-8, whatever the locale
 
 
-def load_if_there(file: Path) -> MatrixFile:
-    """For commands that build no stack from the matrix, and so can do without one."""
-    return load(file) if file != DEFAULT_MATRIX or file.exists() else NO_MATRIX
-
-
-@contextlib.contextmanager
-def opened(name: str, source: MatrixFile) -> Iterator[tuple[Engine, Session]]:
-    with (
-        Session() as session,
-        open_engine(name, session, source.matrix.base_image, source.mirrors) as engine,
-        progress.shown(),
-    ):
-        yield engine, session
+def show_lines(lines: Iterable[str]) -> None:
+    """As they come, with the progress of the work between them."""
+    with progress.shown():
+        for line in lines:
+            show(f"{line}\n")

@@ -6,8 +6,8 @@ from typing import Any
 
 import requests
 
-from rlmatrix import downloads, progress
-from rlmatrix.errors import CannotRun
+from rlmatrix.model.errors import CannotRun
+from rlmatrix.system import downloads, progress
 
 _ACTIONS_ACCOUNT = "github-actions[bot]"
 _ATTEMPTS, _LONGEST_WAIT = 4, 300

@@ -3,23 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rlmatrix.compare.changes import Change
+from rlmatrix.model.text import plural
 from rlmatrix.report import changes as change_report
 from rlmatrix.report import labels, layout, markdown
 from rlmatrix.report.document import Block, Bullets, Heading, Paragraph
-from rlmatrix.results.cells import Cell
-from rlmatrix.text import plural
+from rlmatrix.results.cells import CellResult
+from rlmatrix.results.changes import Change
 
 COMMENT_LIMIT, SUMMARY_LIMIT = 65_000, 1_000_000  # a little under GitHub's, in bytes
 _SHORTENED = Paragraph("Shortened to fit. rlmatrix report has the details.")
 
 
-def fitted(cells: Sequence[Cell], changes: Sequence[Change] | None, limit: int) -> str:
+def fitted(cells: Sequence[CellResult], changes: Sequence[Change] | None, limit: int) -> str:
     texts = map(markdown.render, _ever_shorter(cells, changes))
     return next(text for text in texts if len(text.encode()) <= limit)
 
 
-def _ever_shorter(cells: Sequence[Cell], changes: Sequence[Change] | None) -> Iterator[list[Block]]:
+def _ever_shorter(
+    cells: Sequence[CellResult], changes: Sequence[Change] | None
+) -> Iterator[list[Block]]:
     """Detail goes first. Every version accounts for every failure."""
     compared = [*change_report.without_coverage(changes)] if changes else []
     headline = [*change_report.headline(changes)] if changes else []

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlmatrix.errors import BadInput
 from rlmatrix.matrix.load import load
 from rlmatrix.matrix.model import Matrix
+from rlmatrix.model.errors import BadInput
 
 _DEFAULT_RUNNER = "gpu"
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from rlmatrix import files, paths, tools
 from rlmatrix.image import tars
 from rlmatrix.image.layers import Layer
 from rlmatrix.lock import python, uv
-from rlmatrix.stack import minor
+from rlmatrix.model.versions import minor
+from rlmatrix.system import files, paths, tools
 
 SITE_PACKAGES = "/opt/stack/site-packages"
 _ONLY_FOR_LINKING = re.compile(r"opt/python/(share/(man|doc|info)/|man/|x86_64-conda|.*\.a$)")

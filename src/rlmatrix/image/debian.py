@@ -10,9 +10,16 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rlmatrix.downloads import fetch
-from rlmatrix.errors import Unavailable
+import pysequoia
 
+from rlmatrix.model.digest import digest
+from rlmatrix.model.errors import Unavailable
+from rlmatrix.system import progress
+from rlmatrix.system.downloads import fetch
+
+PREFIX = "debian-packages:"
+# Debian 12's release and archive keys, from its debian-archive-keyring. They expire in 2031.
+KEYS = Path(__file__).with_name("debian-12-keys.asc")
 _SUITE, _INDEX = "bookworm", "main/binary-amd64/Packages.xz"
 # What wheels take for granted, ldconfig for NVIDIA's runtime, and enough for a shell.
 _WANTED = "base-files libc-bin libstdc++6 zlib1g bash dash coreutils findutils grep sed".split()
@@ -26,26 +33,39 @@ _WRITTEN_BY_SCRIPTS = {
 Package = dict[str, str]
 
 
-def bootstrap(mirror: str, destination: Path) -> None:
+def bootstrap(mirror: str, destination: Path) -> str:
+    """Returns a name for exactly these packages."""
+    progress.say("making the base from Debian's packages")
     mirror = mirror.rstrip("/")
+    packages = _with_dependencies(_read_index(mirror))
 
     def download(package: Package) -> bytes:
         what = f"Debian's {package['Package']}"
         return fetch(f"{mirror}/{package['Filename']}", what, package["SHA256"])
 
     with ThreadPoolExecutor(8) as pool, tarfile.open(destination, "w") as root:
-        for deb in pool.map(download, _with_dependencies(_read_index(mirror))):
+        for deb in pool.map(download, packages):
             _unpack(deb, root)
         for name, content in _WRITTEN_BY_SCRIPTS.items():
             info = tarfile.TarInfo(name)
             info.size = len(content)
             root.addfile(info, io.BytesIO(content))
+    return PREFIX + digest([package["SHA256"] for package in packages])
+
+
+def signed_part(release: bytes) -> str:
+    """The signature covers the index's checksum, and the index each package's."""
+    keys = pysequoia.Cert.split_file(str(KEYS))
+    try:
+        return (pysequoia.verify(release, lambda _wanted: keys).bytes or b"").decode()
+    except RuntimeError:
+        raise Unavailable("the Debian mirror's InRelease file is not signed by Debian") from None
 
 
 def _read_index(mirror: str) -> dict[str, str]:
-    release = fetch(f"{mirror}/dists/{_SUITE}/Release", "Debian's Release file").decode()
+    release = signed_part(fetch(f"{mirror}/dists/{_SUITE}/InRelease", "Debian's InRelease file"))
     if not (listed := re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {_INDEX}$", release, re.MULTILINE)):
-        raise Unavailable(f"the Debian mirror's Release file does not list {_INDEX}")
+        raise Unavailable(f"the Debian mirror's InRelease file does not list {_INDEX}")
     index = fetch(f"{mirror}/dists/{_SUITE}/{_INDEX}", "Debian's package list", listed[1])
     stanzas = lzma.decompress(index).decode().split("\n\n")
     return {stanza.partition("\n")[0].removeprefix("Package: "): stanza for stanza in stanzas}

@@ -8,10 +8,10 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from rlmatrix import files
-from rlmatrix.lock.lockfile import Pin, requirements
+from rlmatrix.model.digest import digest
+from rlmatrix.model.lock import Lock, Pin, requirements
 
-_LAYOUT = 1  # raise it when the same lock should give a different image
+_LAYOUT = 2  # raise it when the same lock should give a different image
 _UNPACKED_PER_BYTE = 2.2  # a wheel's files and their bytecode, per byte of the wheel
 _FIXED_SIZES = {"base": 80_000_000, "python": 200_000_000}
 _CUDA_TOOLKIT = r"nvidia-(cuda-|cublas|cufft|cufile|curand|cusolver|cusparse(?!lt)|nvjit|nvtx).*"
@@ -20,7 +20,7 @@ _COMMON = (
     "|cuda-.*|numpy|trimesh|rtree"
 )
 # torch 2.3 and 2.4 have the same toolkit but not the same cuDNN, as do 2.5 and 2.6.
-_GROUPS = (_CUDA_TOOLKIT, "nvidia-.*", "torch|triton", _COMMON, ".*")
+_GROUPS = (_CUDA_TOOLKIT, "nvidia-.*", "torch|(pytorch-)?triton", _COMMON, ".*")
 _BELOW_PYTHON = 2
 
 
@@ -39,18 +39,19 @@ def unpacked_size(pins: tuple[Pin, ...]) -> int:
     return int(sum(pin.size for pin in pins) * _UNPACKED_PER_BYTE)
 
 
-def layers_of(base_image: str, python: str, pins: tuple[Pin, ...]) -> list[Layer]:
+def layers_of(lock: Lock) -> list[Layer]:
     groups: list[list[Pin]] = [[] for _ in range(len(_GROUPS) + 1)]
-    for pin in pins:
+    for pin in lock.pins:
         first = next(i for i, pattern in enumerate(_GROUPS) if re.fullmatch(pattern, pin.name))
-        groups[-1 if pin.extra else first].append(pin)
+        is_on_top = pin.extra or pin.name in lock.stack.packages
+        groups[-1 if is_on_top else first].append(pin)
 
-    layers = [Layer("base", files.digest(_LAYOUT, base_image))]
+    layers = [Layer("base", digest(_LAYOUT, lock.base))]
     for index, group in enumerate(groups):
         if index == _BELOW_PYTHON:
-            layers.append(Layer("python", files.digest(layers[-1].key, python)))
+            layers.append(Layer("python", digest(layers[-1].key, lock.python_build)))
         if group:
-            key = files.digest(layers[-1].key, requirements(group))
+            key = digest(layers[-1].key, requirements(group))
             layers.append(
                 Layer("libraries" if index < _BELOW_PYTHON else "packages", key, (*group,))
             )

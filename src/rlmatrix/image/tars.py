@@ -6,7 +6,7 @@ import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from rlmatrix import tools
+from rlmatrix.system import tools
 
 BLOCK = 512
 END = bytes(2 * BLOCK)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from rlmatrix import files, paths, tools
-from rlmatrix.errors import Unavailable
+from rlmatrix.model.digest import digest
+from rlmatrix.model.errors import Unavailable
+from rlmatrix.system import files, paths, tools
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ def _fetch(source: str) -> Path:
     host, slash, path = rest.partition("/")
     path, _, ref = path.partition("@")
     url, purpose = f"{scheme}://{host}{slash}{path}", f"fetch {source}"
-    folder = paths.cache("sources", files.digest(source))
+    folder = paths.cache("sources", digest(source))
     with FileLock(folder.with_suffix(".lock")):
         _git(folder, purpose, "init", "--quiet")
         try:

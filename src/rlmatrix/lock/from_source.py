@@ -9,49 +9,52 @@ import re
 import shutil
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import tomli
 from packaging.requirements import Requirement
 
-from rlmatrix import files, paths, progress, tools
-from rlmatrix.errors import Unavailable
-from rlmatrix.lock import lockfile, python, resolve, torch_index, uv
+from rlmatrix.lock import foundation, python, resolve, torch_index, uv
 from rlmatrix.lock.checkout import Checkout, check_out
-from rlmatrix.lock.lockfile import Lock
-from rlmatrix.matrix.model import Mirrors
-from rlmatrix.session import building
-from rlmatrix.stack import Stack
+from rlmatrix.matrix.load import MatrixFile
+from rlmatrix.model.digest import digest
+from rlmatrix.model.errors import Unavailable
+from rlmatrix.model.lock import Lock, parse_lock
+from rlmatrix.model.stack import Stack
+from rlmatrix.system import files, paths, progress, tools
+from rlmatrix.system.session import building
 
 
-def lock_from_source(wanted: Stack, base: Path, mirrors: Mirrors) -> Lock:
-    checkouts = {name: check_out(source, base) for name, source in wanted.sources.items()}
+def lock_from_source(wanted: Stack, source: MatrixFile) -> Lock:
+    mirrors = source.mirrors
+    checkouts = {name: check_out(each, source.folder) for name, each in wanted.sources.items()}
     revisions = {name: checkout.revision for name, checkout in checkouts.items()}
 
     def fill(folder: Path) -> None:
         torch = resolve.lock_torch(wanted, mirrors.torch)
-        wheels = {name: _build(name, each, torch, mirrors) for name, each in checkouts.items()}
-        lock = resolve.lock_stack(replace(wanted, torch=torch.stack.torch), mirrors.torch, wheels)
+        wheels = {name: _build(name, each, torch, source) for name, each in checkouts.items()}
+        lock = resolve.lock_stack(wanted.with_(torch=torch.stack.torch), mirrors.torch, wheels)
         (folder / "lock.txt").write_text(lock.to_text())
 
-    key = files.digest({**wanted.as_json(), **revisions}, wanted.force)
+    key = digest({**wanted.as_json(), **revisions}, wanted.force)
     with building():
         folder = files.make_once(paths.cache("sources") / f"lock-{key}", fill)
-    return lockfile.parse((folder / "lock.txt").read_text())
+    return parse_lock((folder / "lock.txt").read_text())
 
 
-def _build(name: str, checkout: Checkout, torch: Lock, mirrors: Mirrors) -> Path:
-    purpose = f"build {name} from source"
+def _build(name: str, checkout: Checkout, torch: Lock, source: MatrixFile) -> Path:
+    purpose, mirrors = f"build {name} from source", source.mirrors
     with (
         progress.activity(f"building {name} {checkout.revision} for torch {torch.stack.torch}"),
         tempfile.TemporaryDirectory(dir=paths.cache("sources")) as folder,
     ):
         scratch, tool = Path(folder), Path(folder, "venv/bin/python")
         checkout.copy_to(scratch / "source")
-        interpreter = python.interpreter(torch.stack.python, mirrors.conda)
+        interpreter = python.interpreter(
+            foundation.python_build(source, torch.stack.python), mirrors.conda
+        )
         uv.run(purpose, "venv", "--no-project", "--python", interpreter, "venv", cwd=scratch)
-        index = torch_index.url_for(torch.pins, mirrors.torch, torch.stack.cuda)
+        index = torch_index.url_for(torch.pins, mirrors.torch, torch.stack)
         uv.install(torch.pins, tool, index, scratch)
         needs = _build_requirements(scratch / "source")
         uv.run(purpose, "pip", "install", "--python", tool, "--", *needs, cwd=scratch)

@@ -1,46 +1,64 @@
 """A stack's lock: the stored one, or a new one that is then stored."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from filelock import FileLock
 
-from rlmatrix import files, paths, progress
 from rlmatrix.lock import resolve
 from rlmatrix.lock.from_source import lock_from_source
-from rlmatrix.lock.lockfile import Lock
-from rlmatrix.lock.store import LockStore, name_of
-from rlmatrix.plan.plan import Plan
+from rlmatrix.matrix.load import MatrixFile
+from rlmatrix.model.digest import digest
+from rlmatrix.model.errors import Unavailable
+from rlmatrix.model.lock import Lock
+from rlmatrix.plan.locks import LockStore, name_of
+from rlmatrix.plan.plan import Plan, make_plan
+from rlmatrix.plan.selection import Selection
 from rlmatrix.plan.stacks import PlannedStack
+from rlmatrix.system import logs, paths
+
+
+def settled_plan(source: MatrixFile, selection: Selection) -> Plan:
+    """First locks the stacks for which that decides the selection, as `<2` and numpy=1.26."""
+    whole = make_plan(source, replace(selection, shard=None))  # or runners would disagree
+    in_doubt = whole.in_doubt()
+    for stack in in_doubt:
+        with contextlib.suppress(Unavailable):  # it stays in the plan, and its cells will say why
+            obtain(whole, stack)
+    return make_plan(source, selection) if in_doubt or selection.shard else whole
 
 
 def obtain(
     plan: Plan, stack: PlannedStack, requires: Sequence[str] = (), upgrade: bool = False
 ) -> Lock:
+    """With `requires`, an upgrade is of those alone, on the stack as it is locked."""
     wanted, mirror = stack.wanted, plan.source.mirrors.torch
+
+    def stored(what: str, suffix: str, anew: bool, make: Callable[[], Lock]) -> Lock:
+        if anew or not (lock := store.find(wanted, suffix)):
+            with logs.step(f"locking {what}"):
+                lock = make()
+        # One that ships with rlmatrix is copied, so that upgrading rlmatrix does not move it.
+        if anew or not store.is_own(wanted, suffix):
+            store.save(wanted, lock, suffix)
+        return lock
+
     with FileLock(paths.cache("locking") / f"{name_of(wanted)}.lock"):
         # Read anew, since another run may just have locked it.
         store = LockStore(paths.cache("sources") if wanted.sources else plan.locks.folder)
         if wanted.sources:
-            lock = lock_from_source(wanted, plan.source.folder, plan.source.mirrors)
+            with logs.step(f"locking {wanted}"):
+                own = lock_from_source(wanted, plan.source)
         else:
-            lock = _released(store, stack, mirror, upgrade)
+            anew = upgrade and not requires
+            own = stored(str(wanted), "", anew, lambda: resolve.lock_stack(wanted, mirror))
+            store.pin(stack.typed, wanted)
         if not requires:
-            return lock
-        suffix = f"-with-{files.digest(lock.digest, sorted(requires))}"
-        if not (extended := store.find(wanted, suffix)):
-            with progress.activity(f"locking {', '.join(requires)} on {wanted}"):
-                extended = resolve.add_requirements(lock, requires, mirror)
-            store.save(wanted, extended, suffix)
-        return extended
-
-
-def _released(store: LockStore, stack: PlannedStack, mirror: str, upgrade: bool) -> Lock:
-    wanted = stack.wanted
-    if upgrade or not (lock := store.find(wanted)):
-        with progress.activity(f"locking {wanted}"):
-            lock = resolve.lock_stack(wanted, mirror)
-    # One that ships with rlmatrix is copied, so that upgrading rlmatrix does not move it.
-    if upgrade or not store.is_own(wanted):
-        store.save(wanted, lock)
-    store.pin(stack.typed, wanted)
-    return lock
+            return own
+        return stored(
+            f"{', '.join(requires)} on {wanted}",
+            f"-with-{digest(own.digest, sorted(requires))}",
+            upgrade,
+            lambda: resolve.add_requirements(own, requires, mirror),
+        )

@@ -1,21 +1,36 @@
 """CPython from conda-forge, which has every version and runs on the host and in an image alike."""
 
+import re
 import sys
 from pathlib import Path
 
-from rlmatrix import files, index_settings, paths, progress, tools
+from rlmatrix.model.errors import BadInput
+from rlmatrix.system import files, index_settings, logs, paths, tools
 
 PREFIX = "/opt/python"
 
 
-def interpreter(version: str, channel: str) -> Path:
-    def fill(folder: Path) -> None:
-        with progress.activity(f"fetching Python {version}"):
-            tools.run(
-                f"fetch Python {version} from conda-forge",
-                *(sys.executable, "-m", "rlmatrix.lock.conda_install"),
-                *(version, folder / "prefix", PREFIX, paths.cache("conda")),
-                env={**index_settings.environment(), "RLMATRIX_MIRROR_CONDA": channel},
-            )
+def newest(version: str, channel: str) -> str:
+    """A build, such as 3.11.9-hb806964_0_cpython."""
+    minor = int(version.split(".")[1])
+    kind = "*_cpython" if minor < 13 else f"*_cp3{minor}"  # not PyPy, and not free-threaded
+    with logs.step(f"locking Python {version}"):
+        return _conda(f"find Python {version} on conda-forge", channel, f"{version}.* {kind}")
 
-    return files.make_once(paths.cache("python") / version, fill) / "prefix/bin/python"
+
+def interpreter(build: str, channel: str) -> Path:
+    if not re.fullmatch(r"3\.[\w.]+-\w+", build):
+        raise BadInput(f"foundation.json among the locks has {build!r}, which is no Python build")
+
+    def fill(folder: Path) -> None:
+        with logs.step(f"fetching Python {build}"):
+            purpose, exactly = f"fetch Python {build} from conda-forge", build.replace("-", " ")
+            _conda(purpose, channel, f"=={exactly}", folder / "prefix", PREFIX)
+
+    return files.make_once(paths.cache("python") / build, fill) / "prefix/bin/python"
+
+
+def _conda(purpose: str, channel: str, *arguments: str | Path) -> str:
+    command = (sys.executable, "-m", "rlmatrix.lock.conda", str(paths.cache("conda")))
+    env = {**index_settings.environment(), "RLMATRIX_MIRROR_CONDA": channel}
+    return tools.run(purpose, *command, *arguments, env=env).strip()

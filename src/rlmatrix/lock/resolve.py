@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rlmatrix.errors import Unavailable
 from rlmatrix.lock import solver, torch_index, uv
-from rlmatrix.lock.lockfile import Lock, Pin
-from rlmatrix.stack import Stack, minor
+from rlmatrix.model.errors import Unavailable
+from rlmatrix.model.lock import Lock, Pin
+from rlmatrix.model.stack import Stack
+from rlmatrix.model.versions import minor, specifier
 
 HARNESS_NEEDS = ("trimesh", "rtree")
 _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?")
@@ -35,7 +36,8 @@ def _from_its_index(wanted: Stack, mirror: str, lock_with: Callable[[str | None]
         lock = lock_with(None)
         if wanted.cuda in ("pypi", lock.stack.cuda):
             return lock
-    return lock_with(torch_index.require(mirror, wanted.cuda))
+    torch_index.require(mirror)
+    return lock_with(torch_index.address(mirror, wanted))
 
 
 def add_requirements(lock: Lock, requires: Sequence[str], mirror: str) -> Lock:
@@ -45,7 +47,7 @@ def add_requirements(lock: Lock, requires: Sequence[str], mirror: str) -> Lock:
         f"add {', '.join(requires)} without moving the stack's own packages",
         [*own.values(), *requires],
         stack.python,
-        index=torch_index.url_for(lock.pins, mirror, stack.cuda),
+        index=torch_index.url_for(lock.pins, mirror, stack),
         override=own["torch"] if stack.force else None,
     )
     return Lock(
@@ -64,7 +66,9 @@ def _requirement(name: str, version: str | Path) -> str:
         return f"{name} @ {version.as_uri()}"
     if version == "matching":
         return name
-    return f"{name}=={version}" + (".*" if re.fullmatch(r"\d+\.\d+", version) else "")
+    if version == "nightly":
+        return f"{name}>=0.dev0"  # which allows pre-releases of this package alone
+    return name + specifier(version)
 
 
 def _lock(wanted: Stack, index: str | None, wheels: Mapping[str, Path]) -> Lock:
@@ -75,7 +79,11 @@ def _lock(wanted: Stack, index: str | None, wheels: Mapping[str, Path]) -> Lock:
     needs = {name: _requirement(name, wheels.get(name, each)) for name, each in versions.items()}
     pins = solver.pins_for(
         "resolve the stack",
-        [*needs.values(), *HARNESS_NEEDS],
+        [
+            *needs.values(),
+            *HARNESS_NEEDS,
+            *(_requirement(*each) for each in wanted.packages.items()),
+        ],
         wanted.python,
         index,
         override=needs["torch"] if wanted.force else None,
@@ -83,7 +91,7 @@ def _lock(wanted: Stack, index: str | None, wheels: Mapping[str, Path]) -> Lock:
     )
     lock = _settle(wanted, pins, index)
     if tensordict == "matching":  # the resolver has now chosen the torchrl to match
-        return _lock(replace(wanted, torchrl=lock.stack.torchrl), index, wheels)
+        return _lock(wanted.with_(torchrl=lock.stack.torchrl), index, wheels)
     return lock
 
 
@@ -92,12 +100,12 @@ def _settle(wanted: Stack, pins: tuple[Pin, ...], index: str | None) -> Lock:
     number, _, variant = versions["torch"].partition("+")
     if index and variant != wanted.cuda:
         raise Unavailable(f"PyTorch's index gave torch {versions['torch']} for {wanted.cuda}")
-    stack = replace(
-        wanted,
+    stack = wanted.with_(
         torch=number,
         cuda=variant or _variant_of(versions),
         torchrl=versions.get("torchrl", wanted.torchrl),
         tensordict=versions.get("tensordict"),
+        **{name: versions.get(name, typed) for name, typed in wanted.packages.items()},
     )
     return Lock(stack, pins)
 

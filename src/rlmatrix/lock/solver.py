@@ -9,9 +9,9 @@ from typing import Any
 
 import tomli
 
-from rlmatrix import downloads
-from rlmatrix.lock import uv
-from rlmatrix.lock.lockfile import Pin
+from rlmatrix.lock import torch_index, uv
+from rlmatrix.model.lock import Pin
+from rlmatrix.system import downloads
 
 _USUAL_SIZE = {"torch": 900_000_000, "triton": 200_000_000, "nvidia": 150_000_000}
 
@@ -32,6 +32,8 @@ def pins_for(
     binary_only: Sequence[str] = (),
 ) -> tuple[Pin, ...]:
     options = [f"--only-binary={name}" for name in binary_only]
+    if index and "/nightly/" in index:  # its triton is on no other index
+        options += [f"--find-links={page}" for page in torch_index.triton_pages(index)]
     return tuple(map(_pin, _packages(purpose, needs, python, index, override, options)))
 
 
@@ -61,7 +63,7 @@ def _packages(
             purpose,
             *("pip", "compile", "pyproject.toml", "--output-file", "pylock.toml"),
             *("--python", sys.executable, "--python-version", python),
-            *("--python-platform", uv.PLATFORM, "--generate-hashes"),
+            *("--python-platform", uv.PLATFORM, "--generate-hashes", "--no-header"),
             *options,
             cwd=folder,
         )

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from rlmatrix import index_settings, paths, tools
-from rlmatrix.lock.lockfile import Pin, requirements
+from rlmatrix.model.lock import Pin, requirements
+from rlmatrix.system import index_settings, paths, tools
 
 PLATFORM = "x86_64-manylinux_2_28"
 # These would change what is resolved or where it goes.
@@ -25,7 +25,7 @@ def environment() -> dict[str, str]:
 
 def run(purpose: str, *arguments: str | Path, cwd: Path, **variables: str) -> str:
     env = {**environment(), **variables}
-    return tools.run(purpose, find_uv_bin(), "--quiet", *arguments, env=env, cwd=cwd)
+    return tools.run(purpose, find_uv_bin(), *arguments, env=env, cwd=cwd)
 
 
 def built_wheels(sha256: str) -> Path:

@@ -48,10 +48,16 @@ class Builtin:
     preset: dict[str, Any] = field(default_factory=dict)
     smaller: dict[str, Any] = field(default_factory=dict)  # on the simulated GPU
     expect: str | None = None
+    on_cpu: dict[str, Any] | None = None  # for a torch without CUDA; None if it needs CUDA
 
-    def settings(self, given: dict[str, Any], simulated: bool) -> Settings:
-        defaults = {**(self.smaller if simulated else {}), **self.preset}
-        return self.model.model_validate({**defaults, **given})
+    def settings(
+        self, given: dict[str, Any], simulated: bool = False, has_cuda: bool = True
+    ) -> Settings:
+        defaults = {
+            **(self.smaller if simulated else {}),
+            **({} if has_cuda else self.on_cpu or {}),
+        }
+        return self.model.model_validate({**defaults, **self.preset, **given})
 
 
 _SHORT = {"steps": 256}
@@ -60,11 +66,11 @@ BUILTINS = {
     "native-ppo": Builtin("native_ppo", NativePpo, {}, _SHORT),
     "native-ppo-1-worker": Builtin("native_ppo", NativePpo, {"workers": 1}, _SHORT),
     "native-ppo-4-workers": Builtin("native_ppo", NativePpo, {"workers": 4}, _SHORT),
-    "cpu-fanout": Builtin("cpu_fanout", CpuFanout, {}, _NARROW),
-    "cpu-fanout-hidden": Builtin("cpu_fanout", CpuFanout, {"hide_gpu": True}, _NARROW),
+    "cpu-fanout": Builtin("cpu_fanout", CpuFanout, {}, _NARROW, on_cpu={"room": 0}),
+    "cpu-fanout-hidden": Builtin("cpu_fanout", CpuFanout, {"hide_gpu": True}, _NARROW, on_cpu={}),
     "child-cuda": Builtin("child_cuda", ChildCuda),
     "child-cuda-fork": Builtin(
         "child_cuda", ChildCuda, {"start_method": "fork"}, expect="child-cuda"
     ),
-    "worker-death": Builtin("worker_death", Settings),
+    "worker-death": Builtin("worker_death", Settings, on_cpu={}),
 }

@@ -8,11 +8,15 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from rlmatrix.errors import BadInput
 from rlmatrix.matrix import yaml_tree
+from rlmatrix.matrix.axes import packages_named_in
 from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.model import Matrix, Mirrors
+from rlmatrix.matrix.values import as_list
+from rlmatrix.model.errors import BadInput
+from rlmatrix.system import files
 
+DEFAULT_MATRIX = Path("matrix.yaml")
 _MAX_PROBLEMS = 5
 _PLAINER = {
     "missing": "this key is required",
@@ -50,6 +54,20 @@ class MatrixFile:
         return BadInput(_located(self.path, self.tree, location, cause))
 
 
+NO_MATRIX = MatrixFile(DEFAULT_MATRIX, Matrix.model_validate({"axes": {"torch": "2.7.1"}}), None)
+
+
+def load_if_there(path: Path) -> MatrixFile:
+    """For commands that build no stack from the matrix, and so can do without one."""
+    return load(path) if path != DEFAULT_MATRIX or path.exists() else NO_MATRIX
+
+
+def write_starter(path: Path) -> None:
+    if path.exists():
+        raise BadInput(f"{path} exists already, and is left as it is")
+    files.write_atomically(path, Path(__file__).with_name("starter.yaml").read_text())
+
+
 def load(path: Path) -> MatrixFile:
     try:
         with path.open("rb") as file:
@@ -65,11 +83,14 @@ def load(path: Path) -> MatrixFile:
 
     within: tuple[str, ...] = ()
     try:
-        matrix = Matrix.model_validate(tree)
+        matrix = Matrix.model_validate(tree, context=packages_named_in(tree))
         for name, entry in matrix.scenarios.items():
             if not entry.script:
                 within = ("scenarios", name, "with")
-                BUILTINS[entry.use or name].settings(entry.settings, simulated=False)
+                for key, given in entry.settings.items():
+                    # An empty list is left for the setting's own type to refuse.
+                    for value in as_list(given) or [given]:
+                        BUILTINS[entry.use or name].settings({key: value})
     except ValidationError as error:
         details = error.errors(include_url=False, include_input=False)[:_MAX_PROBLEMS]
         lines = (_explain(path, tree, within, detail) for detail in details)

@@ -4,51 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator, model_validator
 
-from rlmatrix.errors import nearest
 from rlmatrix.matrix import values as v
+from rlmatrix.matrix.axes import Axes, Filter, Included, StackFilter
 from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.section import Section, problem
-from rlmatrix.verdict import FAILURES
+from rlmatrix.model.errors import nearest
+from rlmatrix.model.verdict import FAILURES
 
 DEFAULT_BASE = "debian:bookworm-slim"
-
-
-class Axes(Section):
-    torch: v.Many[v.Torch] = Field(min_length=1)
-    cuda: v.Many[v.Cuda] = Field(["pypi"], min_length=1)
-    torchrl: v.Many[v.Torchrl] = Field(["matching"], min_length=1)
-    tensordict: v.Many[v.Torchrl] = Field(["matching"], min_length=1)
-    python: v.Many[v.Python] = Field(["3.11"], min_length=1)
-
-
-class Included(Axes):
-    force: bool = False
-
-    @model_validator(mode="after")
-    def _one_variant(self) -> "Included":
-        for torch in self.torch if "cuda" in self.model_fields_set else ():
-            if "+" in torch and torch.partition("+")[2] not in self.cuda:
-                raise problem(f"torch {torch} contradicts cuda {', '.join(self.cuda)}", "cuda")
-        return self
-
-
-class StackFilter(Section):
-    torch: v.Many[v.Torch] = []
-    cuda: v.Many[v.Cuda] = []
-    torchrl: v.Many[v.TorchrlFilter] = []
-    tensordict: v.Many[v.TorchrlFilter] = []
-    python: v.Many[v.Python] = []
-
-    @model_validator(mode="after")
-    def _not_empty(self) -> "StackFilter":
-        if not any(value for _, value in self):
-            raise problem("an empty entry would match every stack; name an axis")
-        return self
-
-
-class Filter(StackFilter):
-    driver: v.Many[v.Name] = []
-    scenario: v.Many[v.Name] = []
 
 
 class DriverRow(Section):
@@ -86,7 +49,7 @@ class Limits(Section):
     memory: v.Size | None = None
     shm: v.Size | None = None
     descriptors: Annotated[int, Field(ge=32, le=2**30)] | None = None
-    env: dict[v.Variable, v.Text] = {}
+    env: dict[v.Variable, v.TextOrTexts] = {}
 
 
 class ScenarioEntry(Limits):
@@ -108,9 +71,14 @@ class ScenarioEntry(Limits):
         return self
 
 
+def family_of(scenario: str) -> str:
+    """Its name in the matrix, without the values of its lists."""
+    return scenario.partition("[")[0]
+
+
 class Profile(Section):
     only: v.Many[Filter] = []
-    scenarios: v.Many[v.Name] = []
+    scenarios: v.Many[v.ScenarioName] = []
     trials: v.Trials | None = None
 
 
@@ -145,6 +113,15 @@ class Matrix(Section):
     )
     locks: v.Text = "locks"
 
+    @property
+    def groups(self) -> list[Axes]:
+        """Each gives every combination of its values."""
+        return [self.axes, *self.include] if self.axes else [*self.include]
+
+    @property
+    def packages(self) -> list[str]:
+        return sorted({name for group in self.groups for name in group.packages})
+
     @field_validator("scenarios", mode="before")
     @classmethod
     def _bare_names(cls, given: Any) -> Any:
@@ -167,7 +144,7 @@ class Matrix(Section):
                 cause = f"{name!r} has no `script` or `use`, and is not built in"
                 raise problem(f"{cause}; {nearest(name, BUILTINS)}", "scenarios", name)
         for name, profile in self.profiles.items():
-            for index, scenario in enumerate(profile.scenarios):
+            for index, scenario in enumerate(map(family_of, profile.scenarios)):
                 if scenario not in self.scenarios and scenario not in BUILTINS:
                     hint = nearest(scenario, [*self.scenarios, *BUILTINS])
                     cause = f"unknown scenario {scenario!r}; {hint}"

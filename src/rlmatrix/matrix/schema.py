@@ -40,9 +40,15 @@ def as_text() -> str:
         for model in models
         for name, setting in model["properties"].items()
     }
+    listed = {
+        name: {"anyOf": [each, {"type": "array", "items": each}]} for name, each in settings.items()
+    }
     sections["ScenarioEntry"]["properties"]["with"].update(
-        properties=settings, additionalProperties=False
+        properties=listed, additionalProperties=False
     )
+    for kind in ("StackFilter", "Filter"):  # a package's name can be a key
+        packages = sections[kind]["properties"]["packages"]
+        sections[kind]["additionalProperties"] = packages["additionalProperties"]
     sections["DriverRow"] = {"anyOf": [sections["DriverRow"], {"type": ["string", "number"]}]}
     name = {"enum": [*BUILTINS]}
     keys["scenarios"] = {"anyOf": [keys["scenarios"], name, {"type": "array", "items": name}]}

@@ -1,16 +1,23 @@
 """What every mapping of matrix.yaml has in common."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 from pydantic_core import PydanticCustomError
 
-from rlmatrix.errors import nearest
+from rlmatrix.model.errors import nearest
 
 
 def problem(cause: str, *where: str | int) -> PydanticCustomError:
     """An error that points below the mapping that found it."""
     return PydanticCustomError("matrix", "{cause}", {"cause": cause, "where": where})
+
+
+def refuse_unknown_keys(given: Iterable[str], valid: Sequence[str]) -> None:
+    for key in given:
+        if key not in valid and not key.startswith("x-"):
+            raise problem(f"unknown key {key[:80]!r}; {nearest(key, valid)}", key)
 
 
 class Section(BaseModel):
@@ -23,7 +30,5 @@ class Section(BaseModel):
         if not isinstance(given, dict):
             return {} if given is None else given
         valid = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given:
-            if key not in valid and not key.startswith("x-"):
-                raise problem(f"unknown key {key[:80]!r}; {nearest(key, valid)}", key)
+        refuse_unknown_keys(given, valid)
         return {key: value for key, value in given.items() if key in valid and value is not None}

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from rlmatrix.errors import nearest
-from rlmatrix.stack import is_source
+from rlmatrix.model.errors import nearest
+from rlmatrix.model.stack import CORE_AXES, CORE_PACKAGES
+from rlmatrix.model.versions import is_source, specifier
 
 T = TypeVar("T")
 _VERSION = r"\d{1,4}\.\d{1,4}(\.\d{1,4})?((a|b|rc)\d{1,4})?(\.post\d{1,4})?(\.dev\d{1,8})?"
@@ -29,14 +32,16 @@ def version(text: str, expected: str = "a version, such as 0.4.0") -> str:
 
 def torch(text: str) -> str:
     number, plus, variant = text.partition("+")
-    return version(number, "a torch version, such as 2.5.1") + (f"+{cuda(variant)}" if plus else "")
+    if (number := number.strip().lower()) != "nightly":
+        number = version(number, "a torch version, such as 2.5.1 or nightly")
+    return number + (f"+{cuda(variant)}" if plus else "")
 
 
 def cuda(text: str) -> str:
     text = text.strip().lower()
-    if text == "pypi":
+    if text in ("pypi", "cpu"):
         return text
-    expected = "a CUDA variant, such as cu121, 12.1 or pypi"
+    expected = "a CUDA variant, such as cu121, 12.1, pypi or cpu"
     found = _full(r"(?:cu|cuda ?)?(1\d)\.?(\d)(?:\.\d+)?", text, expected)
     return f"cu{found[1]}{found[2]}"
 
@@ -60,6 +65,35 @@ def torchrl_or_any_source(text: str) -> str:
     return text if text == "source" else torchrl(text)
 
 
+def package_name(text: str) -> str:
+    expected = "a package's name, such as numpy; extras go under a scenario's `requires`"
+    name = canonicalize_name(_full(r"[^\W_]([\w.-]{0,62}[^\W_])?", text.strip(), expected)[0])
+    if name in (*CORE_AXES, "driver", "scenario", "packages"):
+        raise ValueError(f"{name} is a key of its own, and cannot be named as a package")
+    return name
+
+
+def any_package(text: str) -> str:
+    return plain if (plain := text.strip().lower()) in CORE_PACKAGES else package_name(text)
+
+
+def package_version(text: str) -> str:
+    expected = "a version or a specifier, such as 2.2.6 or '<2'"
+    typed = "".join(text.lower().split()).removeprefix("v")
+    typed = re.sub(r"^==(?=\d+\.\d+\.\d+$)", "", typed)  # with fewer parts, == says more
+    try:
+        _full(r"(?!.*===)[\d<>=!~][\w.*+,<>=!~]{0,99}", typed, expected)
+        SpecifierSet(specifier(typed))
+    except InvalidSpecifier:
+        raise ValueError(f"{text[:80]!r} is not {expected}") from None
+    return typed
+
+
+def package_release(text: str) -> str:
+    typed = package_version(text).removeprefix("==")
+    return _full(r"\d[\w.+!]*", typed, "a version, such as 1.26.4")[0]
+
+
 def python(text: str) -> str:
     pattern = r"(?:python ?|py|v)?(?P<version>3\.\d{1,2}(\.\d{1,3})?)"
     return _full(pattern, text.strip().lower(), "a Python version, such as 3.11")["version"]
@@ -74,6 +108,13 @@ def driver(text: str) -> str:
 def name(text: str) -> str:
     expected = "a name: up to 64 letters, digits, `.`, `_` and `-`, starting with a letter or digit"
     return _full(r"[A-Za-z0-9][\w.-]{0,63}", text, expected)[0]
+
+
+def scenario_name(text: str) -> str:
+    """With the values of its lists, as in mine[OMP_NUM_THREADS=1], or without them."""
+    family, bracket, _ = text.partition("[")
+    name(family if bracket and text.endswith("]") else text)
+    return text
 
 
 def size(text: Any) -> int:
@@ -143,15 +184,20 @@ def one_of(*choices: str) -> _OneOf:
     return _OneOf(choices)
 
 
-def _as_list(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-Many = Annotated[list[T], BeforeValidator(_as_list)]
+Many = Annotated[list[T], BeforeValidator(as_list)]
 Torch = Annotated[str, AfterValidator(torch)]
 Cuda = Annotated[str, AfterValidator(cuda)]
 Torchrl = Annotated[str, AfterValidator(torchrl)]
 TorchrlFilter = Annotated[str, AfterValidator(torchrl_or_any_source)]
+PackageName = Annotated[str, AfterValidator(package_name)]
+PackageVersions = Annotated[
+    Many[Annotated[str, AfterValidator(package_version)]], Field(min_length=1)
+]
+ScenarioName = Annotated[str, AfterValidator(scenario_name)]
 Python = Annotated[str, AfterValidator(python)]
 Driver = Annotated[str, AfterValidator(driver)]
 Host = Annotated[str, AfterValidator(host)]
@@ -164,6 +210,17 @@ Trials = Annotated[int, Field(ge=1, le=100_000)]
 Package = Annotated[str, AfterValidator(requirement)]
 Variable = Annotated[str, AfterValidator(variable)]
 Text = Annotated[str, matching(r"[^\0]{0,4096}", "text of at most 4096 characters")]
+
+
+def _text_or_texts(given: Any) -> Any:
+    if given == [] or not all(isinstance(each, str) for each in as_list(given) or [None]):
+        raise ValueError("expected a value, or a list of at least one")
+    for text in as_list(given):
+        _full(r"[^\0]{0,4096}", text, "text of at most 4096 characters")
+    return given
+
+
+TextOrTexts = Annotated[str | list[str], BeforeValidator(_text_or_texts)]
 Url = Annotated[str, matching(r"https?://[!-~]+", "an http or https URL")]
 Repository = Annotated[
     str,

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from rlmatrix.model.evidence import Error, Evidence, Frame, Moment, Process, Stop
+from rlmatrix.model.verdict import Verdict
 from rlmatrix.outcome import messages, signature
-from rlmatrix.trial.evidence import Error, Evidence, Frame, Moment, Process, Stop
-from rlmatrix.verdict import Verdict
 
 _FAULTS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE")
 _STOPS = ("SIGTERM", "SIGINT", "SIGKILL")

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from rlmatrix.model.text import printable
+from rlmatrix.model.verdict import Verdict
 from rlmatrix.outcome import signature
 from rlmatrix.outcome.rules import HARMLESS, RULES, SYMPTOMS, Rule
-from rlmatrix.text import printable
-from rlmatrix.verdict import Verdict
 
 TRACEBACK = "Traceback (most recent call last):"
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.<>]*(:|$)")

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from rlmatrix.text import one_line
-from rlmatrix.trial.evidence import Frame
+from rlmatrix.model.evidence import Frame
+from rlmatrix.model.text import one_line
 
 _PYTHON_FRAME = re.compile(r'^\s*File "(.+)", line \d+,? in (\S+)', re.MULTILINE)
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(\w+)")

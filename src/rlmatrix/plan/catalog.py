@@ -1,11 +1,12 @@
 """Answers from catalog.yaml: what a loose version means, and which stacks cannot exist."""
 
 import functools
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rlmatrix.matrix import yaml_tree
-from rlmatrix.stack import Stack, minor, natural
+from rlmatrix.model.stack import Stack
+from rlmatrix.model.versions import minor, natural
 
 _OLDEST_PYTHON = "3.10"  # the harness's own floor
 
@@ -22,6 +23,9 @@ class Series:
     torch: str | None = None
 
 
+_UNKNOWN = Series()
+
+
 @functools.cache
 def _catalog() -> dict[str, dict[str, Series]]:
     tree = yaml_tree.parse(Path(__file__).with_name("catalog.yaml").read_bytes())
@@ -33,13 +37,15 @@ def _catalog() -> dict[str, dict[str, Series]]:
 
 def series(package: str, version: str) -> Series:
     """Empty where the catalog does not know the version."""
-    return _catalog()[package].get(minor(version)) or Series()
+    return _catalog().get(package, {}).get(minor(version), _UNKNOWN)
 
 
 def releases(package: str) -> list[str]:
     """Oldest first."""
     return [
-        f"{name}.{patch}" for name, each in _catalog()[package].items() for patch in each.patches
+        f"{name}.{patch}"
+        for name, each in _catalog().get(package, {}).items()
+        for patch in each.patches
     ]
 
 
@@ -51,10 +57,11 @@ def newest_patch(package: str, version: str) -> str:
 def narrow(typed: Stack) -> Stack:
     torch = series("torch", typed.torch)
     torchrl = torch.torchrl if typed.torchrl == "matching" else None
-    return replace(
-        typed,
+    # PyPI has no nightlies, so for one `pypi` means the variant of its newest release.
+    on_pypi = series("torch", releases("torch")[-1]).pypi if typed.is_nightly else torch.pypi
+    return typed.with_(
         torch=newest_patch("torch", typed.torch),
-        cuda=torch.pypi if typed.cuda == "pypi" and torch.pypi else typed.cuda,
+        cuda=on_pypi if typed.cuda == "pypi" and on_pypi else typed.cuda,
         torchrl=torchrl or newest_patch("torchrl", typed.torchrl),
         tensordict=typed.tensordict and newest_patch("tensordict", typed.tensordict),
     )
@@ -63,14 +70,15 @@ def narrow(typed: Stack) -> Stack:
 def why_impossible(stack: Stack) -> str | None:
     torch, torchrl = series("torch", stack.torch), series("torchrl", stack.torchrl)
     python = natural(minor(stack.python))
-    if torch.cuda and stack.cuda not in torch.cuda:
+    if torch.cuda and stack.has_cuda and stack.cuda not in torch.cuda:
         return f"torch {stack.torch} has no {stack.cuda} build, only {', '.join(torch.cuda)}"
     if python < natural(_OLDEST_PYTHON):
         return f"the harness needs Python {_OLDEST_PYTHON} or newer"
     for name, known in ((f"torch {stack.torch}", torch), (f"torchrl {stack.torchrl}", torchrl)):
         if known.python and not natural(known.python[0]) <= python <= natural(known.python[1]):
             return f"{name} has wheels only for Python {' to '.join(known.python)}"
-    if torchrl.torch and not stack.force and natural(stack.torch) < natural(torchrl.torch):
+    is_exempt = stack.force or stack.torch == "nightly"
+    if torchrl.torch and not is_exempt and natural(stack.torch) < natural(torchrl.torch):
         return (
             f"torchrl {stack.torchrl} needs torch {torchrl.torch} or newer "
             "(`force: true` under `include` overrides that)"

@@ -1,76 +1,138 @@
-"""A scenario with its defaults filled in and its files found."""
+"""From an entry of the matrix to scenarios: one for each value of its lists."""
 
-import functools
+import itertools
+import math
 import os
 import re
-import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rlmatrix import files, harness
-from rlmatrix.errors import BadInput
-from rlmatrix.matrix.builtins import BUILTINS, Builtin
-from rlmatrix.matrix.load import MatrixFile
-from rlmatrix.matrix.model import Limits, ScenarioEntry
+from rlmatrix.matrix.builtins import BUILTINS
+from rlmatrix.matrix.load import DEFAULT_MATRIX, MatrixFile
+from rlmatrix.matrix.model import ScenarioEntry
+from rlmatrix.model.errors import BadInput
+from rlmatrix.plan.workloads import BuiltinWorkload, Script, Workload
+from rlmatrix.system import files
 
-_DEFAULTS = {"trials": 3, "timeout": 600.0, "memory": None, "shm": 2**30, "descriptors": None}
+LIMITS = {"timeout": 600.0, "shm": 2**30, "memory": None, "descriptors": None}
 _MAX_FILE_BYTES = 2**30
-_SCRIPT_PROCESSES = 2  # a guess, for scheduling only
 
 
 @dataclass(frozen=True)
 class Scenario:
     name: str
-    entry: ScenarioEntry
-    builtin: Builtin | None
-    # The script first, by the names that they have in the trial's working folder.
-    files: dict[str, Path]
+    workload: Workload
+    asked_by: tuple[str, ...]  # the arguments of `run` that name it
     env: dict[str, str]
+    requires: tuple[str, ...]
+    gpus: int
+    expect: str | None
     trials: int
     timeout: float
-    memory: int | None
     shm: int
+    memory: int | None
     descriptors: int | None
 
     @property
-    def expect(self) -> str | None:
-        # A preset's expectation does not survive a change to what causes it.
-        if self.builtin and not self.builtin.preset.keys() & self.entry.settings.keys():
-            return self.entry.expect or self.builtin.expect
-        return self.entry.expect
+    def settings(self) -> dict[str, Any]:
+        """As they are recorded."""
+        own = {name: getattr(self, name) for name in (*LIMITS, "env", "gpus")}
+        every = {**self.workload.settings, **own, "requires": [*self.requires]}
+        return {name: value for name, value in every.items() if value or value == 0}
 
-    def settings(self, simulated: bool) -> dict[str, Any]:
-        if not self.builtin:
-            return {}
-        return self.builtin.settings(self.entry.settings, simulated).model_dump()
-
-    def processes(self, simulated: bool) -> int:
-        if not self.builtin:
-            return _SCRIPT_PROCESSES
-        return self.builtin.settings(self.entry.settings, simulated).processes
-
-    @functools.cached_property
-    def code_digest(self) -> str:
-        if not self.builtin:
-            return files.digest_of_files(self.files.items())
-        names = [f"scenarios/{name}" for name in (self.builtin.module, "common", "compat")]
-        names += ["ballast"] if "room" in self.builtin.model.model_fields else []
-        return harness.digest_of(*names)
-
-    def copied_to(self, folder: Path) -> "Scenario":
-        """With its files as they are now, so that an edit during the run reaches no trial."""
-        for name, path in self.files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, folder / name)
-        return replace(self, files={name: folder / name for name in self.files})
+    def as_recorded(self, settings: dict[str, Any]) -> "Scenario":
+        """The reverse of `settings`: only the files stay as they are now."""
+        limits: dict[str, Any] = {name: settings.get(name, each) for name, each in LIMITS.items()}
+        return replace(
+            self,
+            workload=self.workload.with_settings({"args": [], **settings}),
+            env=settings.get("env", {}),
+            requires=tuple(settings.get("requires", ())),
+            gpus=settings.get("gpus", 1),
+            **limits,
+        )
 
 
-def from_matrix(source: MatrixFile, name: str) -> Scenario:
-    entry = source.matrix.scenarios.get(name, ScenarioEntry())
-    if not entry.script:
-        return _with_defaults(name, entry, {}, source.matrix.defaults)
-    given: dict[tuple[str | int, ...], str] = {("script",): entry.script}
+def count(source: MatrixFile, name: str) -> int:
+    return math.prod(map(len, _lists(source, _entry(source, name)).values()))
+
+
+def from_matrix(source: MatrixFile, name: str) -> list[Scenario]:
+    entry = _entry(source, name)
+    return _variants(source, name, entry, _files(source, name, entry) if entry.script else {})
+
+
+def from_script(source: MatrixFile, script: Path) -> list[Scenario]:
+    if not script.is_file():
+        raise BadInput(f"{script}: no such script")
+    entry, named = ScenarioEntry(script=str(script)), {script.name: script.absolute()}
+    asked_by = (*_naming(source), os.path.relpath(script))
+    made = _variants(source, name_for(script), entry, named)
+    return [replace(each, asked_by=asked_by) for each in made]
+
+
+def name_for(script: Path) -> str:
+    name = re.sub(r"[^\w.-]+", "-", script.stem, flags=re.ASCII).strip("-._")[:57] or "script"
+    return name + "-script" * (name in BUILTINS)
+
+
+def _entry(source: MatrixFile, name: str) -> ScenarioEntry:
+    return source.matrix.scenarios.get(name, ScenarioEntry())
+
+
+def _naming(source: MatrixFile) -> tuple[str, ...]:
+    path = os.path.relpath(source.path)
+    return () if Path(path) == DEFAULT_MATRIX else ("-f", path)
+
+
+def _lists(source: MatrixFile, entry: ScenarioEntry) -> dict[tuple[str, str], list[str]]:
+    sections = {"with": entry.settings, "env": {**source.matrix.defaults.env, **entry.env}}
+    return {
+        (section, key): list(dict.fromkeys(values))
+        for section, given in sections.items()
+        for key, values in given.items()
+        if isinstance(values, list)
+    }
+
+
+def _variants(
+    source: MatrixFile, family: str, entry: ScenarioEntry, named: dict[str, Path]
+) -> list[Scenario]:
+    defaults, lists, made = source.matrix.defaults, _lists(source, entry), []
+    limits: dict[str, Any] = {
+        key: getattr(entry, key) or getattr(defaults, key) or value
+        for key, value in {**LIMITS, "trials": 3}.items()
+    }
+    for values in itertools.product(*lists.values()):
+        given: dict[str, Any] = {"with": {**entry.settings}, "env": {**defaults.env, **entry.env}}
+        for (section, key), value in zip(lists, values, strict=True):
+            given[section][key] = value
+        chosen = ",".join(f"{key}={given[section][key]}" for section, key in lists)
+        name = f"{family}[{chosen}]" if chosen else family
+        workload, expect = _workload(family, entry, given["with"], named)
+        asked_by, requires = (*_naming(source), "--scenario", name), tuple(entry.requires)
+        made.append(
+            Scenario(name, workload, asked_by, given["env"], requires, entry.gpus, expect, **limits)
+        )
+    return made
+
+
+def _workload(
+    name: str, entry: ScenarioEntry, settings: dict[str, Any], named: dict[str, Path]
+) -> tuple[Workload, str | None]:
+    """With the failure that is expected of it."""
+    if entry.script:
+        return Script(files=named, args=tuple(entry.args)), entry.expect
+    builtin = BUILTINS[entry.use or name]
+    # A preset's expectation does not survive a change to what causes it.
+    is_as_preset = all(settings.get(key, each) == each for key, each in builtin.preset.items())
+    expect = entry.expect or (builtin.expect if is_as_preset else None)
+    return BuiltinWorkload(builtin=builtin, given=settings), expect
+
+
+def _files(source: MatrixFile, name: str, entry: ScenarioEntry) -> dict[str, Path]:
+    given: dict[tuple[str | int, ...], str] = {("script",): entry.script or ""}
     given.update({("files", index): text for index, text in enumerate(entry.files)})
     found = []
     for where, text in given.items():
@@ -79,30 +141,9 @@ def from_matrix(source: MatrixFile, name: str) -> Scenario:
             raise source.problem(f"no such file: {text}", "scenarios", name, *where)
         found.append(path)
     try:
-        named = _name_files(found, source.folder)
+        return _name_files(found, source.folder)
     except BadInput as error:
         raise source.problem(str(error), "scenarios", name, "files") from None
-    return _with_defaults(name, entry, named, source.matrix.defaults)
-
-
-def from_script(script: Path, defaults: Limits) -> Scenario:
-    if not script.is_file():
-        raise BadInput(f"{script}: no such script")
-    name = re.sub(r"[^\w.-]+", "-", script.stem, flags=re.ASCII).strip("-._")[:57] or "script"
-    name += "-script" if name in BUILTINS else ""
-    entry = ScenarioEntry(script=str(script))
-    return _with_defaults(name, entry, {script.name: script.absolute()}, defaults)
-
-
-def _with_defaults(
-    name: str, entry: ScenarioEntry, named: dict[str, Path], defaults: Limits
-) -> Scenario:
-    limits: dict[str, Any] = {
-        key: getattr(entry, key) or getattr(defaults, key) or value
-        for key, value in _DEFAULTS.items()
-    }
-    builtin = None if entry.script else BUILTINS[entry.use or name]
-    return Scenario(name, entry, builtin, named, {**defaults.env, **entry.env}, **limits)
 
 
 def _name_files(given: list[Path], matrix_folder: Path) -> dict[str, Path]:

@@ -5,16 +5,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
 from pydantic import ValidationError
 
-from rlmatrix.errors import BadInput, nearest
-from rlmatrix.matrix.model import Filter
+from rlmatrix.matrix.axes import Filter
+from rlmatrix.model.errors import BadInput, nearest
+from rlmatrix.model.stack import CORE_AXES
+
+KEYS = (*CORE_AXES, "driver", "scenario")
+# Not within a scenario's [a=1,b=2], nor within a specifier such as >=1.2,<2.
+_BETWEEN_VALUES = re.compile(r",(?![^\[]*\]|\s*[<>=!~]=|\s*[<>])")
 
 
 @dataclass(frozen=True)
 class Selection:
     profile: str | None = None
-    only: Filter | None = None
+    only: Sequence[str] = ()  # each KEY=VALUE
     scenarios: Sequence[str] = ()
     script: Path | None = None
     trials: int | None = None
@@ -28,20 +34,23 @@ def parse_shard(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def parse_only(options: Sequence[str]) -> Filter | None:
+def key_of(option: str) -> str:
+    return canonicalize_name(option.partition("=")[0].strip())
+
+
+def parse_only(options: Sequence[str], packages: Sequence[str] = ()) -> Filter | None:
     """Values of one key are alternatives; different keys must all match."""
     wanted: dict[str, list[str]] = {}
     for option in options:
-        key, _, values = option.partition("=")
-        key = key.strip().lower()
+        key, values = key_of(option), option.partition("=")[2]
         if not values.strip():
             raise BadInput(f"--only {option}: expected KEY=VALUE, such as torch=2.3.1")
-        if key not in Filter.model_fields:
-            raise BadInput(f"--only {option}: unknown key; {nearest(key, Filter.model_fields)}")
-        wanted.setdefault(key, []).extend(value.strip() for value in values.split(","))
+        if key not in (valid := [*KEYS, *packages]):
+            raise BadInput(f"--only {option}: unknown key; {nearest(key, valid)}")
+        wanted.setdefault(key, []).extend(map(str.strip, _BETWEEN_VALUES.split(values)))
     try:
-        return Filter.model_validate(wanted) if wanted else None
+        return Filter.model_validate(wanted, context=packages) if wanted else None
     except ValidationError as error:
         detail = error.errors()[0]
-        cause = detail["msg"].removeprefix("Value error, ")
-        raise BadInput(f"--only {detail['loc'][0]}: {cause}") from None
+        key = next(str(each) for each in detail["loc"] if each != "packages")
+        raise BadInput(f"--only {key}: {detail['msg'].removeprefix('Value error, ')}") from None

@@ -3,24 +3,27 @@
 import itertools
 from collections.abc import Callable, Sequence
 
-from rlmatrix.errors import BadInput
+from rlmatrix.model.errors import BadInput
+from rlmatrix.model.text import plural
+from rlmatrix.model.versions import natural
 from rlmatrix.plan.stacks import PlannedStack
-from rlmatrix.stack import natural
-from rlmatrix.text import plural
 
 # Stacks that agree on the first two share CUDA's libraries, and on the first three torch as well.
-_AXES = ("cuda", "torch", "python", "torchrl", "tensordict")
+_FIRST = ("cuda", "torch", "python")
 
 
-def _first(count: int) -> Callable[[PlannedStack], list[object]]:
+def _first(count: int | None) -> Callable[[PlannedStack], list[object]]:
     # Not from the lock, which one runner may have and another not.
-    return lambda stack: [natural(getattr(stack.wanted, axis) or "") for axis in _AXES[:count]]
+    return lambda stack: [
+        *(natural(stack.wanted[axis] or "") for axis in _FIRST),
+        stack.wanted.sort_key(),
+    ][:count]
 
 
 def shard_of(stacks: Sequence[PlannedStack], number: int, count: int) -> list[PlannedStack]:
     """Shard `number` of `count`, from 1."""
-    ordered = sorted(stacks, key=_first(len(_AXES)))
-    for shared in (2, 3, len(_AXES)):
+    ordered = sorted(stacks, key=_first(None))
+    for shared in (2, 3, None):
         groups = [list(group) for _, group in itertools.groupby(ordered, _first(shared))]
         if len(groups) >= count:
             break

@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rlmatrix.lock.store import LockStore
+from rlmatrix.matrix.axes import Axes
 from rlmatrix.matrix.load import MatrixFile
-from rlmatrix.matrix.model import Axes, StackFilter
-from rlmatrix.paths import source_folder
+from rlmatrix.model.stack import Stack
+from rlmatrix.model.versions import is_source
 from rlmatrix.plan import catalog
-from rlmatrix.stack import AXES, Stack, is_source, is_within
-
-MAX_CELLS = 100_000
+from rlmatrix.plan.filters import Filters
+from rlmatrix.plan.locks import LockStore
+from rlmatrix.system.paths import source_folder
 
 
 @dataclass
@@ -29,54 +29,33 @@ class PlannedStack:
     def is_locked(self) -> bool:
         return self.shown is not self.wanted
 
-    def matches(self, wanted: StackFilter) -> bool:
-        return all(
-            any(self._has(axis, value) for value in getattr(wanted, axis))
-            for axis in AXES
-            if getattr(wanted, axis)
-        )
-
-    def _has(self, axis: str, value: str) -> bool:
-        if axis == "torch" and "+" in value:
-            torch, _, cuda = value.partition("+")
-            return self._has("torch", torch) and self._has("cuda", cuda)
-        if value == "source":
-            return axis in self.wanted.sources
-        torch_series = catalog.series("torch", self.shown.torch)
-        meaning = {
-            ("cuda", "pypi"): torch_series.pypi,
-            ("torchrl", "matching"): torch_series.torchrl,
-        }.get((axis, value))
-        if (axis, value) == ("tensordict", "matching"):
-            return self.wanted.tensordict is None
-        return is_within(getattr(self.shown, axis), meaning or value)
+    def looser_than(self, locked: Stack) -> Stack | None:
+        """As it is wanted, if the lock settled more than tensordict. Results name no source."""
+        is_as_locked = self.wanted in (locked, locked.with_(tensordict=None))
+        return None if is_as_locked or self.wanted.sources else self.wanted
 
 
 def planned(wanted: Stack, locks: LockStore) -> PlannedStack:
     return PlannedStack(wanted, locks.settled(wanted) or wanted)
 
 
-def expand(source: MatrixFile, locks: LockStore) -> list[PlannedStack]:
-    matrix = source.matrix
-    groups = [matrix.axes, *matrix.include] if matrix.axes else list(matrix.include)
-    stacks = sum(math.prod(len(getattr(group, axis)) for axis in AXES) for group in groups)
-    cells = stacks * max(len(matrix.drivers), 1) * len(matrix.scenarios)
-    if cells > MAX_CELLS:
-        cause = f"the matrix has {cells:,} cells, and the limit is {MAX_CELLS:,}"
-        raise source.problem(cause, "axes" if matrix.axes else "include")
+def count(source: MatrixFile) -> int:
+    return sum(math.prod(map(len, group.by_key.values())) for group in source.matrix.groups)
 
-    found: dict[Stack, PlannedStack] = {}
-    for group in groups:
+
+def expand(source: MatrixFile, locks: LockStore) -> list[PlannedStack]:
+    matrix, found = source.matrix, dict[object, PlannedStack]()
+    excluded = Filters(matrix.exclude, in_doubt=False)
+    for group in matrix.groups:
         _require_checkouts(source, group)
         for typed in _combinations(group):
             wanted = locks.pinned(typed) or catalog.narrow(typed)
             entry = planned(wanted, locks)
-            if group is matrix.axes and any(map(entry.matches, matrix.exclude)):
+            if group is matrix.axes and excluded.of_stack(entry.wanted, entry.shown):
                 entry.skipped_because = "excluded in the matrix"
             else:
                 entry.skipped_because = catalog.why_impossible(wanted)
-            # Two spellings of one stack are one stack.
-            key = Stack(*(getattr(entry.shown, axis) for axis in AXES))
+            key = entry.shown.identity  # two spellings of one stack are one stack
             if key not in found or found[key].skipped_because:
                 found[key] = entry
             if found[key].wanted == wanted:
@@ -99,10 +78,11 @@ def _require_checkouts(source: MatrixFile, group: Axes) -> None:
 
 
 def _combinations(group: Axes) -> Iterator[Stack]:
-    for torch, cuda, torchrl, tensordict, python in itertools.product(
-        *(getattr(group, axis) for axis in AXES)
-    ):
-        torch, _, own_variant = torch.partition("+")
-        pinned = None if tensordict == "matching" else tensordict
-        force = getattr(group, "force", False)
-        yield Stack(torch, own_variant or cuda, torchrl, pinned, python, force)
+    axes, force = group.by_key, getattr(group, "force", False)
+    for combination in itertools.product(*axes.values()):
+        values = dict(zip(axes, combination, strict=True))
+        values["torch"], _, own_variant = values["torch"].partition("+")
+        values["cuda"] = own_variant or values["cuda"]
+        if values["tensordict"] == "matching":
+            del values["tensordict"]
+        yield Stack(values, force)

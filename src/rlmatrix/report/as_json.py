@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlmatrix.results import rates
-from rlmatrix.results.cells import Cell
-from rlmatrix.results.records import FORMAT
+from rlmatrix.results.cells import CellResult
+from rlmatrix.results.store import FORMAT
 
 _FROM_SETUP = (
     *("driver", "simulated", "scenario", "gpu", "platform", "engine"),
     *("driver_version", "row", "mode", "expect", "settings", "lock", "code"),
+    *("python_build", "base"),
 )
 
 
-def render(cells: Sequence[Cell]) -> str:
+def render(cells: Sequence[CellResult]) -> str:
     lines = ",\n".join(json.dumps(describe(cell)) for cell in cells)
     return f'{{"format": {FORMAT}, "cells": [\n{lines}\n]}}\n'
 
@@ -23,7 +24,7 @@ def _bounds(failures: int, trials: int) -> list[float]:
     return [round(bound(failures, trials), 6) for bound in (rates.lower_bound, rates.upper_bound)]
 
 
-def describe(cell: Cell) -> dict[str, Any]:
+def describe(cell: CellResult) -> dict[str, Any]:
     count = len(cell.trials)
     most_contexts = max(cell.trials, key=lambda trial: trial.cuda_contexts or 0, default=None)
     return {

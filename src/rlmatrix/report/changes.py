@@ -4,10 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from rlmatrix.compare.changes import Change
+from rlmatrix.model.text import plural
 from rlmatrix.report import as_json, labels
 from rlmatrix.report.document import Block, Fold, Heading, Paragraph, Table
-from rlmatrix.text import plural
+from rlmatrix.results.changes import Change
 
 _HEADERS = ("change", "cell", "before", "after", "CUDA contexts")
 _COVERAGE = ("no longer covered", "newly covered")

@@ -1,22 +1,21 @@
 """Says which axis separates failing stacks from passing ones, or that the data cannot tell."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import permutations
 
+from rlmatrix.model.stack import Stack, axes_of, title_of
+from rlmatrix.model.text import plural
+from rlmatrix.model.versions import natural
 from rlmatrix.plan import catalog
 from rlmatrix.report import labels
 from rlmatrix.results import rates
-from rlmatrix.results.cells import Cell
-from rlmatrix.stack import AXES, Stack, natural
-from rlmatrix.text import plural
+from rlmatrix.results.cells import CellResult
 
-_NAMES = dict(zip(AXES, labels.STACK_HEADERS, strict=True))
 _MAX_VALUES = 6
 
 
-def findings(cells: Sequence[Cell]) -> list[str]:
-    groups: dict[tuple[str, str], list[Cell]] = {}
+def findings(cells: Sequence[CellResult]) -> list[str]:
+    groups: dict[tuple[str, str], list[CellResult]] = {}
     for cell in cells:
         if cell.trials:
             groups.setdefault((labels.scenario(cell.setup), labels.site(cell.setup)), []).append(
@@ -36,9 +35,9 @@ def findings(cells: Sequence[Cell]) -> list[str]:
     return sentences
 
 
-def _between_drivers(cells: Sequence[Cell]) -> Iterator[str]:
+def _between_drivers(cells: Sequence[CellResult]) -> Iterator[str]:
     """Real hosts only, and only on the stacks that both ran."""
-    sites: dict[tuple[str, str], dict[Stack, Cell]] = {}
+    sites: dict[tuple[str, str], dict[Stack, CellResult]] = {}
     for cell in cells:
         if cell.trials and not cell.setup.simulated:
             key = (labels.scenario(cell.setup), labels.site(cell.setup))
@@ -52,12 +51,12 @@ def _between_drivers(cells: Sequence[Cell]) -> Iterator[str]:
             yield f"{scenario} fails on [{here}] and not on [{there}], on the same stacks: {text}."
 
 
-def _totals(cells: Sequence[Cell], outcome: str | None = None) -> tuple[int, int]:
+def _totals(cells: Sequence[CellResult], outcome: str | None = None) -> tuple[int, int]:
     failures = sum(cell.outcomes[outcome] if outcome else cell.failed for cell in cells)
     return failures, sum(len(cell.trials) for cell in cells)
 
 
-def _about(cells: list[Cell]) -> Iterator[str]:
+def _about(cells: list[CellResult]) -> Iterator[str]:
     unexpected = (
         f.outcome for cell in cells for f in cell.failures if f.outcome != cell.setup.expect
     )
@@ -71,7 +70,7 @@ def _about(cells: list[Cell]) -> Iterator[str]:
             yield f"on {cell.setup.stack}, every failure was on one card, {card}."
 
 
-def _where(failing: list[Cell], passing: list[Cell], outcome: str) -> str:
+def _where(failing: list[CellResult], passing: list[CellResult], outcome: str) -> str:
     bad, good = ([cell.setup.stack for cell in cells] for cells in (failing, passing))
     if not good:
         where = str(bad[0]) if len(bad) == 1 else f"each of {len(bad)} stacks"
@@ -82,14 +81,14 @@ def _where(failing: list[Cell], passing: list[Cell], outcome: str) -> str:
         text = f"on {len(bad)} of {len(bad) + len(good)} stacks; no one axis separates them"
     elif len(separating) == 1:
         (axis,) = separating
-        text = f"only with {_NAMES[axis]} {_some(_values(bad, axis))}"
+        text = f"only with {title_of(axis)} {_some(_values(bad, axis))}"
     else:
-        which = " and ".join(f"{_NAMES[axis]} {_some(_values(bad, axis))}" for axis in separating)
+        which = " and ".join(f"{title_of(axis)} {_some(_values(bad, axis))}" for axis in separating)
         text = f"only with {which}. These moved together, so the data cannot tell which matters"
         if stack := _deciding_stack(bad, good, separating):
             text += f"; {stack}{' (forced)' if stack.force else ''} would tell"
     idle = [
-        _NAMES[axis] for axis in axes if _makes_no_difference(axis, axes, failing, good, outcome)
+        title_of(axis) for axis in axes if _makes_no_difference(axis, axes, failing, good, outcome)
     ]
     if idle:
         text += f"; {' and '.join(idle)} make{'s' if len(idle) == 1 else ''} no difference"
@@ -102,7 +101,7 @@ def _where(failing: list[Cell], passing: list[Cell], outcome: str) -> str:
 
 
 def _values(stacks: Iterable[Stack], axis: str) -> set[str]:
-    return {getattr(stack, axis) or "?" for stack in stacks}
+    return {stack.get(axis, "unpinned") or "?" for stack in stacks}
 
 
 def _some(values: set[str]) -> str:
@@ -115,17 +114,17 @@ def _independent_axes(stacks: list[Stack]) -> list[str]:
     """tensordict counts as part of torchrl unless it was varied by itself."""
     pairs = {(stack.torchrl, stack.tensordict) for stack in stacks}
     varied = len(pairs) > len(_values(stacks, "torchrl"))
-    return [axis for axis in AXES if axis != "tensordict" or varied]
+    return [axis for axis in axes_of(stacks) if axis != "tensordict" or varied]
 
 
 def _makes_no_difference(
-    axis: str, axes: list[str], failing: list[Cell], good: list[Stack], outcome: str
+    axis: str, axes: list[str], failing: list[CellResult], good: list[Stack], outcome: str
 ) -> bool:
     """A failure survived changing only this axis, none ended one or moved its rate, and every
     value that passes also fails."""
 
     def rest(stack: Stack) -> tuple[str, ...]:
-        return tuple(getattr(stack, other) for other in axes if other != axis)
+        return tuple(stack.get(other) or "" for other in axes if other != axis)
 
     alike: dict[tuple[str, ...], list[tuple[int, int]]] = {}
     for cell in failing:
@@ -141,7 +140,7 @@ def _makes_no_difference(
 
 def _deciding_stack(bad: list[Stack], good: list[Stack], axes: list[str]) -> Stack | None:
     """An untried stack that takes one of the tangled axes from the other side."""
-    tried = {replace(stack, tensordict=None, force=False) for stack in bad + good}
+    tried = {stack.with_(tensordict=None).forced(False) for stack in bad + good}
     # torchrl first, since it is the usual culprit and the cheapest to swap.
     order = sorted(
         (axis for axis in axes if axis != "tensordict"), key=lambda axis: axis != "torchrl"
@@ -152,7 +151,8 @@ def _deciding_stack(bad: list[Stack], good: list[Stack], axes: list[str]) -> Sta
     for force in (False, True):
         for axis in order:
             for base, donor in pairs:
-                mixed = replace(base, tensordict=None, force=False, **{axis: getattr(donor, axis)})
-                if mixed not in tried and not catalog.why_impossible(replace(mixed, force=force)):
-                    return replace(mixed, force=force)
+                values = {**base, "tensordict": None, axis: donor.get(axis)}
+                mixed = Stack({name: each for name, each in values.items() if each})
+                if mixed not in tried and not catalog.why_impossible(mixed.forced(force)):
+                    return mixed.forced(force)
     return None

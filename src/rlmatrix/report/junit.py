@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from rlmatrix.model.text import printable
 from rlmatrix.report import labels, layout
-from rlmatrix.results.cells import Cell
-from rlmatrix.text import printable
+from rlmatrix.results.cells import CellResult
 
 
-def render(cells: Sequence[Cell]) -> str:
+def render(cells: Sequence[CellResult]) -> str:
     root = Element("testsuites", name="rlmatrix")
     for site, group in layout.grouped(cells, lambda cell: labels.site(cell.setup)).items():
         suite = SubElement(root, "testsuite", name=printable(site))
@@ -24,7 +24,7 @@ def _count(element: Element) -> None:
         element.set(name, str(len(element.findall(f".//{path}"))))
 
 
-def _case(cell: Cell, site: str) -> Element:
+def _case(cell: CellResult, site: str) -> Element:
     case = Element(
         "testcase",
         classname=printable(f"{site}: {cell.setup.stack}"),

@@ -3,15 +3,15 @@
 import math
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
+from rlmatrix.model.setup import Mode, Setup
+from rlmatrix.model.stack import Stack, title_of
 from rlmatrix.results import rates
-from rlmatrix.results.cells import Cell
-from rlmatrix.results.records import Setup
-from rlmatrix.stack import AXES
+from rlmatrix.results.cells import CellResult
 
 OUTCOME_NAMES = {"gpu-oom": "OOM", "host-oom": "host OOM", "child-cuda": "child CUDA"}
-STACK_HEADERS = ("torch", "CUDA", "torchrl", "tensordict", "Python")
 _USUAL_SETTINGS = {
     "start_method": "spawn",
     "hide_gpu": False,
@@ -25,13 +25,19 @@ def outcome_name(outcome: str) -> str:
     return OUTCOME_NAMES.get(outcome, outcome)
 
 
-def stack_columns(setup: Setup) -> list[str]:
-    return [getattr(setup.stack, axis) or "?" for axis in AXES]
+def headers(axes: Sequence[str]) -> list[str]:
+    return [*map(title_of, axes)]
+
+
+def stack_columns(stack: Stack, axes: Sequence[str]) -> list[str]:
+    return [stack.get(axis, "-") or "?" for axis in axes]
 
 
 def stack_name(setup: Setup) -> str:
-    torch, cuda, torchrl, tensordict, python = stack_columns(setup)
-    return f"torch {torch}+{cuda}, torchrl {torchrl}, tensordict {tensordict}, py{python}"
+    stack = setup.stack
+    core = f"torch {stack.torch}+{stack.cuda}, torchrl {stack.torchrl}"
+    rest = f"tensordict {stack.tensordict or '?'}, py{stack.python}"
+    return ", ".join([core, rest, *map(" ".join, stack.packages.items())])
 
 
 def site(setup: Setup) -> str:
@@ -67,7 +73,7 @@ def bounds(failures: int, trials: int) -> str:
     return f"<{high}%" if not failures else f">{low}%" if failures == trials else f"{low}-{high}%"
 
 
-def result(cell: Cell) -> str:
+def result(cell: CellResult) -> str:
     count, parts = len(cell.trials), []
     for failure in cell.failures:
         failed = len(failure.trials)
@@ -102,22 +108,17 @@ def _setting(name: str, value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
-def command(setup: Setup) -> str:
-    words = ["rlmatrix", "run", *setup.asked_by]
-    for axis in AXES if setup.engine != "current" else ():
-        if axis != "tensordict" or "tensordict" in str(setup.stack):
-            version = getattr(setup.stack, axis)
-            words += ["--only", f"{axis}={'source' if '+g' in version else version}"]
-    words += (
-        ["--only", f"driver={setup.row}", "--gpu", "simulated"]
-        if setup.simulated
-        else ["--gpu", "real"]
-    )
-    words += ["--only", f"driver={setup.row}"] if setup.remote and not setup.simulated else []
+def command(setup: Setup, seed: int | None = None) -> str:
+    """That runs the cell again, with this seed if it can take one."""
+    words, stack, mode = ["rlmatrix", "run", *setup.asked_by], setup.stack, Mode.parse(setup.mode)
+    for axis, version in stack.items() if setup.engine != "current" else ():
+        if version and (axis != "tensordict" or not stack.has_usual_tensordict):
+            is_source = axis in ("torchrl", "tensordict") and "+g" in version
+            words += ["--only", f"{axis}={'source' if is_source else version}"]
+    words += ["--only", f"driver={setup.row}"] if setup.simulated or setup.remote else []
+    words += ["--gpu", "simulated" if setup.simulated else "real"]
     words += ["--engine", setup.engine] if setup.engine in ("venv", "current") else []
-    words += [
-        flag
-        for word, flag in (("debug", "--debug"), ("untraced", "--no-trace"), ("vary", "--vary"))
-        if word in setup.mode
-    ]
-    return shlex.join(words)
+    words += ["--debug"] * mode.debug + ["--no-trace"] * (not mode.trace)
+    if mode.variation:  # which compares rates, and so takes no seed
+        return shlex.join([*words, "--vary"])
+    return shlex.join(words + ([] if seed is None else ["--seed", str(seed)]))

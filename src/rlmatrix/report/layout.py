@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
+from rlmatrix.model.stack import axes_of
+from rlmatrix.model.text import plural
 from rlmatrix.report import labels
 from rlmatrix.report.document import Block, Bullets, Code, Fold, Heading, Paragraph, Table
 from rlmatrix.report.findings import findings
-from rlmatrix.results.cells import Cell, Failure
-from rlmatrix.text import plural
+from rlmatrix.results.cells import CellResult, Failure
+from rlmatrix.results.folders import repro_command
 
 Key = TypeVar("Key", bound=Hashable)
 SIMULATED = (
@@ -28,27 +31,30 @@ _SUMMARY = {
 _MAX_CELLS_LISTED, _MAX_STEPS = 30, 10
 
 
-def grouped(cells: Iterable[Cell], key: Callable[[Cell], Key]) -> dict[Key, list[Cell]]:
-    groups: dict[Key, list[Cell]] = {}
+def grouped(
+    cells: Iterable[CellResult], key: Callable[[CellResult], Key]
+) -> dict[Key, list[CellResult]]:
+    groups: dict[Key, list[CellResult]] = {}
     for cell in cells:
         groups.setdefault(key(cell), []).append(cell)
     return groups
 
 
-def by_site(cells: Sequence[Cell]) -> dict[str, list[Cell]]:
+def by_site(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
     """Without the sites where nothing at all was tried, which `not_run` accounts for."""
     sites = grouped(cells, lambda cell: labels.site(cell.setup))
     return {name: group for name, group in sites.items() if any(c.setup.engine for c in group)}
 
 
-def full_report(cells: Sequence[Cell]) -> list[Block]:
-    return [*overview(cells), *grids(cells), *failures(cells), *not_run(cells)]
+def full_report(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> list[Block]:
+    return [*overview(cells), *grids(cells), *failures(cells, folders), *not_run(cells)]
 
 
-def overview(cells: Sequence[Cell]) -> Iterator[Block]:
+def overview(cells: Sequence[CellResult]) -> Iterator[Block]:
     yield Heading("Findings")
     yield Bullets(findings(cells) or ["No trial reached a verdict."])
     scenarios = {cell.setup.scenario for cell in cells}
+    axes = axes_of(cell.setup.stack for cell in cells)
     rows = [
         [
             *stack,
@@ -58,19 +64,19 @@ def overview(cells: Sequence[Cell]) -> Iterator[Block]:
         ]
         for site, here in by_site(cells).items()
         for stack, group in grouped(
-            here, lambda cell: tuple(labels.stack_columns(cell.setup))
+            here, lambda cell: tuple(labels.stack_columns(cell.setup.stack, axes))
         ).items()
         if any(cell.trials for cell in group)
     ]
     if rows:
-        yield Table([*labels.STACK_HEADERS, "driver", *_SUMMARY, "other"], rows)
+        yield Table([*labels.headers(axes), "driver", *_SUMMARY, "other"], rows)
     if any(cell.setup.expect and cell.trials for cell in cells):
         yield Paragraph(_EXPECTED)
     if any(cell.setup.simulated and cell.trials for cell in cells):
         yield Paragraph(SIMULATED)
 
 
-def _summary_cell(cells: list[Cell], outcomes: tuple[str, ...], scenarios: set[str]) -> str:
+def _summary_cell(cells: list[CellResult], outcomes: tuple[str, ...], scenarios: set[str]) -> str:
     """By scenario, since a sum over different workloads would be no rate of anything."""
     found = [
         f"{labels.scenario(cell.setup)} {count}/{len(cell.trials)}"
@@ -85,13 +91,13 @@ def _summary_cell(cells: list[Cell], outcomes: tuple[str, ...], scenarios: set[s
     return f"0 in {plural(trials, 'trial')}{_gap(cells, scenarios)}" if trials else "see the grid"
 
 
-def _gap(cells: list[Cell], scenarios: set[str]) -> str:
+def _gap(cells: list[CellResult], scenarios: set[str]) -> str:
     """Against every scenario in the report, or a row that ran less would look healthier."""
     missing = scenarios - {cell.setup.scenario for cell in cells if cell.trials}
     return f"; {plural(len(missing), 'scenario')} not run" if missing else ""
 
 
-def _others(cells: list[Cell], scenarios: set[str]) -> str:
+def _others(cells: list[CellResult], scenarios: set[str]) -> str:
     listed = {outcome for outcomes in _SUMMARY.values() for outcome in outcomes}
     found = (
         f.outcome for c in cells for f in c.failures if f.outcome not in (*listed, c.setup.expect)
@@ -99,10 +105,14 @@ def _others(cells: list[Cell], scenarios: set[str]) -> str:
     return ", ".join(dict.fromkeys(found)) or f"none{_gap(cells, scenarios)}"
 
 
-def _grid(cells: list[Cell], column_of: Callable[[Cell], str], extra: Sequence[str] = ()) -> Table:
-    def row_of(cell: Cell) -> tuple[str, ...]:
+def _grid(
+    cells: list[CellResult], column_of: Callable[[CellResult], str], extra: Sequence[str] = ()
+) -> Table:
+    axes = axes_of(cell.setup.stack for cell in cells)
+
+    def row_of(cell: CellResult) -> tuple[str, ...]:
         return (
-            *labels.stack_columns(cell.setup),
+            *labels.stack_columns(cell.setup.stack, axes),
             *([labels.scenario(cell.setup)] if extra else []),
         )
 
@@ -111,10 +121,10 @@ def _grid(cells: list[Cell], column_of: Callable[[Cell], str], extra: Sequence[s
     for heading, group in grouped(cells, row_of).items():
         results = {column_of(cell): labels.result(cell) for cell in group}
         rows.append([*heading, *(results.get(column, "") for column in columns)])
-    return Table([*labels.STACK_HEADERS, *extra, *columns], rows)
+    return Table([*labels.headers(axes), *extra, *columns], rows)
 
 
-def grids(cells: Sequence[Cell]) -> Iterator[Block]:
+def grids(cells: Sequence[CellResult]) -> Iterator[Block]:
     sites = by_site(cells)
     for site, group in sites.items():
         yield Heading(f"Driver: {site}")
@@ -128,7 +138,7 @@ def grids(cells: Sequence[Cell]) -> Iterator[Block]:
         yield Paragraph(f"Left out: {plural(stale, 'trial')} with another lock, code or settings.")
 
 
-def drivers_side_by_side(cells: Sequence[Cell]) -> list[Block]:
+def drivers_side_by_side(cells: Sequence[CellResult]) -> list[Block]:
     tried = [cell for group in by_site(cells).values() for cell in group]
     tried.sort(key=lambda cell: (cell.setup.stack.sort_key(), cell.setup.scenario))
     table = _grid(tried, lambda cell: labels.site(cell.setup), extra=["scenario"])
@@ -136,22 +146,24 @@ def drivers_side_by_side(cells: Sequence[Cell]) -> list[Block]:
     return [Heading("Drivers compared"), table, Paragraph(LEGEND), *simulated, *not_run(cells)]
 
 
-def distinct_failures(cells: Iterable[Cell]) -> dict[tuple[str, str], list[tuple[Cell, Failure]]]:
-    found: dict[tuple[str, str], list[tuple[Cell, Failure]]] = {}
+def distinct_failures(
+    cells: Iterable[CellResult],
+) -> dict[tuple[str, str], list[tuple[CellResult, Failure]]]:
+    found: dict[tuple[str, str], list[tuple[CellResult, Failure]]] = {}
     for cell in cells:
         for failure in cell.failures:
             found.setdefault((failure.outcome, failure.signature), []).append((cell, failure))
     return found
 
 
-def failure_title(outcome: str, signature: str, places: list[tuple[Cell, Failure]]) -> str:
+def failure_title(outcome: str, signature: str, places: list[tuple[CellResult, Failure]]) -> str:
     expected = all(cell.setup.expect == outcome for cell, _ in places)
     simulated = all(cell.setup.simulated for cell, _ in places)
     notes = [plural(len(places), "cell"), *["simulated"] * simulated, *["expected"] * expected]
     return f"{outcome}: {signature} ({', '.join(notes)})"
 
 
-def failures(cells: Sequence[Cell]) -> Iterator[Block]:
+def failures(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> Iterator[Block]:
     if found := distinct_failures(cells):
         yield Heading("Failures")
     for (outcome, signature), places in found.items():
@@ -163,17 +175,14 @@ def failures(cells: Sequence[Cell]) -> Iterator[Block]:
             *example.lines,
             *(f"CUDA contexts: {call}" for call in example.context_calls if outcome == "gpu-oom"),
         ]
-        repeat = [
-            f"rlmatrix repro {example.id}",
-            f"{labels.command(cell.setup)} --seed {example.seed}",
-        ]
+        repeat = [repro_command(example.id, folders), labels.command(cell.setup, example.seed)]
         yield Fold(
             failure_title(outcome, signature, places),
             [Bullets(listed), Code(details), Code(repeat)],
         )
 
 
-def _occurrence(cell: Cell, failure: Failure) -> str:
+def _occurrence(cell: CellResult, failure: Failure) -> str:
     steps = list(dict.fromkeys(map(str, failure.steps)))
     at = (
         f", at step {', '.join(steps[:_MAX_STEPS])}{', ...' * (len(steps) > _MAX_STEPS)}"
@@ -183,7 +192,7 @@ def _occurrence(cell: Cell, failure: Failure) -> str:
     return f"{labels.cell_name(cell.setup)}: {len(failure.trials)}/{len(cell.trials)}{at}"
 
 
-def reasons_not_run(cells: Sequence[Cell]) -> list[str]:
+def reasons_not_run(cells: Sequence[CellResult]) -> list[str]:
     counts = Counter(
         f"[{labels.site(cell.setup)}], {trial.outcome.replace('-', ' ')}: {trial.reason}"
         for cell in cells
@@ -192,7 +201,7 @@ def reasons_not_run(cells: Sequence[Cell]) -> list[str]:
     return [f"{plural(count, 'cell')} {reason}" for reason, count in counts.items()]
 
 
-def not_run(cells: Sequence[Cell]) -> Iterator[Block]:
+def not_run(cells: Sequence[CellResult]) -> Iterator[Block]:
     if reasons := reasons_not_run(cells):
         yield Heading("No verdict")
         yield Bullets(reasons)

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 from tabulate import tabulate
 
+from rlmatrix.model.text import printable
+from rlmatrix.report import layout
 from rlmatrix.report.document import Block, Bullets, Code, Fold, Heading, Paragraph, Table
-from rlmatrix.text import printable
+from rlmatrix.results.cells import CellResult
 
 # GitHub links these after it has read the Markdown, so only an invisible character stops it.
 _LINKED = re.compile(r"(@(?=\w)|#(?=\d)|:(?=//|[\w+-]+:)|www(?=\.)|GH(?=-\d))", re.IGNORECASE)
@@ -16,6 +18,11 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
 
 def render(blocks: Iterable[Block]) -> str:
     return "\n\n".join(map(_block, blocks)) + "\n"
+
+
+def published_page(cells: list[CellResult]) -> str:
+    notice = "<!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->"
+    return f"{notice}\n# Results\n\n{render(layout.full_report(cells))}"
 
 
 def _html(text: str) -> str:

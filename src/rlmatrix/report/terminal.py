@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from tabulate import tabulate
 
+from rlmatrix.model.text import printable
 from rlmatrix.report.document import Block, Bullets, Code, Fold, Heading, Paragraph, Table
-from rlmatrix.text import printable
 
 _WIDTH = 100
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from rlmatrix.compare.variations import Experiment
 from rlmatrix.report import labels
 from rlmatrix.report.document import Block, Heading, Paragraph, Table
+from rlmatrix.results.variations import Experiment
 
 
 def blocks(experiments: Sequence[Experiment]) -> Iterator[Block]:

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from rlmatrix.model.setup import Key, Setup
+from rlmatrix.model.trial import Pool, Trial
+from rlmatrix.model.versions import natural
 from rlmatrix.results import rates
-from rlmatrix.results.records import Pool, Setup, Trial
-from rlmatrix.stack import natural
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Cell:
+class CellResult:
     setup: Setup
     records: list[Trial]
     stale_trials: int = 0
@@ -86,37 +87,34 @@ def current_pools(pools: Iterable[Pool], prefer_verdicts: bool = False) -> list[
             pool.selected,
         )
 
-    chosen = {pool.setup.cell: pool for pool in sorted(pools, key=rank)}
-    answered = {key for pool in chosen.values() if pool.was_started for key in _answers(pool.setup)}
-    excuses: dict[tuple[object, ...], Pool] = {}
+    chosen = {pool.setup.cell: pool for pool in sorted(_with_older_trials(pools), key=rank)}
+    answered = {key for pool in chosen.values() if pool.was_started for key in pool.setup.answers()}
+    excuses: dict[Key, Pool] = {}
     for pool in sorted(chosen.values(), key=lambda each: each.selected):
-        if not pool.was_started and _question(pool.setup) not in answered:
-            for vaguer in _answers(pool.setup):
+        if not pool.was_started and pool.setup.question not in answered:
+            for vaguer in pool.setup.answers():
                 excuses.pop(vaguer, None)
-            excuses[_question(pool.setup)] = pool
+            excuses[pool.setup.question] = pool
     return [pool for pool in chosen.values() if pool.was_started] + list(excuses.values())
 
 
-def _question(setup: Setup) -> tuple[object, ...]:
-    """What an excuse is about. It may not know the stack's tensordict, or the GPU."""
-    return (*setup.stack.as_json().values(), setup.scenario, setup.row, setup.gpu)
+def _with_older_trials(pools: Iterable[Pool]) -> list[Pool]:
+    """Trials stored without their builds join the pool last asked for that is otherwise alike."""
+    by_key = {pool.setup.pool: pool for pool in sorted(pools, key=lambda each: each.selected)}
+    for key, pool in reversed([*by_key.items()]):
+        vaguer = pool.setup.pool_without_builds
+        if vaguer != key and (older := by_key.pop(vaguer, None)):
+            trials = sorted([*older.trials, *pool.trials], key=lambda each: each.finished)
+            by_key[key] = Pool(pool.setup, trials, max(pool.selected, older.selected))
+    return list(by_key.values())
 
 
-def _answers(setup: Setup) -> list[tuple[object, ...]]:
-    torch, cuda, torchrl, tensordict, python = setup.stack.as_json().values()
-    return [
-        (torch, cuda, torchrl, each, python, setup.scenario, setup.row, gpu)
-        for each in (tensordict, None)
-        for gpu in (setup.gpu, None)
-    ]
-
-
-def cells_of(pools: list[Pool]) -> list[Cell]:
-    all_verdicts: Counter[tuple[object, ...]] = Counter()
+def cells_of(pools: list[Pool]) -> list[CellResult]:
+    all_verdicts: Counter[Key] = Counter()
     for pool in pools:
         all_verdicts[pool.setup.cell] += pool.verdicts
     cells = [
-        Cell(
+        CellResult(
             pool.setup,
             # An excuse holds until a later trial answers it.
             [each for each in pool.trials if each.seed is not None or each is pool.trials[-1]],
@@ -127,7 +125,7 @@ def cells_of(pools: list[Pool]) -> list[Cell]:
     return sorted(cells, key=_order)
 
 
-def _order(cell: Cell) -> tuple[object, ...]:
+def _order(cell: CellResult) -> tuple[object, ...]:
     setup = cell.setup
     place = (setup.simulated, setup.driver != "simulated", natural(setup.driver), setup.gpu or "")
     return (*place, setup.engine or "", setup.stack.sort_key(), setup.scenario, setup.mode)

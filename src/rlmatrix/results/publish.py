@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
 
-from rlmatrix import files, paths
-from rlmatrix.errors import CannotRun
+from rlmatrix.model.errors import CannotRun
+from rlmatrix.model.setup import Setup
+from rlmatrix.model.trial import Pool
 from rlmatrix.results import store
-from rlmatrix.results.cells import Cell, cells_of, current_pools
-from rlmatrix.results.records import Pool, Setup
+from rlmatrix.results.cells import CellResult, cells_of, current_pools
+from rlmatrix.system import files, paths
 
 
 def file_name(setup: Setup) -> str:
@@ -20,13 +22,11 @@ def file_name(setup: Setup) -> str:
     return "_".join(words) + ".json"
 
 
-def publish(folder: Path, new: list[Pool], render: Callable[[list[Cell]], str]) -> None:
+def publish(folder: Path, new: list[Pool], render: Callable[[list[CellResult]], str]) -> None:
     with FileLock(paths.cache() / "publishing.lock"):
         old = {Path(path): store.read(path) for path in sorted(map(str, folder.glob("*.json")))}
         merged = store.merge([*(pool for pools in old.values() for pool in pools or ()), *new])
-        kept = current_pools(merged, prefer_verdicts=True)
-        for pool in kept:
-            pool.trials = [trial for trial in pool.trials if trial.seed is not None] or pool.trials
+        kept = _current_trials(merged)
         by_file: dict[Path, list[Pool]] = {}
         for pool in sorted(
             kept, key=lambda each: (each.setup.stack.sort_key(), str(each.setup.cell))
@@ -44,6 +44,18 @@ def publish(folder: Path, new: list[Pool], render: Callable[[list[Cell]], str]) 
             if before and path not in by_file:
                 path.unlink()  # it held only excuses, which trials have now answered
         files.write_atomically(folder / "README.md", render(cells_of(kept)))
+
+
+def _current_trials(pools: list[Pool]) -> list[Pool]:
+    """Each under the setup that it was stored with."""
+    current = {
+        id(trial)
+        for pool in current_pools(pools, prefer_verdicts=True)
+        for trial in pool.trials
+        if trial.seed is not None or not pool.was_started
+    }
+    kept = (replace(p, trials=[each for each in p.trials if id(each) in current]) for p in pools)
+    return [pool for pool in kept if pool.trials]
 
 
 def _content(pools: list[Pool]) -> list[object]:

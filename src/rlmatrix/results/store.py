@@ -4,16 +4,27 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from rlmatrix import files, progress
-from rlmatrix.errors import Unavailable
-from rlmatrix.results.records import FORMAT, Pool, ResultsFile, Setup, Trial, now
-from rlmatrix.trial.evidence import Evidence, Host
+from rlmatrix.model.evidence import Evidence
+from rlmatrix.model.setup import Key, Setup
+from rlmatrix.model.trial import Pool, Trial, now
+from rlmatrix.system import files, progress
 
-_FILE = TypeAdapter(ResultsFile)
+FORMAT = 1
+
+
+@dataclass(slots=True)
+class ResultsFile:
+    format: Literal[1]
+    pools: list[Pool]
+
+
+_FILE, _EVIDENCE = TypeAdapter(ResultsFile), TypeAdapter(Evidence)
 
 
 def to_text(pools: list[Pool]) -> str:
@@ -30,7 +41,7 @@ def to_text(pools: list[Pool]) -> str:
 def add(folder: Path, setup: Setup, trial: Trial, evidence: Evidence | None = None) -> Pool:
     if evidence:  # first, so that no record points at evidence that is missing
         files.write_atomically(evidence_path(folder, trial.id, ".log"), evidence.output)
-        text = evidence.model_dump_json(exclude={"output"}, indent=1)
+        text = _EVIDENCE.dump_json(evidence, exclude={"output"}, indent=1).decode()
         files.write_atomically(evidence_path(folder, trial.id, ".json"), text)
     pool = Pool(setup, [trial], now())
     files.write_atomically(folder / "trials" / f"{trial.id}.json", to_text([pool]))
@@ -41,12 +52,14 @@ def evidence_path(folder: Path, trial_id: str, suffix: str) -> Path:
     return folder / "evidence" / f"{trial_id}{suffix}"
 
 
-def host_of(folder: Path, trial_id: str) -> Host | None:
-    """None where the evidence is gone, as it is from published results."""
+def evidence_of(folder: Path, trial_id: str) -> Evidence | None:
+    """None where it is gone, as it is from published results."""
     try:
-        return Evidence.parse(evidence_path(folder, trial_id, ".json").read_bytes()).host
-    except (OSError, Unavailable):
+        evidence = _EVIDENCE.validate_json(evidence_path(folder, trial_id, ".json").read_bytes())
+        evidence.output = evidence_path(folder, trial_id, ".log").read_text(errors="replace")
+    except (OSError, ValidationError):
         return None
+    return evidence
 
 
 def results_files(folder: Path) -> Iterator[str]:
@@ -85,8 +98,8 @@ def load(*folders: Path) -> list[Pool]:
 
 def merge(pools: Iterable[Pool]) -> list[Pool]:
     """One pool for each setup, in which no trial is counted twice."""
-    merged: dict[tuple[object, ...], Pool] = {}
-    trials: dict[tuple[object, ...], dict[str, Trial]] = {}
+    merged: dict[Key, Pool] = {}
+    trials: dict[Key, dict[str, Trial]] = {}
     for pool in pools:
         key = pool.setup.pool
         known = trials.setdefault(key, {})

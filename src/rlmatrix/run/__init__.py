@@ -1,1 +1,1 @@
-"""Carries a plan out on this machine."""
+"""Carries a plan out. `pipeline.run_matrix` is the way in."""

@@ -1,53 +1,58 @@
-"""Frees what is rlmatrix's own and no run is using. Each function returns rows for a table."""
+"""Frees what is rlmatrix's own and no run is using. Each row has a thing, its size and its fate."""
 
-from rlmatrix import files, paths
-from rlmatrix.engines.choose import open_remote
-from rlmatrix.engines.engine import Engine
-from rlmatrix.errors import EngineFailed, Unavailable
-from rlmatrix.matrix.load import MatrixFile
-from rlmatrix.session import Session, building
-from rlmatrix.text import gigabytes
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
 
-_FOR_BUILDING = ("uv", "layers", "conda", "base")
-_FOR_TRIALS = ("python", "simgpu", "sources")
+from rlmatrix.hosts.engine import NoDocker
+from rlmatrix.hosts.opening import open_host
+from rlmatrix.matrix.load import NO_MATRIX, load_if_there
+from rlmatrix.model.errors import BadInput, EngineFailed, Unavailable
+from rlmatrix.model.text import gigabytes
+from rlmatrix.system import files, paths, progress
+from rlmatrix.system.session import Session, building
+
+_FOR_BUILDING = ("uv", "layers", "conda", "kept")
+_FOR_ANY_RUN = ("base", "python", "simgpu", "sources", "logs")
 
 
-def free_stacks(engine: Engine, session: Session, dry_run: bool) -> list[list[str]]:
-    rows = []
-    with building(), session.in_use() as in_use:
-        for stored in engine.stored():
-            fate = "in use" if stored.handle in in_use else "" if dry_run else "freed"
+def clean(matrix: Path, dry_run: bool) -> Iterator[list[str]]:
+    try:
+        urls = [row.host or "" for row in load_if_there(matrix).matrix.drivers]
+    except BadInput as error:
+        urls = []
+        progress.say(f"leaving the matrix's hosts out: {error}")
+    with Session() as session:
+        with contextlib.suppress(NoDocker):
+            yield from _stacks("docker", session, dry_run)
+        yield from _stacks("venv", session, dry_run)
+        yield from _cache(session, dry_run)
+        for url in dict.fromkeys(each for each in urls if each.startswith("ssh:")):
+            try:
+                yield from ([f"{url} {a}", *rest] for a, *rest in _stacks(url, session, dry_run))
+            except EngineFailed as error:
+                yield [url, "", str(error)]
+
+
+def _stacks(where: str, session: Session, dry_run: bool) -> Iterator[list[str]]:
+    freed = "" if dry_run else "freed"
+    with open_host(where, NO_MATRIX, session) as host, building(), session.in_use() as in_use:
+        yield from ([name, "", freed] for name in host.launcher.free_kept(dry_run))
+        for handle, parts in host.store.stored():
+            fate = "in use" if handle in in_use else freed
             try:
                 if fate == "freed":
-                    engine.remove(stored.handle)
+                    host.store.remove(handle)
             except Unavailable:
                 fate = "in use by a container"
-            rows.append([stored.handle, gigabytes(sum(stored.parts.values())), fate])
-    return rows
+            yield [handle, gigabytes(sum(parts.values())), fate]
 
 
-def free_on_hosts(source: MatrixFile, session: Session, dry_run: bool) -> list[list[str]]:
-    rows = []
-    hosts = (row.host for row in source.matrix.drivers)
-    for host in dict.fromkeys(each for each in hosts if each and each.startswith("ssh:")):
-        try:
-            with open_remote(host, session, source) as engine:
-                freed = free_stacks(engine, session, dry_run)
-            rows += [[f"{host} {what}", *rest] for what, *rest in freed]
-        except EngineFailed as error:
-            rows.append([host, "", str(error)])
-    return rows
-
-
-def free_downloads(session: Session, dry_run: bool) -> list[list[str]]:
-    rows = []
+def _cache(session: Session, dry_run: bool) -> Iterator[list[str]]:
     with building():
-        for name in _FOR_BUILDING + _FOR_TRIALS:
-            folder = paths.cache(name)
-            fate = (
-                "in use" if name in _FOR_TRIALS and session.others() else "" if dry_run else "freed"
-            )
-            rows.append([str(folder), gigabytes(files.size_on_disk(folder)), fate])
+        for name in _FOR_BUILDING + _FOR_ANY_RUN:
+            folder, is_used = paths.cache(name), name in _FOR_ANY_RUN and session.others()
+            fate = "in use" if is_used else "" if dry_run else "freed"
+            yield [str(folder), gigabytes(files.size_on_disk(folder)), fate]
             if fate == "freed":
                 files.remove_tree(folder)
-    return rows

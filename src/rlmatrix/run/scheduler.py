@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from rlmatrix import progress, tools
-from rlmatrix.run.resources import Lease, Need, Resources
+from rlmatrix.hosts.capacity import Capacity, Lease, Need
+from rlmatrix.system import progress, tools
 
 _BUILD_NEED = Need(cores=4, memory=2**30)
 _TIME_TO_STOP = 30
@@ -27,12 +27,14 @@ Build = Callable[[set[str]], Iterable[Job]]
 
 
 class Postponed(Exception):
-    """A build can have its disk space only when other stacks are done with."""
+    """A build is to be tried again when the stacks in use have changed."""
 
 
 class Scheduler:
-    def __init__(self, resources: Resources, builds: Iterable[Build], deadline: float) -> None:
-        self._resources, self._builds, self._deadline = resources, deque(builds), deadline
+    def __init__(
+        self, capacity: Capacity, builds: Iterable[Build], is_late: Callable[[], bool]
+    ) -> None:
+        self._capacity, self._builds, self._is_late = capacity, deque(builds), is_late
         self._waiting: dict[Need, deque[Job]] = {}
         self._running: dict[threading.Thread, tuple[Job, Lease]] = {}
         self._ended: queue.Queue[tuple[threading.Thread, list[Job] | BaseException]] = queue.Queue()
@@ -44,13 +46,13 @@ class Scheduler:
         """False if the deadline came first."""
         try:
             while self._builds or self._waiting or self._running:
-                if time.monotonic() >= self._deadline:
+                if self._is_late():
                     return False
                 tools.raise_if_stopping()
                 self._start_what_fits()
                 self._collect()
         except tools.Stopped:
-            if time.monotonic() < self._deadline:
+            if not self._is_late():
                 raise
             return False  # another host's scheduler met the deadline first
         finally:
@@ -66,7 +68,7 @@ class Scheduler:
 
     def _start_what_fits(self) -> None:
         # With cores to spare, the next image is made while this one's trials run.
-        spare = self._resources.cores - _BUILD_NEED.cores
+        spare = self._capacity.cores - _BUILD_NEED.cores
         if spare >= _BUILD_NEED.cores and all(need.cores <= spare for need in self._waiting):
             self._start_build()
         for need, jobs in list(self._waiting.items()):
@@ -91,7 +93,7 @@ class Scheduler:
             self._building, self._blocked_by = job, busy
 
     def _start(self, job: Job) -> bool:
-        if not (lease := self._resources.try_take(job.need)):
+        if not (lease := self._capacity.try_take(job.need)):
             return False
         # A daemon, so that an engine which has stopped answering cannot keep us from exiting.
         thread = threading.Thread(target=functools.partial(self._work, job, lease), daemon=True)
@@ -111,7 +113,7 @@ class Scheduler:
         except queue.Empty:
             return
         job, lease = self._running.pop(thread)
-        self._resources.give_back(lease)
+        self._capacity.give_back(lease)
         if job is self._building:
             self._building = None
             if isinstance(result, Postponed):
@@ -131,4 +133,4 @@ class Scheduler:
         for thread, (_, lease) in self._running.items():
             if thread.is_alive():
                 thread.join(max(0, end - time.monotonic()))
-            self._resources.give_back(lease)
+            self._capacity.give_back(lease)

@@ -2,21 +2,24 @@
 
 from collections.abc import Callable, Sequence
 
-from rlmatrix import progress
-from rlmatrix.compare.changes import compare
-from rlmatrix.results.cells import Cell
-from rlmatrix.text import plural
+from rlmatrix.model.setup import Key
+from rlmatrix.model.text import plural
+from rlmatrix.results.cells import CellResult
+from rlmatrix.results.changes import compare
+from rlmatrix.system import progress
 
-Goals = dict[tuple[object, ...], int]  # by `Setup.pool`
+Goals = dict[Key, int]  # by `Setup.cell`
 
 
 def settle(
-    baseline: Sequence[Cell], current: Callable[[], list[Cell]], top_up: Callable[[Goals], None]
+    baseline: Sequence[CellResult],
+    current: Callable[[], list[CellResult]],
+    top_up: Callable[[Goals], None],
 ) -> None:
     asked: Goals = {}
     while True:
         wanted = {
-            change.setup.pool: change.next_look
+            change.setup.cell: change.next_look
             for change in compare(baseline, current())
             if change.next_look
         }

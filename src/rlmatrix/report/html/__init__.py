@@ -7,16 +7,16 @@ from pathlib import Path
 
 import jinja2
 
+from rlmatrix.model.text import printable
 from rlmatrix.report import labels, layout
 from rlmatrix.report.findings import findings
 from rlmatrix.report.html import details
-from rlmatrix.results.cells import Cell
-from rlmatrix.text import printable
+from rlmatrix.results.cells import CellResult
 
 _HERE = Path(__file__).parent
 
 
-def render(cells: Sequence[Cell], folders: Sequence[Path]) -> str:
+def render(cells: Sequence[CellResult], folders: Sequence[Path]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,

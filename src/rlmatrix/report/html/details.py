@@ -1,15 +1,13 @@
 """What opens under a cell of the heat map: its evidence, and the lines of its plots."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rlmatrix.errors import Unavailable
+from rlmatrix.model.evidence import Evidence
+from rlmatrix.model.trial import Trial
 from rlmatrix.results import store
-from rlmatrix.results.cells import Cell
-from rlmatrix.results.records import Trial
-from rlmatrix.trial.evidence import Evidence
+from rlmatrix.results.cells import CellResult
 
 _OUTPUT_SHOWN = 6000
 Points = list[tuple[float, float]]
@@ -34,7 +32,7 @@ class Plot:
         )
 
 
-def heat(cell: Cell) -> str:
+def heat(cell: CellResult) -> str:
     if not cell.trials:
         return "none"
     unexpected = sum(len(f.trials) for f in cell.failures if f.outcome != cell.setup.expect)
@@ -43,7 +41,7 @@ def heat(cell: Cell) -> str:
     return f"bad{1 + 2 * unexpected // len(cell.trials)}"
 
 
-def examples(cell: Cell) -> list[Trial]:
+def examples(cell: CellResult) -> list[Trial]:
     """One trial of each distinct failure, or else the latest that was started."""
     started = [trial for trial in cell.records if trial.seed is not None]
     return [failure.trials[-1] for failure in cell.failures] or started[-1:]
@@ -51,17 +49,14 @@ def examples(cell: Cell) -> list[Trial]:
 
 def evidence_of(trial: Trial, folders: Sequence[Path]) -> Evidence | None:
     for folder in folders:
-        with contextlib.suppress(OSError, Unavailable):
-            evidence = Evidence.parse(store.evidence_path(folder, trial.id, ".json").read_bytes())
-            output = store.evidence_path(folder, trial.id, ".log").read_text(errors="replace")
-            evidence.output = ("[...]\n" if len(output) > _OUTPUT_SHOWN else "") + output[
-                -_OUTPUT_SHOWN:
-            ]
+        if evidence := store.evidence_of(folder, trial.id):
+            if len(evidence.output) > _OUTPUT_SHOWN:
+                evidence.output = f"[...]\n{evidence.output[-_OUTPUT_SHOWN:]}"
             return evidence
     return None
 
 
-def survival(cell: Cell) -> Plot | None:
+def survival(cell: CellResult) -> Plot | None:
     """Kaplan-Meier: a trial that passed tells nothing about the steps after its last."""
     ends = sorted((trial.step or 0, not trial.failed) for trial in cell.trials)
     if not ends or not ends[-1][0]:

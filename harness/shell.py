@@ -1,0 +1,26 @@
+"""Usage: python shell.py. Opens a shell where the trial that request.json describes would run."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from rlmatrix_harness.supervisor import launch
+
+if __name__ == "__main__":
+    folder = Path(__file__).resolve().parents[1]
+    request = json.loads((folder / "request.json").read_text())
+    for name in ("work", "stacks"):
+        (folder / name).mkdir(exist_ok=True)
+    (folder / "events").touch()
+    launch.limit_descriptors(request["descriptors"])
+    variables = launch.environment(folder, request)  # the shell stands in for the supervisor
+    variables["PATH"] = f"{Path(sys.executable).parent}:{variables.get('PATH', os.defpath)}"
+    del variables["RLMATRIX_STACKS"]
+    variables["PYTHONFAULTHANDLER"] = "1"
+    os.chdir(folder / "work")
+    print("The trial ran:", shlex.join(["python", *request["arguments"]]), flush=True)
+    shell = shutil.which("bash") or "/bin/sh"
+    os.execve(shell, [shell, *(["--norc"] if shell.endswith("bash") else [])], variables)

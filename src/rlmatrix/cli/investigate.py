@@ -1,0 +1,118 @@
+"""`triage`, `bisect` and `repro`: from a report to its culprit."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import click
+
+from rlmatrix.cli import options
+from rlmatrix.cli.options import flag, gather
+from rlmatrix.investigate.bisect import bisection
+from rlmatrix.investigate.repro import again, choose, export
+from rlmatrix.investigate.repro.restore import Recorded
+from rlmatrix.investigate.triage.summary import Triage
+from rlmatrix.matrix import values
+from rlmatrix.matrix.load import load_if_there
+from rlmatrix.model.errors import BadInput, CannotRun
+from rlmatrix.plan.selection import Selection
+from rlmatrix.report import terminal
+from rlmatrix.results.cells import cells_of
+from rlmatrix.results.folders import known_results
+from rlmatrix.run.options import Options
+from rlmatrix.system import progress
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"))
+@options.results
+@options.as_json
+def triage(file: IO[bytes], folders: Sequence[Path], as_json: bool) -> None:
+    """Read a log or an issue's text from FILE, or from - for standard input."""
+    found = Triage.of(file, cells_of(known_results(folders)), folders)
+    options.show(json.dumps(found.as_json()) + "\n" if as_json else terminal.render(found.blocks()))
+
+
+@click.command()
+@click.argument("script", type=options.PATH, required=False)
+@click.option(
+    "--axis",
+    type=values.any_package,
+    default="torchrl",
+    metavar="NAME",
+    help="torchrl (the default), tensordict, torch or any other package.",
+)
+@click.option("--good", required=True, metavar="V", help="A release that passes.")
+@click.option("--bad", required=True, metavar="V", help="A release that fails.")
+@click.option("--scenario", metavar="NAME", help="The workload, if it is no SCRIPT.")
+@options.file
+@options.only("Hold this still.")
+@click.option(
+    "--signature", metavar="TEXT", help="Follow the failure whose signature has this text."
+)
+@click.option(
+    "--confidence", type=options.rate, default="99%", metavar="RATE", help="When to stop (99%)."
+)
+@click.option(
+    "--max-trials",
+    type=click.IntRange(0),
+    default=500,
+    metavar="N",
+    help="New trials at most (500).",
+)
+@options.engine()
+@options.gpu
+@options.devices
+@options.out
+@options.disk
+@options.as_json
+def bisect(file: Path, scenario: str | None, as_json: bool, **given: Any) -> None:
+    """Find the release that introduced a failure, or fixed it if --good is the newer."""
+    selection = gather(Selection, {**given, "scenarios": [scenario] if scenario else []})
+    question, chosen = gather(bisection.Question, given), gather(Options, given)
+    found = bisection.bisect(load_if_there(file), selection, question, chosen)
+    options.show(json.dumps(found.as_json()) + "\n" if as_json else terminal.render(found.blocks()))
+    if found.answer.kind != "found":
+        raise CannotRun(found.headline())
+
+
+@click.command()
+@click.argument("trial", required=False)
+@options.only("Choose a cell, in place of a TRIAL.")
+@click.option("--scenario", metavar="NAME", help="The cell's scenario.")
+@options.results
+@options.file
+@flag("--shell", help="Open a shell where the trial would run.")
+@click.option(
+    "--export", "to", type=options.PATH, metavar="DIR", help="Write it out for an upstream issue."
+)
+@click.option(
+    "--trials", type=click.IntRange(1, 100_000), default=1, metavar="N", help="How often (1)."
+)
+@options.engine("current")
+@options.python
+@options.devices
+@options.out
+@options.keep_failed
+def repro(trial: str | None, shell: bool, to: Path | None, **given: Any) -> None:
+    """Run a trial again with its seed. TRIAL is its id, or any part that tells it apart."""
+    only = [*given["only"], *([f"scenario={given['scenario']}"] if given["scenario"] else [])]
+    if trial and only:
+        raise BadInput("name a TRIAL, or a cell with --only and --scenario, but not both")
+    if shell and to:
+        raise BadInput("give --shell or --export, but not both")
+    folders, chosen = given["folders"], gather(Options, given)
+    found = choose.by_id(folders, trial) if trial else choose.by_cell(folders, only)
+    recorded = Recorded.of(*found, given["file"])
+    if to:
+        export.export(to, recorded)
+        click.echo(f"Wrote {to}. {to / 'run.sh'} builds and runs it.")
+    elif shell:
+        again.open_shell(recorded, chosen)
+    else:
+        options.show(terminal.render(again.run_again(recorded, chosen, given["trials"])))
+        progress.say(f"trials and their evidence are in {chosen.out}")
+
+
+COMMANDS = (triage, bisect, repro)

@@ -1,1 +1,0 @@
-"""What changed between two sets of results, and whether the trials support it."""

@@ -1,1 +1,0 @@
-"""The `kubernetes` engine: images go to a registry, and each trial is a Job."""

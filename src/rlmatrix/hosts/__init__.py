@@ -1,0 +1,1 @@
+"""Places that run trials. Each is a store for stacks, a launcher and a capacity."""

@@ -1,0 +1,132 @@
+"""Cores, memory and GPUs, lent to one job at a time."""
+
+import contextlib
+import fcntl
+import math
+import os
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rlmatrix.model.digest import digest
+
+# Not in the cache: every user of the host must see the same locks.
+_GPU_LOCKS = Path("/tmp")
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+@dataclass(frozen=True)
+class Need:
+    cores: int = 1
+    memory: int = 0
+    gpus: int = 0
+    among: tuple[str, ...] = ()
+
+
+@dataclass
+class Lease:
+    need: Need
+    locks: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def gpus(self) -> list[str]:
+        return list(self.locks)
+
+    def unlock(self) -> None:
+        while self.locks:
+            os.close(self.locks.popitem()[1])
+
+
+class Capacity:
+    places_trials = False  # whether the host chooses each trial's node and cards
+
+    def __init__(self, cores: int, memory: int, is_here: bool = False) -> None:
+        self.cores, self.memory, self._is_here = cores, memory, is_here
+        self._leases: list[Lease] = []
+        self._turn = 0
+
+    @classmethod
+    def here(cls) -> "Capacity":
+        return cls(_usable_cores(), _usable_memory(), is_here=True)
+
+    def try_take(self, need: Need) -> Lease | None:
+        """A job that needs more than there is gets all of it, and so runs alone."""
+        needs = [need, *(lease.need for lease in self._leases)]
+        if self._leases and (
+            sum(each.cores for each in needs) > self.cores
+            or sum(each.memory for each in needs) > self.memory
+            or (self._is_here and need.memory > _meminfo("MemAvailable"))
+        ):
+            return None
+        lease = Lease(need)
+        # In turn, so that a failure confined to one card can show.
+        start = self._turn % max(len(need.among), 1)
+        for uuid in need.among[start:] + need.among[:start]:
+            if len(lease.locks) < need.gpus and (lock := _try_lock(uuid)) is not None:
+                lease.locks[uuid] = lock
+        if len(lease.locks) < need.gpus:
+            lease.unlock()
+            return None
+        self._turn += need.gpus
+        self._leases.append(lease)
+        return lease
+
+    def give_back(self, lease: Lease) -> None:
+        self._leases = [each for each in self._leases if each is not lease]
+        lease.unlock()
+
+
+class Slots(Capacity):
+    """A cluster shares out its own cores, memory and GPUs, so only the jobs are counted."""
+
+    places_trials = True
+
+    def __init__(self, count: int) -> None:
+        super().__init__(count, sys.maxsize)
+
+    def try_take(self, need: Need) -> Lease | None:
+        return super().try_take(Need())
+
+
+def _try_lock(uuid: str) -> int | None:
+    path = _GPU_LOCKS / f"rlmatrix-gpu-{digest(uuid)}.lock"
+    # Made apart from opening it: in /tmp, O_CREAT is refused on another user's file.
+    with contextlib.suppress(FileExistsError):
+        path.touch(exist_ok=False)
+        path.chmod(0o644)
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+def _numbers(path: Path, pattern: str = r"-?\d+") -> list[int]:
+    try:
+        return [int(each) for each in re.findall(pattern, path.read_text())]
+    except OSError:
+        return []
+
+
+def _meminfo(name: str) -> int:
+    return _numbers(Path("/proc/meminfo"), rf"{name}:\s+(\d+)")[0] * 1024
+
+
+def _usable_cores() -> int:
+    """In a container or a CI job, the cgroup's quota can be far below the machine's count."""
+    version_1 = [
+        n for name in ("quota", "period") for n in _numbers(_CGROUP / f"cpu/cpu.cfs_{name}_us")
+    ]
+    cores = len(os.sched_getaffinity(0))
+    match _numbers(_CGROUP / "cpu.max") or version_1:
+        case [quota, period] if quota > 0:
+            return min(cores, math.ceil(quota / period))
+    return cores
+
+
+def _usable_memory() -> int:
+    limits = _numbers(_CGROUP / "memory.max") + _numbers(_CGROUP / "memory/memory.limit_in_bytes")
+    return min([_meminfo("MemTotal"), *limits])

@@ -1,0 +1,1 @@
+"""Kubernetes: images go to a registry, and each trial is a Job."""

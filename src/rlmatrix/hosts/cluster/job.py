@@ -1,0 +1,119 @@
+"""A trial as a Job's manifest."""
+
+import math
+import re
+from typing import Any
+
+from rlmatrix.hosts import container
+from rlmatrix.matrix.model import Cluster
+from rlmatrix.model.request import SUPERVISOR_ALLOWANCE, Placement, Request
+
+Object = dict[str, Any]
+PULL_SECONDS = 1800
+_GPU = "nvidia.com/gpu"
+_DRIVER_LABEL, _MODEL_LABEL = "nvidia.com/cuda.driver-version", "nvidia.com/gpu.product"
+_SHARING_LABEL = "nvidia.com/gpu.sharing-strategy"
+_KEPT_SECONDS = 300  # after it ends, for a controller that is gone
+# A whole core for each of 73 processes would fit on no node.
+_MILLICORES_PER_PROCESS, _MOST_MILLICORES = 200, 8000
+# On cgroup v2 the kubelet has an OOM kill take the whole container, evidence included. So the
+# supervisor enforces `memory`, and the cgroup allows for what comes between two of its samples.
+_MEMORY_HEADROOM = 2**30
+
+
+def manifest(
+    name: str, image: str, request: Request, settings: Cluster, labels: dict[str, str]
+) -> Object:
+    running = math.ceil(request.timeout + SUPERVISOR_ALLOWANCE)
+    pod: Object = {
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": PULL_SECONDS + running,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": 10,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": container.USER,
+            "runAsGroup": container.USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "nodeSelector": {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"},
+        "containers": [_container(image, request)],
+        "volumes": [
+            {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": str(request.shm)}}
+        ],
+    }
+    if settings.pull_secret:
+        pod["imagePullSecrets"] = [{"name": settings.pull_secret}]
+    if request.gpus is not None:
+        pod["nodeSelector"].update(_driver_labels(request.placement))
+        pod["tolerations"] = [{"key": _GPU, "operator": "Exists", "effect": "NoSchedule"}]
+        if settings.runtime_class:
+            pod["runtimeClassName"] = settings.runtime_class
+        pod["affinity"] = _affinity(request.placement.gpu_model)
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": name, "labels": labels},
+        "spec": {
+            "backoffLimit": 0,
+            "podReplacementPolicy": "Failed",
+            # It counts the time in the queue too, behind our own other Jobs.
+            "activeDeadlineSeconds": int(settings.wait)
+            + PULL_SECONDS
+            + running * settings.max_jobs,
+            "ttlSecondsAfterFinished": _KEPT_SECONDS,
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    }
+
+
+def _container(image: str, request: Request) -> Object:
+    placement = request.placement
+    millicores = min(placement.processes * _MILLICORES_PER_PROCESS, _MOST_MILLICORES)
+    limits = {"memory": str(request.memory + _MEMORY_HEADROOM)} if request.memory else {}
+    if request.gpus is not None:
+        limits[_GPU] = str(placement.gpus)
+    env = {
+        **container.ENVIRONMENT,
+        **(container.NO_GPU if request.gpus is None else {}),
+        # Kubernetes expands $(NAME) in a value, and turns $$ into $.
+        "RLMATRIX_REQUEST": request.as_json(contained=True, watch_memory=True).replace("$", "$$"),
+    }
+    return {
+        "name": "trial",
+        "image": image,
+        "command": ["python", f"{container.FOLDER}/harness/in_pod.py"],
+        "env": [{"name": name, "value": value} for name, value in env.items()],
+        "resources": {
+            "requests": {"cpu": f"{millicores}m", "memory": str(placement.memory)},
+            "limits": limits,
+        },
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        "volumeMounts": [{"name": "shm", "mountPath": "/dev/shm"}],
+    }
+
+
+def _driver_labels(placement: Placement) -> dict[str, str]:
+    """As GPU feature discovery sets them."""
+    parts = (placement.driver or "").split(".")
+    # The model is known once a probe has seen the node, and with it the whole version.
+    if len(parts) == 3 or placement.gpu_model:
+        return {f"{_DRIVER_LABEL}.full": ".".join(parts)}
+    names = ("major", "minor")
+    return {f"{_DRIVER_LABEL}.{name}": part for name, part in zip(names, parts, strict=False)}
+
+
+def _affinity(model: str | None) -> Object:
+    # A shared card's memory is also another pod's, which would pass for a failure.
+    unshared = {"key": _SHARING_LABEL, "operator": "NotIn", "values": ["time-slicing", "mps"]}
+    terms: list[list[Object]] = [[unshared]]
+    if model:
+        product = "-".join(re.sub(r"[^\w. -]", "", model, flags=re.ASCII).split())[:63]
+        either: list[Object] = [
+            {"operator": "In", "values": [product]},
+            {"operator": "DoesNotExist"},
+        ]
+        terms = [[unshared, {"key": _MODEL_LABEL, **each}] for each in either]
+    selector = {"nodeSelectorTerms": [{"matchExpressions": each} for each in terms]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": selector}}

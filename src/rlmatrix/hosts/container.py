@@ -1,0 +1,209 @@
+"""The launcher that gives each trial a container, from its creation to its removal."""
+
+import contextlib
+import io
+import shutil
+import sys
+import tarfile
+import tempfile
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import requests
+from docker import APIClient
+from docker.errors import APIError, NotFound
+
+from rlmatrix.hosts import attach, payload
+from rlmatrix.hosts.engine import LOST, Engine, engine_errors
+from rlmatrix.hosts.host import Launcher
+from rlmatrix.image.tars import Tar
+from rlmatrix.model.errors import CannotRun, EngineFailed, Unavailable, Unusable
+from rlmatrix.model.evidence import Evidence, HostFacts
+from rlmatrix.model.request import SUPERVISOR_ALLOWANCE, Request
+from rlmatrix.model.text import one_line
+from rlmatrix.system import progress, tools
+from rlmatrix.system.session import OWNER_LABEL, SESSION_LABEL, Session
+
+USER = 1000
+FOLDER = "/trial"
+# The user has no passwd entry.
+ENVIRONMENT = {"USER": "trial", "HOME": "/tmp"}
+NO_GPU = {"NVIDIA_VISIBLE_DEVICES": "void"}  # for hosts whose default runtime is NVIDIA's
+_KEPT = "rlmatrix-kept-"  # in the name, since a container's labels cannot change
+_POLL_SECONDS = 2
+
+
+class ContainerLauncher(Launcher):
+    def __init__(self, engine: Engine, session: Session) -> None:
+        self._engine, self._api, self._session = engine, engine.api, session
+        self._attachment: attach.Attachment | None = None
+        with engine_errors():
+            self._sweep(is_ending=False)
+
+    @engine_errors()
+    def run(self, handle: str, request: Request) -> Evidence:
+        api, evidence = self._api, None
+        with self._prepared(handle, request, ["supervise.py", FOLDER]) as container:
+            try:
+                api.start(container)
+                _wait(api, container, request.timeout + SUPERVISOR_ALLOWANCE)
+                if request.keep_cores_in:
+                    _save_cores(api, container, request.keep_cores_in)
+                return (evidence := _evidence(api, container))
+            finally:
+                if payload.is_to_be_kept(request, evidence) and not tools.stopping.is_set():
+                    with contextlib.suppress(APIError):  # it has stopped, unless it overran
+                        api.kill(container)
+                    api.rename(container, name := f"{_KEPT}{request.keep_as}")
+                    progress.say(f"kept its container; `docker cp {name}:{FOLDER} .` has its files")
+
+    @engine_errors()
+    def open_shell(self, handle: str, request: Request) -> None:
+        if not shutil.which("docker"):
+            raise CannotRun("a shell in a container needs the `docker` command")
+        terminal = {"stdin_open": True, "tty": sys.stdin.isatty()}
+        with self._prepared(handle, request, ["shell.py"], **terminal) as container:
+            environment = self._engine.command_environment()
+            tools.interact(["docker", "start", "--interactive", container], environment)
+
+    def find_gpus(
+        self, bare: Callable[[], str], required: bool, driver: str | None = None
+    ) -> HostFacts | None:
+        def attached_by(attachment: attach.Attachment) -> Launcher:
+            self._attachment, self.attaches_by = attachment, attachment.method
+            return self
+
+        return attach.find_gpus(self._engine, attached_by, bare, required)
+
+    @engine_errors()
+    def free_kept(self, dry_run: bool) -> list[str]:
+        names = [name for name in self._ours() if name.startswith(_KEPT)]
+        for name in [] if dry_run else names:
+            remove(self._api, name)
+        return names
+
+    def close(self) -> None:
+        with contextlib.suppress(*LOST):
+            self._sweep(is_ending=True)
+
+    def _ours(self) -> dict[str, str | None]:
+        """This cache's containers, each with its session."""
+        label = {"label": f"{OWNER_LABEL}={self._session.owner}"}
+        return {
+            (each["Names"] or [each["Id"]])[0].lstrip("/"): each["Labels"].get(SESSION_LABEL)
+            for each in self._api.containers(all=True, filters=label)
+        }
+
+    def _sweep(self, is_ending: bool) -> None:
+        for name in self._session.abandoned(self._ours(), is_ending):
+            if not name.startswith(_KEPT):
+                remove(self._api, name)
+
+    @contextlib.contextmanager
+    def _prepared(
+        self, image: str, request: Request, program: list[str], **options: bool
+    ) -> Iterator[str]:
+        """A container that holds the trial's files and has not started. One that has been renamed
+        by the end is kept. `program` is the harness's."""
+        name = f"rlmatrix-{uuid.uuid4().hex[:16]}"
+        try:
+            command = ["python", f"{FOLDER}/harness/{program[0]}", *program[1:]]
+            self._create(image, command, request, name=name, **options)
+            put_files(self._api, name, payload.files_of(request, contained=True))
+            yield name
+        except APIError as error:
+            tools.raise_if_stopping()
+            cause = one_line(str(error.explanation))
+            if "no space left" in cause.lower():
+                full = "the engine's disk is full. `rlmatrix clean` frees space."
+                raise EngineFailed(full) from None
+            is_the_gpus = request.gpus is not None and not isinstance(error, NotFound)
+            kind = Unusable if is_the_gpus else Unavailable
+            raise kind(f"the engine could not run the container: {cause}") from None
+        finally:
+            remove(self._api, name)
+
+    def _create(self, image: str, command: list[str], request: Request, **options: Any) -> None:
+        tools.raise_if_stopping()
+        config: dict[str, Any] = {}
+        env = NO_GPU
+        if self._attachment and request.gpus is not None:
+            config, env = self._attachment.options(request.gpus)
+            config["group_add"] = [self._attachment.group] if self._attachment.group else None
+        self._api.create_container(
+            image,
+            command,
+            user=f"{USER}:{USER}",
+            environment={**ENVIRONMENT, **env},
+            hostname="localhost",  # without a network, no other name resolves
+            labels=self._session.labels,
+            **options,
+            host_config=self._api.create_host_config(
+                init=True,
+                network_mode="none",
+                cap_drop=["ALL"],
+                security_opt=["no-new-privileges"],
+                shm_size=request.shm,
+                mem_limit=request.memory,
+                memswap_limit=request.memory,
+                **config,
+            ),
+        )
+
+
+def put_files(api: APIClient, container: str, named: payload.Files) -> None:
+    placed = {f"{FOLDER[1:]}/{name}": each for name, each in named.items()}
+    api.put_archive(container, "/", iter(Tar(placed, owner=USER, follow_links=True)))
+
+
+def remove(api: APIClient, container: str) -> None:
+    with contextlib.suppress(APIError):  # gone already, or being removed
+        api.remove_container(container, force=True, v=True)
+
+
+def _wait(api: APIClient, container: str, seconds: float) -> None:
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        tools.raise_if_stopping()
+        # A timeout and a lost engine raise alike; the inspection then tells them apart.
+        with contextlib.suppress(requests.ConnectionError, requests.Timeout):
+            api.wait(container, timeout=_POLL_SECONDS)
+        if not api.inspect_container(container)["State"]["Running"]:
+            return
+    raise Unavailable("the trial's supervisor did not finish")
+
+
+def _download(api: APIClient, container: str, name: str, into: IO[bytes]) -> tarfile.TarFile:
+    into.writelines(api.get_archive(container, f"{FOLDER}/{name}")[0])
+    into.seek(0)
+    return tarfile.open(fileobj=into)
+
+
+def _evidence(api: APIClient, container: str) -> Evidence:
+    with (
+        contextlib.suppress(NotFound),
+        _download(api, container, "evidence.json", io.BytesIO()) as tar,
+    ):
+        if file := tar.extractfile("evidence.json"):
+            return payload.evidence_in(file.read())
+    tools.raise_if_stopping()
+    state = api.inspect_container(container)["State"]
+    if state.get("OOMKilled"):
+        raise Unavailable("the `memory` limit left no room even for the trial's supervisor")
+    log = api.logs(container, tail=5).decode(errors="replace")
+    raise Unavailable(f"the trial left no evidence (status {state['ExitCode']}): {one_line(log)}")
+
+
+def _save_cores(api: APIClient, container: str, folder: Path) -> None:
+    with (
+        contextlib.suppress(NotFound),
+        tempfile.TemporaryFile() as spool,
+        _download(api, container, "cores", spool) as tar,
+    ):
+        for member in filter(tarfile.TarInfo.isfile, tar):
+            folder.mkdir(parents=True, exist_ok=True)
+            with (folder / Path(member.name).name).open("wb") as core:
+                shutil.copyfileobj(tar.extractfile(member) or io.BytesIO(), core)

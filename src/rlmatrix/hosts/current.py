@@ -1,0 +1,36 @@
+"""The store that is an interpreter which exists already, and in which nothing is installed."""
+
+import os
+import shutil
+
+from rlmatrix.hosts import checks
+from rlmatrix.hosts.host import Launcher, Store
+from rlmatrix.model.errors import BadInput, CannotRun, Unavailable
+from rlmatrix.model.lock import Lock
+
+
+class CurrentStore(Store):
+    def __init__(self, checker: Launcher, interpreter: str) -> None:
+        if not (found := shutil.which(interpreter)):
+            raise BadInput(f"--python {interpreter}: no such program")
+        self._checker = checker
+        self._interpreter = os.path.abspath(found)  # not resolved, which would leave a venv
+
+    def installed(self) -> Lock:
+        try:
+            return checks.identify(self._checker, self._interpreter)
+        except Unavailable as error:
+            hint = "`--python` names an interpreter (3.10 or newer) that has torch and torchrl"
+            raise CannotRun(f"{self._interpreter}: {error}. {hint}.") from None
+
+    def ground(self, lock: Lock) -> Lock:
+        return lock
+
+    def handle(self, lock: Lock) -> str:
+        return self._interpreter
+
+    def has(self, lock: Lock) -> bool:
+        return True
+
+    def build(self, lock: Lock) -> None:
+        pass

@@ -1,0 +1,53 @@
+"""The files that a trial is sent, and the evidence that it sends back."""
+
+import json
+import shutil
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from rlmatrix.hosts import simgpu
+from rlmatrix.model.errors import Unavailable
+from rlmatrix.model.evidence import Evidence
+from rlmatrix.model.request import Request
+from rlmatrix.outcome.classify import classify
+from rlmatrix.system import harness
+
+Files = dict[str, Path | bytes]
+_EVIDENCE = TypeAdapter(Evidence)
+
+
+def files_of(request: Request, contained: bool) -> Files:
+    return {"request.json": request.as_json(contained).encode(), **shared_files(request)}
+
+
+def shared_files(request: Request) -> Files:
+    """The same for every trial of a cell. Only a simulated one gets the simulated library."""
+    libraries = simgpu.libraries() if request.simulated else {}
+    return {
+        **{f"harness/{name}": text for name, text in harness.sources().items()},
+        **{f"work/{name}": path for name, path in request.files.items()},
+        **{f"simgpu/{name}": path for name, path in libraries.items()},
+    }
+
+
+def write(request: Request, folder: Path, contained: bool) -> None:
+    for name, content in files_of(request, contained).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, bytes):
+            (folder / name).write_bytes(content)
+        else:
+            shutil.copy(content, folder / name)
+
+
+def evidence_in(data: bytes) -> Evidence:
+    try:
+        # Bytes that were not UTF-8 arrive as lone surrogates, which no file could hold.
+        text = json.dumps(json.loads(data), ensure_ascii=False)
+        return _EVIDENCE.validate_json(text.encode(errors="replace"))
+    except ValueError:
+        raise Unavailable("the trial's evidence is damaged") from None
+
+
+def is_to_be_kept(request: Request, evidence: Evidence | None) -> bool:
+    return bool(request.keep_as) and not (evidence and classify(evidence).outcome == "pass")

@@ -1,0 +1,84 @@
+"""The launcher that runs a trial as a process of this machine."""
+
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from rlmatrix.hosts import checks, hardware, payload
+from rlmatrix.hosts.host import Launcher
+from rlmatrix.model.errors import CannotRun, Unavailable
+from rlmatrix.model.evidence import Evidence, HostFacts
+from rlmatrix.model.request import SUPERVISOR_ALLOWANCE, Request
+from rlmatrix.model.text import one_line
+from rlmatrix.system import files, paths, progress, tools
+from rlmatrix.system.session import Session
+
+
+class ProcessLauncher(Launcher):
+    """A handle is the path of an interpreter."""
+
+    def __init__(self, session: Session, environment: Callable[[str], dict[str, str]]) -> None:
+        self._session, self._environment = session, environment
+
+    def run(self, handle: str, request: Request) -> Evidence:
+        folder, evidence = Path(tempfile.mkdtemp(dir=self._session.folder)), None
+        try:
+            payload.write(request, folder, contained=False)
+            self._supervise(handle, request, folder)
+            if request.keep_cores_in and any((folder / "cores").iterdir()):
+                shutil.move(folder / "cores", request.keep_cores_in)
+            return (evidence := payload.evidence_in((folder / "evidence.json").read_bytes()))
+        finally:
+            if payload.is_to_be_kept(request, evidence) and not tools.stopping.is_set():
+                kept = shutil.move(folder, paths.cache("kept") / f"{request.keep_as}")
+                progress.say(f"kept its folder, {kept}")
+            files.remove_tree(folder)
+
+    def open_shell(self, handle: str, request: Request) -> None:
+        folder = Path(tempfile.mkdtemp(dir=self._session.folder))
+        payload.write(request, folder, contained=False)
+        command: list[str | Path] = [handle, folder / "harness/shell.py"]
+        tools.interact(command, self._environment_for(handle, request))
+
+    def _environment_for(self, interpreter: str, request: Request) -> dict[str, str]:
+        env = self._environment(interpreter)
+        if request.simulated:
+            env.pop("CUDA_VISIBLE_DEVICES", None)  # it speaks of the real ones
+        elif request.gpus != ():
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(request.gpus or ())
+        return env
+
+    def _supervise(self, interpreter: str, request: Request, folder: Path) -> None:
+        env = self._environment_for(interpreter, request)
+        command: list[str | Path] = [interpreter, folder / "harness/supervise.py", folder]
+        # Its input stays open for as long as we live; when that closes, it ends the trial.
+        with (
+            (folder / "supervisor.log").open("w") as log,
+            tools.started(
+                command, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log
+            ) as process,
+        ):
+            try:
+                process.wait(request.timeout + SUPERVISOR_ALLOWANCE)
+            except subprocess.TimeoutExpired:
+                process.kill()
+        if not (folder / "evidence.json").exists():
+            said = one_line((folder / "supervisor.log").read_text(errors="replace")[-300:])
+            raise Unavailable(f"the trial left no evidence (status {process.returncode}): {said}")
+
+    def find_gpus(
+        self, bare: Callable[[], str], required: bool, driver: str | None = None
+    ) -> HostFacts | None:
+        sign = hardware.nvidia_sign()
+        if not sign and not required:
+            return None
+        host = checks.probe(self, bare())
+        if problem := checks.gpu_problem(host):
+            found = f"this host has an NVIDIA device ({sign}), but " if sign else ""
+            raise CannotRun(
+                f"{found}CUDA finds no usable GPU: {problem}. Check that `nvidia-smi` works as "
+                "this user and that CUDA_VISIBLE_DEVICES hides nothing, or use `--gpu simulated`."
+            )
+        return host

@@ -1,0 +1,49 @@
+"""Compiles the simulated GPU's C library on the host."""
+
+import functools
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from rlmatrix.model.digest import digest
+from rlmatrix.model.errors import Unavailable
+from rlmatrix.system import files, harness, paths, tools
+
+GPU_NAME = "Simulated GPU"
+_SOURCES = paths.IMAGES / "simgpu"
+_SHARED = ("-shared", "-nostdlib")  # linked against no glibc, so that it loads with any
+_FLAGS = "-fPIC -O2 -std=gnu11 -ffreestanding -fno-stack-protector -fvisibility=hidden".split()
+
+
+@functools.cache
+def code_digest() -> str:
+    library = files.digest_of_files((path.name, path) for path in files.files_under(_SOURCES))
+    return digest(library, harness.digest_of("simgpu/"))
+
+
+def libraries() -> dict[str, Path]:
+    folder = files.make_once(paths.cache("simgpu") / code_digest(), compile_into)
+    return {path.name: path for path in folder.glob("lib*")}
+
+
+def compile_into(folder: Path, *options: str) -> None:
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    if not shutil.which(compiler[0]):
+        raise Unavailable(f"the simulated GPU needs a C compiler, and `{compiler[0]}` is not found")
+    purpose = "compile the simulated GPU"
+    tools.run(
+        purpose,
+        *(*compiler, *_SHARED, *_FLAGS, *options, "-Wl,-Bsymbolic,-soname,libcuda.so.1"),
+        *sorted(_SOURCES.glob("*.c")),
+        *("-o", "libsimgpu.so"),
+        cwd=folder,
+    )
+    shutil.copy(folder / "libsimgpu.so", folder / "libcuda.so.1")
+    # Empty: NVML's functions are found in the library that it depends on, which has the state.
+    tools.run(
+        purpose,
+        *(*compiler, *_SHARED, "-Wl,--no-as-needed,-soname,libnvidia-ml.so.1"),
+        *("libsimgpu.so", "-o", "libnvidia-ml.so.1"),
+        cwd=folder,
+    )

@@ -1,0 +1,191 @@
+"""The images that rlmatrix has in an engine, and the making of those that are missing."""
+
+import contextlib
+import contextvars
+import functools
+import json
+import re
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+from docker import APIClient
+from docker.errors import APIError, ImageNotFound
+
+from rlmatrix.image import base, contents, tars
+from rlmatrix.image.archive import SizedStream, image_archive
+from rlmatrix.image.layers import Layer, layers_of
+from rlmatrix.lock import foundation, python, torch_index
+from rlmatrix.matrix.load import MatrixFile
+from rlmatrix.model.errors import EngineFailed, Unavailable
+from rlmatrix.model.lock import Lock
+from rlmatrix.model.text import gigabytes, one_line
+from rlmatrix.plan.locks import name_of
+from rlmatrix.system import logs, progress
+from rlmatrix.system.session import OWNER_LABEL, Session
+
+_LAYERS_LABEL = "rlmatrix.layers"
+_UNCHECKED = "-part"
+_SLOW_TO_LOAD = 500_000_000
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    tags: list[str]
+    parts: dict[str, int]  # each layer's key and size, from the bottom
+    owner: str
+
+    def shared_with(self, layers: Sequence[Layer]) -> int:
+        """How many layers, from the bottom."""
+        return sum(layer.key in self.parts for layer in layers)
+
+
+def error_in(reply: dict[str, Any]) -> str | None:
+    """Of one message in the engine's stream. containerd's store tells of unpacking only in text."""
+    said = reply.get("stream", "")
+    error = reply.get("errorDetail", {}).get("message") or reply.get("error")
+    return str(error or said) if error or "Error unpacking" in said else None
+
+
+class ImageBuilder:
+    def __init__(self, api: APIClient, session: Session, source: MatrixFile) -> None:
+        self._api, self._session, self._source = api, session, source
+        self._mirrors = source.mirrors
+        self._base = functools.cache(functools.partial(base.obtain, api, source, session.labels))
+
+    def ground(self, lock: Lock) -> Lock:
+        return replace(
+            lock,
+            base=foundation.pinned(self._source, self._source.matrix.base_image, self._base),
+            python_build=foundation.python_build(self._source, lock.stack.python),
+        )
+
+    def tag(self, lock: Lock) -> str:
+        """Each cache has its own repository, so that nobody evicts another user's images."""
+        name = name_of(lock.stack) if lock.pins else f"py{lock.stack.python}"
+        name = re.sub(r"[^\w.-]", "_", name)[:100]
+        return f"rlmatrix/{self._session.owner}:{name}-{layers_of(lock)[-1].key[:10]}"
+
+    def has(self, lock: Lock) -> bool:
+        try:
+            self._api.inspect_image(self.tag(lock))
+        except ImageNotFound:
+            return False
+        return True
+
+    def images(self) -> list[Image]:
+        return [
+            Image(
+                each["Id"],
+                [tag.removeprefix("localhost/") for tag in each.get("RepoTags") or []],
+                json.loads(each["Labels"][_LAYERS_LABEL]),
+                each["Labels"].get(OWNER_LABEL, ""),
+            )
+            for each in self._api.images(filters={"label": _LAYERS_LABEL})
+        ]
+
+    def missing_layers(self, lock: Lock) -> list[Layer]:
+        layers = layers_of(lock)
+        return layers[len(self._present(layers)) :]
+
+    def build(self, lock: Lock, check: Callable[[str], None]) -> None:
+        """The image gets its name only once `check` has accepted it."""
+        tag, layers = self.tag(lock), layers_of(lock)
+        with contextlib.ExitStack() as cleanup:
+            make = functools.partial(self._stream, lock=lock)
+            try:
+                unchecked = self._load_layer_by_layer(layers, make, tag, cleanup)
+            except _Refused:
+                # Podman and containerd's store want every layer, even those that they have.
+                progress.say("the engine refuses an image with layers left out; sending them all")
+                unchecked = self._load(layers, [], [*map(make, layers)], tag, cleanup)
+            check(unchecked)
+            repository, name = tag.split(":")
+            self._api.tag(unchecked, repository, name)
+        # A build that was killed leaves its parts, which this one may have built upon.
+        for name in (each for image in self.images() for each in image.tags):
+            if name.startswith(tag + _UNCHECKED):
+                self._untag(name)
+
+    def _load_layer_by_layer(
+        self,
+        layers: list[Layer],
+        make: Callable[[Layer], SizedStream],
+        tag: str,
+        cleanup: contextlib.ExitStack,
+    ) -> str:
+        """The host makes the next layers while the engine unpacks one on a single core."""
+        present = self._present(layers)
+        if len(present) == len(layers):
+            return self._load(layers, present, [], tag, cleanup)
+        context = contextvars.copy_context()  # which has the build's log
+        with ThreadPoolExecutor(1) as maker:
+            try:
+                for stream in maker.map(
+                    lambda each: context.run(make, each), layers[len(present) :]
+                ):
+                    upto = layers[: len(present) + 1]
+                    said = f"loading layer {len(upto)} of {len(layers)} ({gigabytes(stream[0])})"
+                    logs.note(said, always=stream[0] > _SLOW_TO_LOAD)
+                    image = self._load(upto, present, [stream], tag, cleanup)
+                    digest = self._api.inspect_image(image)["RootFS"]["Layers"][-1]
+                    present = [*present, (digest, stream[0])]
+            finally:
+                maker.shutdown(cancel_futures=True)
+        return image
+
+    def _present(self, layers: Sequence[Layer]) -> list[tuple[str, int]]:
+        """The digest and size of each of the bottom layers that the engine has."""
+        best = max(self.images(), key=lambda image: image.shared_with(layers), default=None)
+        if not best:
+            return []
+        digests = self._api.inspect_image(best.id)["RootFS"]["Layers"]
+        # A user's image that is built on one of ours has our label and more layers.
+        return [*zip(digests, best.parts.values(), strict=False)][: best.shared_with(layers)]
+
+    def _load(
+        self,
+        layers: list[Layer],
+        present: list[tuple[str, int]],
+        missing: list[SizedStream],
+        final_tag: str,
+        cleanup: contextlib.ExitStack,
+    ) -> str:
+        tag = f"{final_tag}{_UNCHECKED}{len(layers)}"
+        sizes = [size for _, size in present] + [size for size, _ in missing]
+        parts = {layer.key: size for layer, size in zip(layers, sizes, strict=True)}
+        labels = {_LAYERS_LABEL: json.dumps(parts), OWNER_LABEL: self._session.owner}
+        archive = image_archive([digest for digest, _ in present], missing, labels, tag)
+        cleanup.callback(self._untag, tag)
+        try:
+            replies = list(self._api.load_image(archive) or ())
+            refusal = next(filter(None, map(error_in, replies)), None)
+        except APIError as error:
+            refusal = str(error.explanation)
+        if refusal and "no space left" in refusal.lower():
+            raise EngineFailed("the engine's disk is full. `rlmatrix clean` frees space.")
+        if refusal:
+            raise _Refused(f"the engine refused the image: {one_line(refusal)}")
+        return tag
+
+    def _untag(self, tag: str) -> None:
+        with contextlib.suppress(APIError):
+            self._api.remove_image(tag, force=True)
+
+    def _stream(self, layer: Layer, lock: Lock) -> SizedStream:
+        if layer.kind == "base":
+            path = base.layer_of(lock.base or "")
+            return path.stat().st_size, tars.chunks_of(path)
+        interpreter = python.interpreter(lock.python_build or "", self._mirrors.conda)
+        if layer.kind == "python":
+            tar = contents.python_layer(interpreter, lock.stack.python)
+        else:
+            index = (layer.pins, self._mirrors.torch, lock.stack)
+            tar = contents.package_layer(layer, interpreter, lambda: torch_index.url_for(*index))
+        return tar.size, tar
+
+
+class _Refused(Unavailable):
+    pass

@@ -1,0 +1,1 @@
+"""Finding a cause: triage, bisect, repro and vary."""

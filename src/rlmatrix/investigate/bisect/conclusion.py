@@ -1,0 +1,155 @@
+"""What a bisection found, in words and as JSON."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.version import Version
+
+from rlmatrix.investigate.bisect.search import RAREST, Answer, Tally
+from rlmatrix.model.stack import axes_of
+from rlmatrix.report import labels, layout
+from rlmatrix.report.document import Block, Bullets, Heading, Paragraph, Table
+from rlmatrix.results.cells import CellResult
+
+
+@dataclass(frozen=True)
+class Tried:
+    version: str
+    tally: Tally
+    cell: CellResult | None
+    obstacle: str
+
+    @property
+    def skipped_because(self) -> str | None:
+        if not self.tally.is_skipped:
+            return None
+        if not self.cell:
+            return self.obstacle
+        others = [f"it fails in another way: {each.signature}" for each in self.cell.failures]
+        return [*others, *self.cell.reasons][0]
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    axis: str
+    signature: str | None
+    releases: Sequence[Tried]  # from the good end
+    answer: Answer
+
+    @property
+    def change(self) -> str:
+        good, bad = (Version(self.releases[end].version) for end in (0, -1))
+        return "fixed" if good > bad else "introduced"
+
+    @property
+    def suspects(self) -> list[str]:
+        """Oldest first. Several, where releases between the neighbours could not be tried."""
+        span = self.releases[self.answer.last_good : self.answer.first_bad + 1]
+        return sorted((each.version for each in span), key=Version)[1:]
+
+    def moved(self, releases: Sequence[Tried]) -> dict[str, list[str]]:
+        stacks = [each.cell.setup.stack for each in releases if each.cell and each.cell.trials]
+        values = {
+            axis: list(dict.fromkeys(s[axis] or "" for s in stacks)) for axis in axes_of(stacks)
+        }
+        return {axis: each for axis, each in values.items() if axis != self.axis and len(each) > 1}
+
+    @property
+    def neighbours(self) -> tuple[Tried, Tried]:
+        return self.releases[self.answer.last_good], self.releases[self.answer.first_bad]
+
+    def headline(self) -> str:
+        axis, kind = self.axis, self.answer.kind
+        if kind == "end cannot run":
+            end = self.releases[self.answer.first_bad]
+            return f"{axis} {end.version} tells nothing; choose another end: {end.skipped_because}"
+        if kind == "good end fails":
+            return f"{axis} {self.releases[0].version}, the good end, fails too: {self.signature}"
+        if kind == "bad end passes":
+            bad = self.releases[-1]
+            return (
+                f"{axis} {bad.version}, the bad end, did not show the failure in "
+                f"{bad.tally.trials} trials, which rules out a rate of {RAREST:.0%}"
+            )
+        good, bad = self.neighbours
+        confidence = math.floor(self.answer.confidence * 1000) / 10
+        if kind == "unsure":
+            return (
+                f"not settled: {good.version} as the nearest good {axis} and {bad.version} as the "
+                f"nearest bad one have a confidence of only {confidence:g}%. Run it again to go on"
+            )
+        return (
+            f"{axis} {' or '.join(self.suspects)} {self.change} it: {bad.version} fails "
+            f"{bad.tally.failures}/{bad.tally.trials} and {good.version} passes "
+            f"{good.tally.passes}/{good.tally.trials}. Confidence: {confidence:g}%, if all bad "
+            "releases fail at one rate"
+        )
+
+    def blocks(self) -> Iterator[Block]:
+        cells = [each.cell for each in self.releases if each.cell]
+        yield Heading("Bisection")
+        notes = [f"{self.headline()}."]
+        if cells:
+            where = f"{cells[0].setup.scenario} [{labels.site(cells[0].setup)}]"
+            notes.append(f"Followed in {where}: {self.signature or '-'}")
+        if self.answer.kind == "found":
+            notes += self._what_moved()
+        yield Bullets(notes)
+        axes = list(dict.fromkeys([*axes_of(cell.setup.stack for cell in cells), self.axis]))
+        rows = [
+            [
+                *self._columns(each, axes),
+                f"skipped: {each.skipped_because}"
+                if each.skipped_because
+                else labels.result(each.cell)
+                if each.cell and each.cell.records
+                else "not needed",
+            ]
+            for each in sorted(self.releases, key=lambda each: Version(each.version))
+        ]
+        yield Table([*labels.headers(axes), "result"], rows)
+        if any(cell.setup.simulated for cell in cells):
+            yield Paragraph(layout.SIMULATED)
+
+    def _what_moved(self) -> Iterator[str]:
+        def listed(moved: dict[str, list[str]]) -> str:
+            return "; ".join(f"{axis} {', '.join(values)}" for axis, values in moved.items())
+
+        if between := self.moved(self.neighbours):
+            yield f"These had to move between the two, and may be the cause: {listed(between)}."
+        else:
+            yield "No other axis differs between the two."
+        elsewhere = {a: v for a, v in self.moved(self.releases).items() if a not in between}
+        if elsewhere:
+            yield f"Elsewhere in the search these had to move: {listed(elsewhere)}."
+
+    def _columns(self, release: Tried, axes: Sequence[str]) -> list[str]:
+        if release.cell:
+            return labels.stack_columns(release.cell.setup.stack, axes)
+        return [release.version if axis == self.axis else "" for axis in axes]
+
+    def as_json(self) -> dict[str, Any]:
+        found = self.answer.kind == "found"
+        good, bad = self.neighbours
+        return {
+            "axis": self.axis,
+            "signature": self.signature,
+            "result": self.change if found else self.answer.kind,
+            "releases": self.suspects if found else [],
+            "good": good.version if found else None,
+            "bad": bad.version if found else None,
+            "confidence": round(self.answer.confidence, 4),
+            "moved": self.moved(self.neighbours) if found else {},
+            "tried": [
+                {
+                    "version": each.version,
+                    "stack": each.cell and each.cell.setup.stack.as_json(),
+                    "failures": each.tally.failures,
+                    "passes": each.tally.passes,
+                    "skipped": each.skipped_because,
+                }
+                for each in self.releases
+            ],
+        }

@@ -1,0 +1,89 @@
+"""Runs trials of one release after another, and counts them with those that earlier runs left."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rlmatrix.investigate.bisect.search import Tally
+from rlmatrix.model.errors import CannotRun, Unavailable
+from rlmatrix.model.setup import Mode
+from rlmatrix.model.stack import Stack
+from rlmatrix.model.trial import Trial
+from rlmatrix.plan import stacks
+from rlmatrix.results.cells import CellResult
+from rlmatrix.run.cell import Cell
+from rlmatrix.run.context import Run
+from rlmatrix.run.locking import lock_cell
+from rlmatrix.run.trials import run_trials
+from rlmatrix.system import progress
+
+
+@dataclass
+class Release:
+    version: str
+    untried: list[Stack]
+    cell: Cell | None = None
+    obstacle: str = "no stack with it can exist"
+
+
+class Prober:
+    def __init__(self, run: Run, releases: Sequence[Release], signature: str | None) -> None:
+        """`signature` is part of the one to follow; by default, the bad end's first."""
+        self._run, self.releases, self._wanted = run, releases, signature or ""
+        self._host, self._driver = run.first_driver()
+        self._new: set[str] = set()
+        for release in releases:
+            # Trials can exist only of a stack that is locked. A fallback's count only in its turn.
+            if release.untried and run.plan.locks.find(release.untried[0]):
+                self._lock_next(release)
+
+    def result(self, release: Release) -> CellResult | None:
+        return CellResult(release.cell.setup, self._trials(release)) if release.cell else None
+
+    @property
+    def signature(self) -> str | None:
+        failed = (each.signature or "" for each in self._trials(self.releases[-1]) if each.failed)
+        return next((each for each in failed if self._wanted in each), None)
+
+    def tallies(self) -> list[Tally]:
+        signature, found = self.signature, []
+        for release in self.releases:
+            trials = self._trials(release)
+            failures = sum(each.failed and each.signature == signature for each in trials)
+            passes = sum(each.outcome == "pass" for each in trials)
+            cannot_run = not release.cell and not release.untried
+            found.append(Tally(failures, passes, len(trials) - failures - passes, cannot_run))
+        return found
+
+    def run_trial(self, index: int) -> None:
+        release = self.releases[index]
+        while release.cell or release.untried:
+            if not release.cell:
+                self._lock_next(release)
+                if self._trials(release):
+                    return
+            if release.cell and self._run_once(release, release.cell):
+                return
+            if lost := self._run.lost.get(self._host):
+                raise CannotRun(str(lost))
+            if release.cell and self._trials(release):  # so another stack would be no remedy
+                raise CannotRun(f"{release.cell.lock.stack}: {release.obstacle}")
+            release.cell = None
+
+    def _run_once(self, release: Release, cell: Cell) -> bool:
+        trials = run_trials(self._run, {cell: 1})[cell]
+        self._new.update(each.id for each in trials)
+        release.obstacle = self._run.recorder.last_reason(cell.setup) or "it did not run"
+        return bool(trials)
+
+    def _lock_next(self, release: Release) -> None:
+        stack = stacks.planned(release.untried.pop(0), self._run.plan.locks)
+        try:
+            release.cell = lock_cell(self._run, stack, self._host, self._driver, Mode())
+        except Unavailable as error:
+            progress.say(f"{stack.wanted}: {error.with_log}")
+            release.obstacle = str(error)
+
+    def _trials(self, release: Release) -> list[Trial]:
+        trials = self._run.recorder.result(release.cell.setup).records if release.cell else []
+        # What had no verdict in an earlier run may have been that run's trouble.
+        return [each for each in trials if each.has_verdict or each.id in self._new]

@@ -1,0 +1,55 @@
+"""Runs a recorded trial again, or opens a shell where it would run."""
+
+from dataclasses import replace
+
+from rlmatrix.investigate.repro.restore import Recorded
+from rlmatrix.model.errors import CannotRun
+from rlmatrix.report import labels, layout
+from rlmatrix.report.document import Block, Bullets, Heading
+from rlmatrix.results.cells import CellResult
+from rlmatrix.run.context import open_run
+from rlmatrix.run.disk import Disk
+from rlmatrix.run.locking import lock_cell
+from rlmatrix.run.options import Options
+from rlmatrix.run.trials import run_trials
+from rlmatrix.system import progress
+
+
+def run_again(recorded: Recorded, options: Options, count: int) -> list[Block]:
+    with open_run(recorded.plan, _as_before(recorded, options)) as run:
+        cell = lock_cell(run, run.plan.stacks[0], *run.first_driver(), recorded.mode)
+        differences = recorded.differences(cell.setup)
+        again = CellResult(cell.setup, run_trials(run, {cell: count})[cell])
+    if not again.trials:
+        raise CannotRun(f"no verdict: {run.recorder.last_reason(cell.setup)}")
+    trial = recorded.trial
+    same = sum((t.outcome, t.signature) == (trial.outcome, trial.signature) for t in again.trials)
+    notes = [
+        f"{'Reproduced' if same else 'Not reproduced'}: {same} of {len(again.trials)} with seed "
+        f"{trial.seed} ended as before, {trial.signature or trial.outcome}",
+        f"{labels.cell_name(cell.setup)}: {', '.join(again.outcomes)}",
+        *(f"The {name} is not the one of that trial." for name in differences),
+    ]
+    return [Heading("Repro"), Bullets(notes), *layout.failures([again], [options.out])]
+
+
+def open_shell(recorded: Recorded, options: Options) -> None:
+    with open_run(recorded.plan, _as_before(recorded, options)) as run:
+        host, driver = run.first_driver()
+        cell = lock_cell(run, run.plan.stacks[0], host, driver, recorded.mode)
+        recorded.differences(cell.setup)
+        handle = Disk(host, run.session, None).ensure(cell.lock, set(), [])
+        if not (lease := host.capacity.try_take(cell.need)):
+            raise CannotRun("another run holds the GPUs")
+        try:
+            progress.hide()
+            host.launcher.open_shell(handle, cell.request(cell.mode.seed or 0, lease.gpus))
+        finally:
+            host.capacity.give_back(lease)
+
+
+def _as_before(recorded: Recorded, options: Options) -> Options:
+    setup = recorded.cell.setup
+    if options.engine == "auto" and setup.engine in ("venv", "current"):
+        options = replace(options, engine=setup.engine)
+    return replace(options, gpu="simulated" if setup.simulated else "real")

@@ -1,0 +1,126 @@
+"""Writes what an upstream issue needs. Building and running it takes only Docker."""
+
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from rlmatrix.hosts import payload
+from rlmatrix.investigate.repro.restore import Recorded
+from rlmatrix.lock import torch_index, uv
+from rlmatrix.lock.obtain import obtain
+from rlmatrix.matrix.model import Mirrors
+from rlmatrix.model.errors import BadInput
+from rlmatrix.model.lock import Lock, requirements
+from rlmatrix.model.request import Request
+from rlmatrix.model.trial import Trial
+from rlmatrix.report import labels, layout, markdown
+from rlmatrix.report.document import Block, Bullets, Code, Heading, Paragraph
+from rlmatrix.results.cells import CellResult
+from rlmatrix.run.cell import Cell
+from rlmatrix.run.drivers import Driver
+from rlmatrix.system import paths
+
+_IMAGE = "torchrl-repro"
+_CLASSIFIER = ("outcome/*.py", "model/evidence.py", "model/text.py", "model/verdict.py")
+_DOCKERFILE = """\
+ARG BASE=python:{python}-slim-bookworm
+FROM $BASE
+ARG PIP_INDEX_URL
+ARG PIP_TRUSTED_HOST
+{index_argument}COPY packages /packages
+RUN python -m venv /venv && /venv/bin/pip install --no-cache-dir --no-deps --require-hashes \\
+    {pip_options}-r /packages/requirements.txt
+COPY --chown=1000:1000 trial /trial
+USER 1000:1000
+ENV PATH=/venv/bin:$PATH USER=trial HOME=/tmp
+WORKDIR /trial/work
+CMD ["python", "/trial/replay.py"]
+"""
+
+
+def export(folder: Path, recorded: Recorded) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BadInput(f"--export {folder}: that exists already, and is left as it is")
+    plan, before = recorded.plan, recorded.cell.setup
+    lock = obtain(plan, plan.stacks[0], plan.scenarios[0].requires)
+    cell = Cell(lock, Driver(plan.rows[0]), plan.scenarios[0], recorded.mode)
+    measured = {name: getattr(cell.setup, name) for name in ("stack", "lock", "code", "settings")}
+    differences = recorded.differences(replace(before, **measured))
+    request = cell.request(recorded.trial.seed or 0, ())
+    payload.write(request, folder / "trial", contained=True)
+    _copy_classifier(folder / "trial")
+    (folder / "trial/work").mkdir(exist_ok=True)
+    if request.simulated:
+        shutil.copytree(paths.IMAGES / "simgpu", folder / "trial/simgpu/source")
+    (folder / "packages").mkdir()
+    (folder / "packages/requirements.txt").write_text(requirements(lock.pins))
+    for pin in (each for each in lock.pins if each.is_built_here):
+        shutil.copy(next(uv.built_wheels(pin.hashes[0]).glob("*.whl")), folder / "packages")
+    (folder / "Dockerfile").write_text(_dockerfile(lock))
+    commands = [f'docker build -t {_IMAGE} "$@" .', _run_command(request)]
+    script = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *commands, ""]
+    (folder / "run.sh").write_text("\n".join(script))
+    (folder / "run.sh").chmod(0o755)
+    summary = markdown.render(_summary(request, recorded.cell, recorded.trial, differences))
+    (folder / "README.md").write_text(summary, encoding="utf-8")
+
+
+def _copy_classifier(trial: Path) -> None:
+    """So that the export can only agree with rlmatrix."""
+    here = Path(__file__)
+    shutil.copy(here.with_name("replay.py"), trial)
+    for path in (each for pattern in _CLASSIFIER for each in here.parents[2].glob(pattern)):
+        copy = trial / path.relative_to(here.parents[3])
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+
+
+def _dockerfile(lock: Lock) -> str:
+    needs_index = any(pin.needs_torch_index for pin in lock.pins)
+    options = ["--extra-index-url $TORCH_INDEX "] * needs_index
+    options += ["--find-links /packages "] * any(pin.is_built_here for pin in lock.pins)
+    return _DOCKERFILE.format(
+        python=lock.stack.python,
+        # The public index, since the user's mirror is no use to others and may hold a password.
+        index_argument=f"ARG TORCH_INDEX={torch_index.address(Mirrors().torch, lock.stack)}\n"
+        * needs_index,
+        pip_options="".join(options),
+    )
+
+
+def _run_command(request: Request) -> str:
+    words = ["docker", "run", "--rm", "--init", "--network=none", "--hostname=localhost"]
+    words += [] if request.simulated else [f"--gpus={request.placement.gpus}"]
+    words += [f"--shm-size={request.shm}"]
+    words += [f"--memory={request.memory}", f"--memory-swap={request.memory}"] * bool(
+        request.memory
+    )
+    return shlex.join([*words, _IMAGE])
+
+
+def _summary(
+    request: Request, cell: CellResult, trial: Trial, differences: list[str]
+) -> list[Block]:
+    setup = cell.setup
+    facts = [
+        f"Stack: {labels.stack_name(setup)}",
+        f"Host: {labels.site(setup)}",
+        f"Workload: {', '.join(filter(None, [labels.scenario(setup), labels.settings(setup)]))}",
+        f"Result: {labels.result(cell)}, with one-sided 95% bounds on the failure rate",
+        f"Seed: {trial.seed}",
+        *(f"The {name} here is not the one of that trial" for name in differences),
+    ]
+    return [
+        Heading(f"{trial.outcome}: {trial.signature}" if trial.signature else trial.outcome),
+        Bullets(facts),
+        *([Code(trial.lines)] if trial.lines else []),
+        Paragraph("To build the image and run the trial, with any arguments for docker build:"),
+        Code(["./run.sh"]),
+        Paragraph(
+            "A small supervisor starts this command in trial/work, prints its output and "
+            "the verdict, and exits 1 for a failure:"
+        ),
+        Code([shlex.join(["python", *request.arguments])]),
+        *([Paragraph(layout.SIMULATED)] if setup.simulated else []),
+    ]

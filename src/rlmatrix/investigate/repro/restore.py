@@ -1,0 +1,86 @@
+"""From a recorded trial back to a plan with that one cell."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rlmatrix.matrix.load import DEFAULT_MATRIX, MatrixFile, load_if_there
+from rlmatrix.matrix.model import DriverRow, family_of
+from rlmatrix.model.errors import BadInput
+from rlmatrix.model.setup import Mode, Setup
+from rlmatrix.model.stack import Stack
+from rlmatrix.model.trial import Trial
+from rlmatrix.model.versions import will_satisfy
+from rlmatrix.plan import stacks
+from rlmatrix.plan.locks import LockStore
+from rlmatrix.plan.plan import Plan, make_plan
+from rlmatrix.plan.selection import Selection
+from rlmatrix.report import labels
+from rlmatrix.results.cells import CellResult
+from rlmatrix.system import progress
+
+
+@dataclass(frozen=True)
+class Recorded:
+    cell: CellResult
+    trial: Trial
+    plan: Plan
+
+    @classmethod
+    def of(cls, cell: CellResult, trial: Trial, matrix: Path) -> "Recorded":
+        progress.say(f"trial {trial.id}, {labels.cell_name(cell.setup)}: {trial.outcome}")
+        return cls(cell, trial, plan_for(cell.setup, matrix))
+
+    @property
+    def mode(self) -> Mode:
+        return replace(Mode.parse(self.cell.setup.mode), seed=self.trial.seed)
+
+    def differences(self, now: Setup) -> list[str]:
+        if found := self.cell.setup.differences(now):
+            progress.say(f"not the same as in that trial: {', '.join(found)}")
+        return found
+
+
+def plan_for(setup: Setup, matrix: Path) -> Plan:
+    """Unless another is given, the matrix is the one that the trial named."""
+    words = list(setup.asked_by)
+    if words[:1] == ["-f"]:
+        matrix, words = Path(words[1]) if matrix == DEFAULT_MATRIX else matrix, words[2:]
+    source, script = load_if_there(matrix), Path(words[0]) if len(words) == 1 else None
+    row = _row(setup, source)
+    only = [f"driver={row.label}"] if row.host else []  # or this machine's GPU would run it
+    selection = Selection(None, only, () if script else [family_of(setup.scenario)], script)
+    with_one_row = replace(source, matrix=source.matrix.model_copy(update={"drivers": [row]}))
+    plan = make_plan(with_one_row, selection, _wanted(setup, source))
+    now = next((each for each in plan.scenarios if each.name == setup.scenario), plan.scenarios[0])
+    scenario = replace(now.as_recorded(setup.settings), name=setup.scenario, expect=setup.expect)
+    return replace(plan, scenarios=[scenario])
+
+
+def _row(setup: Setup, source: MatrixFile) -> DriverRow:
+    row = next((each for each in source.matrix.drivers if each.label == setup.row), None)
+    if not setup.simulated:
+        return row or DriverRow.model_construct(driver=setup.driver_version or setup.driver)
+    ipc = setup.settings.get("ipc", "working")
+    return DriverRow(driver="simulated", name=setup.row, ipc=ipc, host=row.host if row else None)
+
+
+def _wanted(setup: Setup, source: MatrixFile) -> Stack:
+    """The stack as it was asked for, which is what names its lock."""
+    locks, stack = LockStore(source.folder / source.matrix.locks), setup.stack
+    in_matrix = [each.wanted for each in stacks.expand(source, locks) if not each.skipped_because]
+    if stack.is_patched:
+        for each in in_matrix:
+            is_alike = (each.torch, each.python) == (stack.torch, stack.python) and all(
+                name in each and will_satisfy(f"=={version}", each.packages[name])
+                for name, version in stack.packages.items()
+            )
+            if each.sources and is_alike:
+                return each
+        raise BadInput(f"{stack} was built from a source that {source.path} no longer names")
+    spellings = [
+        stack.with_(tensordict=tensordict, cuda=cuda)
+        for tensordict in (None, stack.tensordict)
+        for cuda in (stack.cuda, "pypi")
+    ]
+    candidates = (*filter(None, [setup.asked_as]), *spellings, *in_matrix)
+    return next((each for each in candidates if locks.settled(each) == stack), stack)

@@ -1,0 +1,111 @@
+"""The versions, drivers, GPUs and platforms that each line names."""
+
+import re
+from collections.abc import Iterator
+
+from rlmatrix.model.stack import CORE_PACKAGES
+from rlmatrix.outcome.rules import HARMLESS
+
+Facts = dict[str, list[str]]  # several values of one key are alternatives
+_VERSION = r"\d{1,4}\.\d{1,3}(?:\.\d{1,3})?(?:(?:a|b|rc)\d+)?(?:\.?(?:dev|post)\d+)?(?:\+[\w.]*\w)?"
+_PACKAGE = re.compile(
+    r"(?<![\w./-])(?<!to build )(?:py(?=torch\b))?(torchrl|tensordict|torch|python)"
+    r"(?:[_-]nightly)?(?:\.__version__|[ _-]?version)?"
+    r"[\s*`'\"|]*(?:(?:==|[:=@-]|\bis\b)[\s*`'\"|]*)?\(?v?"
+    rf"({_VERSION})(?![\w/]|\.\w|\+)",
+    re.IGNORECASE,
+)
+_ALTERNATIVE = re.compile(
+    rf"(?:\b(?:and|or|on|with|to|vs\.?)|[,/])\s*`?v?({_VERSION})(?![\w/]|\.\d)"
+)
+_WHOLE_VERSION = re.compile(r"\d+\.\d+[.+]")
+_CUDA = re.compile(
+    r"(?:to build PyTorch|torch\.version\.cuda|pytorch-cuda|nvidia-cuda-runtime(?:-cu\d+)?)"
+    r"[\s:='\"-]+(1\d\.\d)|py3\.\d+_cuda(1\d\.\d)"
+)
+_DRIVER = re.compile(
+    r"(?:driver|KMD)[ _](?:version)?[\s*`:|=]*(?:is )?(\d{3}\.\d{1,3}(?:\.\d{1,3})?)(?!\d)"
+    r"|(?:driver[*`]*:|Kernel Module(?: for \w+)?)[\s*`]*(\d{3}\.\d{1,3}(?:\.\d{1,3})?)(?!\d)",
+    re.IGNORECASE,
+)
+_GPU = re.compile(
+    r"\b(?:(?:NVIDIA|Tesla|Quadro|GeForce) )*"
+    r"(?:[RG]TX ?(?:PRO )?A?\d{3,4}(?: ?Ti| SUPER| Laptop GPU"
+    r"| Ada(?: Generation)?)*|[1-5]0[5-9]0 ?Ti"
+    r"|(?:[ABHV]|GH|GB)[128]00(?:-[\w-]+| \d+GB(?: PCIe| HBM3)?| PCIe| NVL)?|H20|TITAN \w+"
+    r"|(?<=[Aa] )(?:L40S?|A10G?|A16|A[34]0|L4|T4|P100[\w-]*|K80))\b"
+)
+_WSL = re.compile(r"(?<!not )(?<!no )\bWSL ?2|microsoft-standard", re.IGNORECASE)
+_LINUX = re.compile(
+    r"\b(Ubuntu|Debian|CentOS|Fedora|Rocky Linux|Red Hat|Arch Linux)\b(?! \d+\.\d+\.\d+-)"
+    r"|\bon linux$|\] linux$|[Pp]latform: Linux|OS: Linux"
+)
+# What a package asks for, or what pip took away, is not what is installed.
+_NOT_INSTALLED = re.compile(
+    r"\b(requires?|[Uu]ninstall\w*|existing installation|is incompatible|Collecting|Downloading"
+    r"|already satisfied|Using cached)\b|^\s*File \""
+)
+_ASKS = re.compile(r"(\w+)\.__version__|(sys)\.version\b")
+_SYS_VERSION_NOISE = re.compile(r"\((main|default|tags)[^)]*\)|\[(GCC|Clang|MSC)[^]]*\]|\|[^|]*\|")
+_SYS_VERSION = re.compile(r"(?<![\w.])(3\.\d+\.\d+) (?:\||\((?:main|default))")
+
+
+def facts_by_line(lines: list[str]) -> Iterator[Facts]:
+    """Empty where a paragraph ends. A heading belongs with what follows it."""
+    command, asked_at, number, previous = "", 0, 0, ""
+    added = {line.split("=")[0][3:] for line in lines if line.startswith(" + ")}
+    for line in lines:
+        if line.endswith(":") or not (line.strip() or previous.endswith(":")):
+            yield {}
+        is_replaced = line.startswith(" - ") and line.split("=")[0][3:] in added  # by uv
+        if not line.strip() or is_replaced:
+            continue
+        facts: Facts = {}
+        number, previous = number + 1, line
+        for key, value in _named(line):
+            _add(facts, key, value)
+        if _ASKS.search(line) and not facts.keys() & {*CORE_PACKAGES}:
+            # A long command is wrapped onto a second line, or a second one follows unanswered.
+            command, asked_at = command + line if asked_at == number - 1 else line, number
+        elif command and number - asked_at <= 2 and " = " not in line:
+            asked = [package or python for package, python in _ASKS.findall(command)]
+            answers = re.findall(_VERSION, _SYS_VERSION_NOISE.sub("", line))
+            if len(answers) == len(asked):
+                for name, version in zip(asked, answers, strict=True):
+                    if name in (*CORE_PACKAGES, "sys"):
+                        _add(facts, "python" if name == "sys" else name, version)
+                command = ""
+        if facts:
+            yield facts
+
+
+def _add(facts: Facts, key: str, value: str) -> None:
+    if key == "python":
+        if not value.startswith("3."):
+            return
+        value = ".".join(value.split(".")[:2])
+    if value not in facts.setdefault(key, []):
+        facts[key].append(value)
+
+
+def _named(line: str) -> Iterator[tuple[str, str]]:
+    is_warning = HARMLESS.search(line) and "INFO" not in line
+    packages = [] if is_warning or _NOT_INSTALLED.search(line) else list(_PACKAGE.finditer(line))
+    for found, following in zip(packages, [*packages[1:], None], strict=False):
+        name, version = found[1].lower(), found[2]
+        yield name, version
+        rest = line[found.end() : following.start() if following else None].split(". ")[0]
+        for other in _ALTERNATIVE.findall(rest):
+            # After 2.5.1, a bare 2.3 is more likely gigabytes.
+            is_alike = _WHOLE_VERSION.match(other) or not _WHOLE_VERSION.match(version)
+            if is_alike and other.partition(".")[0] == version.partition(".")[0]:
+                yield name, other
+    yield from (("python", each) for each in _SYS_VERSION.findall(line))
+    for pair in _CUDA.findall(line):
+        yield "cuda", "cu" + "".join(pair).replace(".", "")
+    yield from (("driver", "".join(pair)) for pair in _DRIVER.findall(line))
+    yield from (("gpu", each) for each in _GPU.findall(line))
+    if _WSL.search(line):
+        yield "platform", "wsl2"
+    elif _LINUX.search(line):
+        yield "platform", "linux"

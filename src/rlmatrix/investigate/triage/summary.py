@@ -1,0 +1,116 @@
+"""A triage, in words and as JSON."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from rlmatrix.investigate.triage import excerpts
+from rlmatrix.investigate.triage.advice import Advice, advise, rows_for
+from rlmatrix.investigate.triage.failure import verdict_on
+from rlmatrix.investigate.triage.setups import Reported, reported_in
+from rlmatrix.investigate.triage.tidy import AS_INSTALLED, tidy
+from rlmatrix.model.stack import CORE_AXES
+from rlmatrix.model.verdict import Verdict
+from rlmatrix.report import as_json, labels, layout
+from rlmatrix.report.document import Block, Bullets, Code, Heading, Paragraph, Table
+from rlmatrix.results.cells import CellResult
+
+_MOST_CELLS, _LONGEST_LINE = 8, 300
+
+
+@dataclass(frozen=True)
+class Triage:
+    verdict: Verdict | None
+    reported: Reported
+    advice: Advice
+    is_cut_short: bool
+
+    @classmethod
+    def of(
+        cls, stream: IO[bytes], cells: Sequence[CellResult], folders: Sequence[Path] = ()
+    ) -> "Triage":
+        read = excerpts.read(stream)
+        lines = tidy(read.text)
+        verdict = verdict_on(lines, tidy(read.tail), is_whole=not read.is_cut_short)
+        reported = reported_in(lines)
+        return cls(verdict, reported, advise(verdict, reported, cells, folders), read.is_cut_short)
+
+    @property
+    def lines(self) -> list[str]:
+        lines = self.verdict.lines if self.verdict else ()
+        return [line.replace(AS_INSTALLED, 'File ".../')[:_LONGEST_LINE] for line in lines]
+
+    def notes(self) -> Iterator[str]:
+        for changed in self.reported.changed_together():
+            listed = " and ".join(f"{key} ({a}, {b})" for key, (a, b) in changed.items())
+            count = "Two" if len(changed) == 2 else len(changed)
+            yield f"{count} things changed at once, so any of them may matter: {listed}."
+        if self.is_cut_short:
+            yield "The text has too many different messages; only its first part was searched."
+
+    def as_json(self) -> dict[str, Any]:
+        verdict, reported, advice = self.verdict, self.reported, self.advice
+        return {
+            "outcome": verdict and verdict.outcome,
+            "signature": verdict and verdict.signature,
+            "lines": self.lines,
+            "stacks": reported.stacks,
+            "driver": next(iter(reported.drivers), None),
+            "drivers": reported.drivers,
+            "gpus": reported.gpus,
+            "platforms": reported.platforms,
+            "notes": list(self.notes()),
+            "same": [as_json.describe(cell) for cell in advice.same],
+            "similar": [as_json.describe(cell) for cell in advice.similar],
+            "nearest_pass": advice.nearest_pass and as_json.describe(advice.nearest_pass),
+            "try": advice.steps,
+            "rows": "".join(f"{line}\n" for line in rows_for(reported)),
+        }
+
+    def blocks(self) -> Iterator[Block]:
+        yield Heading("Outcome")
+        if verdict := self.verdict:
+            yield Paragraph(": ".join(filter(None, [verdict.outcome, verdict.signature])))
+            yield Code(self.lines)
+        else:
+            yield Paragraph("The text shows neither a failure nor a run that finished.")
+        yield from self._named()
+        if verdict and verdict.outcome != "pass":
+            yield Heading("In the results")
+            yield Bullets(list(self._results(verdict)))
+        if self.advice.steps:
+            yield Heading("What to try")
+            yield Code([f"- {step}" for step in self.advice.steps])
+        if rows := rows_for(self.reported):
+            yield Heading("Rows for matrix.yaml")
+            yield Code(rows)
+
+    def _named(self) -> Iterator[Block]:
+        reported = self.reported
+        yield Heading("Named in the text")
+        if reported.setups:
+            rows = [
+                [each[key] or "?" for key in (*CORE_AXES, "platform")] for each in reported.setups
+            ]
+            yield Table([*labels.headers(CORE_AXES), "platform"], rows)
+        lists = {"Driver": reported.drivers, "GPU": reported.gpus, "Platform": reported.platforms}
+        named = [f"{name}: {', '.join(values) or 'not named'}" for name, values in lists.items()]
+        yield Bullets([*(["Stack: not named"] * (not reported.setups)), *named, *self.notes()])
+
+    def _results(self, verdict: Verdict) -> Iterator[str]:
+        advice = self.advice
+        cells = advice.same or advice.similar
+        relation = "The same signature" if advice.same else "The same failure, in another function"
+        for cell in cells[:_MOST_CELLS]:
+            yield f"{relation}: {labels.cell_name(cell.setup)}, {labels.result(cell)}"
+        if len(cells) > _MOST_CELLS:
+            yield f"And in {len(cells) - _MOST_CELLS} more cells."
+        if not cells:
+            yield "No cell has this failure, so no pass there speaks against it."
+        elif passing := advice.nearest_pass:
+            yield f"The nearest pass: {labels.cell_name(passing.setup)}, {labels.result(passing)}"
+        else:
+            yield "No other stack is known to pass that workload on that driver."
+        if verdict.outcome == "segfault":
+            yield layout.SIMULATED

@@ -1,0 +1,126 @@
+"""The evidence that the harness's supervisor writes, format 1.
+
+An export carries this module beside the classifier, so both need only the standard library.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+
+@dataclass(kw_only=True)
+class Moment:
+    at: float  # seconds since the workload started
+    step: int | None = None
+
+
+@dataclass(kw_only=True)
+class Frame:
+    library: str | None
+    offset: int
+    symbol: str | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.library}+{self.offset:#x}" if self.library else f"{self.offset:#x}"
+        return f"{place} {self.symbol or ''}".rstrip()
+
+
+@dataclass(kw_only=True)
+class Fault(Moment):
+    signal: str
+    address: int | None = None
+    mapping: str | None = None
+    frames: list[Frame] = field(default_factory=list)
+
+
+@dataclass(kw_only=True)
+class Error(Moment):
+    pid: int
+    text: str
+    ignored: bool = False  # by Python: in a destructor or an exit handler
+
+
+@dataclass(kw_only=True)
+class Stop(Moment):
+    stalled: bool
+    reports_progress: bool
+    silent_for: float
+    phase: str | None = None
+
+
+@dataclass(kw_only=True)
+class GaveUp(Moment):
+    reason: str
+
+
+@dataclass(kw_only=True)
+class Process:
+    pid: int
+    parent: int | None = None
+    command: str = ""
+    role: str | None = None
+    ended: Moment | None = None
+    exit_code: int | None = None
+    signal: str | None = None
+    received: dict[str, float] = field(default_factory=dict)
+    killed_for: str | None = None
+    left_behind: bool = False
+    exit_was_planned: bool = False
+    fault: Fault | None = None
+    python_stack: str | None = None
+    native_stacks: list[list[Frame]] = field(default_factory=list)
+    took_context: bool = False
+    context_gpu: str | None = None
+    context_stack: str | None = None
+
+    @property
+    def label(self) -> str:
+        return f"process {self.pid} ({self.role})" if self.role else f"process {self.pid}"
+
+
+@dataclass(kw_only=True)
+class Gpu:
+    name: str
+    uuid: str
+    memory: int
+    capability: str
+
+
+@dataclass(kw_only=True)
+class HostFacts:
+    kernel: str | None = None
+    platform: str = "linux"
+    python: str | None = None
+    packages: dict[str, str] = field(default_factory=dict)
+    driver: str | None = None
+    cuda: str | None = None
+    gpus: list[Gpu] = field(default_factory=list)
+    libcuda: str | None = None
+    gpu_error: str | None = None
+    descriptors: tuple[int, int] | None = None  # the soft and the hard limit
+
+
+@dataclass(kw_only=True)
+class Evidence:
+    format: Literal[1] = 1
+    seconds: float = 0
+    traced: bool = False
+    sanitized: bool = False
+    contained: bool = False
+    isolated: bool = False
+    host: HostFacts = field(default_factory=HostFacts)
+    processes: list[Process] = field(default_factory=list)
+    errors: list[Error] = field(default_factory=list)
+    stopped: Stop | None = None
+    not_run: GaveUp | None = None
+    step: int | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
+    oom_kills: int = 0
+    peak_memory: dict[str, int | None] = field(default_factory=dict)
+    # Seconds, then host, shm and GPU bytes.
+    memory_over_time: list[list[float | None]] = field(default_factory=list)
+    leaked_semaphores: int = 0
+    output: str = ""
+
+    @property
+    def context_holders(self) -> list[Process]:
+        return [each for each in self.processes if each.took_context and each.role != "helper"]

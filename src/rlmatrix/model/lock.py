@@ -1,0 +1,86 @@
+"""A lock: a requirements file with hashes and sizes, and no address of any index."""
+
+import functools
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from rlmatrix.model.digest import digest
+from rlmatrix.model.stack import Stack
+
+# A nightly torch needs a build of one of these that only its own index has.
+TRITONS = ("triton", "pytorch-triton")
+_HEADER = "# rlmatrix lock, format 1: "
+_PIN = re.compile(
+    r"([a-z0-9][a-z0-9-]*)==([\w.+!]+)((?: --hash=sha256:[0-9a-f]{64})+)  # (\d+) bytes"
+)
+
+
+@dataclass(frozen=True)
+class Pin:
+    name: str
+    version: str
+    hashes: tuple[str, ...]
+    size: int
+    # Added by a scenario's `requires`, and no part of the stack itself.
+    extra: bool = False
+
+    @property
+    def requirement(self) -> str:
+        hashes = "".join(f" --hash=sha256:{each}" for each in self.hashes)
+        return f"{self.name}=={self.version}{hashes}"
+
+    @property
+    def is_built_here(self) -> bool:
+        return self.name in ("torchrl", "tensordict") and "+g" in self.version
+
+    @property
+    def needs_torch_index(self) -> bool:
+        return self.name in ("torch", *TRITONS) and "+" in self.version
+
+
+@dataclass(frozen=True)
+class Lock:
+    stack: Stack
+    pins: tuple[Pin, ...]
+    # What it stands on in one store. All locks of a folder share these, so they are stored apart.
+    python_build: str | None = None
+    base: str | None = None
+    installed: str | None = None  # in place of pins: a digest of what an interpreter has
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return self.installed or digest(self.stack.python, requirements(self.pins))
+
+    def to_text(self) -> str:
+        extras = [pin.name for pin in self.pins if pin.extra]
+        stack = {**self.stack.as_json(), "force": self.stack.force}
+        header = json.dumps({"stack": stack, "extras": extras})
+        lines = [f"{pin.requirement}  # {pin.size} bytes" for pin in self.pins]
+        return "\n".join([_HEADER + header, *lines, f"# {len(lines)} packages", ""])
+
+
+def requirements(pins: Iterable[Pin]) -> str:
+    return "".join(f"{pin.requirement}\n" for pin in pins)
+
+
+def parse_lock(text: str) -> Lock:
+    """Raises ValueError, with the line, for anything that `to_text` would not write."""
+    header, *lines = text.strip().splitlines() or [""]
+    try:
+        facts = json.loads(header.removeprefix(_HEADER))
+        stack, extras = Stack.from_json(facts["stack"]), facts["extras"]
+        if not all(re.fullmatch(r"\w[\w.+!-]*", str(each)) for each in (*stack, *stack.values())):
+            raise ValueError
+    except (ValueError, TypeError, KeyError):
+        raise ValueError("1: not the header of a lock that this rlmatrix can read") from None
+    pins = []
+    for number, line in enumerate(lines[:-1], start=2):
+        if not (found := _PIN.fullmatch(line)):
+            raise ValueError(f"{number}: not a pinned package")
+        hashes = tuple(found[3].split(" --hash=sha256:")[1:])
+        pins.append(Pin(found[1], found[2], hashes, int(found[4]), found[1] in extras))
+    if lines[-1:] != [f"# {len(pins)} packages"]:
+        raise ValueError(f"{len(lines) + 1}: packages are missing or were added by hand")
+    return Lock(stack, tuple(pins))

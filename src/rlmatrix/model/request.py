@@ -1,0 +1,58 @@
+"""One trial, as a host is asked to run it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# On top of its timeout: waking the GPU, taking stacks and ending what is left.
+SUPERVISOR_ALLOWANCE = 240
+_STALL_SECONDS = (5, 30)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """What a trial needs of a node, on a host that has several."""
+
+    driver: str | None = None  # a version or a branch
+    gpu_model: str | None = None
+    gpus: int = 1
+    processes: int = 1
+    memory: int = 2**28
+
+
+@dataclass(frozen=True)
+class Request:
+    arguments: Sequence[str]  # to Python
+    files: Mapping[str, Path] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    seed: int = 0
+    timeout: float = 600
+    memory: int | None = None
+    shm: int = 2**30
+    descriptors: int | None = None
+    trace: bool = True
+    debug: bool = False
+    simulated: bool = False
+    # The UUIDs of the real GPUs to attach. Empty for all that there are, None for none.
+    gpus: Sequence[str] | None = None
+    isolate: bool = True
+    keep_cores_in: Path | None = None
+    keep_as: str | None = None  # a name for its container or folder, which stays unless it passes
+    placement: Placement = field(default_factory=Placement)
+
+    def as_json(self, contained: bool, watch_memory: bool = False) -> str:
+        """`watch_memory` has the supervisor enforce the limit even in a container."""
+        shortest, longest = _STALL_SECONDS
+        same_name = "seed timeout memory shm descriptors trace debug simulated isolate".split()
+        request = {
+            "format": 1,
+            "arguments": [*self.arguments],
+            "env": {**self.env},
+            "gpu": self.simulated or self.gpus is not None,
+            "stall": min(longest, max(shortest, self.timeout / 4)),
+            "contained": contained,
+            "watch_memory": watch_memory or not contained,
+            **{name: getattr(self, name) for name in same_name},
+        }
+        return json.dumps(request)

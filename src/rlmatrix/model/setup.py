@@ -1,0 +1,122 @@
+"""What a trial was measured with, and so which trials may be counted together."""
+
+import functools
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator
+
+from rlmatrix.model.stack import Stack
+
+Key = tuple[object, ...]
+_COMPARED = {
+    "lock": "lock",
+    "code": "workload's code",
+    "settings": "settings",
+    "driver_version": "driver",
+    "gpu": "GPU model",
+    "engine": "engine",
+}
+_COMPARED_IF_KNOWN = {"python_build": "Python build", "base": "base image"}
+_StoredStack = Annotated[
+    Stack,
+    PlainValidator(Stack.from_json),
+    PlainSerializer(lambda stack: stack.as_json() | ({"force": True} if stack.force else {})),
+]
+
+
+@dataclass(frozen=True)
+class Mode:
+    """How trials depart from the ordinary. Each mode has cells of its own."""
+
+    debug: bool = False
+    trace: bool = True
+    variation: str | None = None
+    seed: int | None = None
+
+    def __str__(self) -> str:
+        words = ["debug"] * self.debug + ["untraced"] * (not self.trace)
+        words += [f"vary {self.variation}"] if self.variation else []
+        return " ".join(words + ([] if self.seed is None else [f"seed {self.seed}"]))
+
+    @classmethod
+    def parse(cls, text: str) -> "Mode":
+        variation, seed = re.search(r"vary (\S+)", text), re.search(r"seed (\d+)", text)
+        return cls(
+            debug="debug" in text.split(),
+            trace="untraced" not in text.split(),
+            variation=variation[1] if variation else None,
+            seed=int(seed[1]) if seed else None,
+        )
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Stored with every trial. Its keys below are the only rules of what counts together."""
+
+    stack: _StoredStack
+    scenario: str
+    row: str  # in matrix.yaml
+    driver: str  # the row's name, or else the version
+    simulated: bool
+    driver_version: str | None = None
+    gpu: str | None = None
+    platform: str | None = None
+    engine: str | None = None
+    mode: str = ""
+    lock: str | None = None
+    code: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    python_build: str | None = None
+    base: str | None = None  # an image's bottom layer
+    # The rest says how the cell was asked for, and is in no key.
+    expect: str | None = None
+    asked_by: tuple[str, ...] = ()  # the arguments of `run` that name the matrix and the scenario
+    asked_as: _StoredStack | None = None  # the stack before its lock, where that was looser
+    remote: bool = False  # whether the row names a host
+
+    @functools.cached_property
+    def cell(self) -> Key:
+        """Its place in a table, which shows one pool and calls the others stale."""
+        place = (self.driver, self.driver_version, self.simulated, self.gpu, self.platform)
+        return (*self.stack.identity, self.scenario, *place, self.engine, self.mode)
+
+    @functools.cached_property
+    def pool(self) -> Key:
+        """Trials are counted together if this is equal."""
+        settings = json.dumps(self.settings, sort_keys=True)
+        return (*self.cell, self.lock, self.code, settings, self.python_build, self.base)
+
+    @property
+    def pool_without_builds(self) -> Key:
+        """Of trials stored with no Python build or base image, which count with this pool too."""
+        return (*self.pool[:-2], None, None)
+
+    @property
+    def question(self) -> Key:
+        """What an excuse with this setup is about."""
+        return (self.stack.identity, self.scenario, self.row, self.gpu)
+
+    def answers(self) -> list[Key]:
+        """The questions that this setup settles. An excuse may lack the lock, or the GPU."""
+        stacks = [self.stack, self.stack.with_(tensordict=None), self.asked_as or self.stack]
+        return [
+            (stack.identity, self.scenario, self.row, gpu)
+            for stack in stacks
+            for gpu in (self.gpu, None)
+        ]
+
+    def differences(self, other: "Setup") -> list[str]:
+        """The names of what the two were not measured with alike."""
+        known = {
+            name: title
+            for name, title in _COMPARED_IF_KNOWN.items()
+            if getattr(self, name) and getattr(other, name)
+        }
+        return ["stack"] * (self.stack.identity != other.stack.identity) + [
+            title
+            for name, title in {**_COMPARED, **known}.items()
+            if getattr(self, name) != getattr(other, name)
+        ]

@@ -1,0 +1,61 @@
+"""What is stored of a trial. docs/results.md describes it."""
+
+import uuid
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from typing import Annotated
+
+from pydantic import Field
+
+from rlmatrix.model.setup import Setup
+from rlmatrix.model.verdict import FAILURES, FINDINGS, OUTCOMES
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")
+
+
+def new_trial_id() -> str:
+    return f"{now()[:19].replace('-', '').replace(':', '')}-{uuid.uuid4().hex[:10]}"
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    id: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+    finished: str
+    outcome: Annotated[str, Field(pattern=f"^({'|'.join(OUTCOMES)})$")]
+    # None where nothing was started: the record then only says why.
+    seed: int | None = None
+    signature: str | None = None
+    lines: tuple[str, ...] = ()
+    reason: str | None = None
+    step: int | None = None
+    seconds: float | None = None
+    traced: bool | None = None
+    gpu_uuids: tuple[str, ...] = ()
+    cuda_contexts: int | None = None
+    context_calls: tuple[str, ...] = ()
+
+    @property
+    def has_verdict(self) -> bool:
+        return self.outcome in FINDINGS
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in FAILURES
+
+
+@dataclass(slots=True)
+class Pool:
+    setup: Setup
+    trials: list[Trial]
+    # When a run last asked for this setup. Of a cell's pools, the latest is the current one.
+    selected: str = ""
+
+    @property
+    def was_started(self) -> bool:
+        return any(trial.seed is not None for trial in self.trials)
+
+    @property
+    def verdicts(self) -> int:
+        return sum(trial.has_verdict for trial in self.trials)

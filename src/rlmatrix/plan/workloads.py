@@ -1,0 +1,128 @@
+"""The kinds of workload. Everything else knows one only through `Workload`."""
+
+import functools
+import json
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from rlmatrix.matrix.builtins import Builtin, Settings
+from rlmatrix.model.stack import Stack
+from rlmatrix.system import files, harness
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload(ABC):
+    # By the names that they have in the trial's working folder.
+    files: Mapping[str, Path] = field(default_factory=dict)
+
+    @property
+    @abstractmethod
+    def arguments(self) -> list[str]:
+        """To Python."""
+
+    @property
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """As they are recorded. Trials pool only while these and the code stay the same."""
+
+    @abstractmethod
+    def with_settings(self, settings: Mapping[str, Any]) -> "Workload":
+        """With those of the settings that it has."""
+
+    @functools.cached_property
+    def code_digest(self) -> str:
+        return files.digest_of_files(self.files.items())
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {}
+
+    @property
+    def processes(self) -> int:
+        return 2  # a guess, for scheduling only
+
+    def fitted_to(self, stack: Stack, simulated: bool) -> "Workload":
+        """With the defaults that suit this stack and this kind of GPU."""
+        return self
+
+    def obstacle(self, is_on_windows: bool) -> str | None:
+        """Why it cannot run where it is fitted to."""
+        return None
+
+    def copied_to(self, folder: Path) -> "Workload":
+        """With its files as they are now, so that an edit during the run reaches no trial."""
+        for name, path in self.files.items():
+            if not (folder / name).exists():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, folder / name)
+        return replace(self, files={name: folder / name for name in self.files})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Script(Workload):
+    """The first of its files."""
+
+    args: tuple[str, ...] = ()
+
+    @property
+    def arguments(self) -> list[str]:
+        return [f"./{next(iter(self.files))}", *self.args]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"args": [*self.args]}
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Script":
+        return replace(self, args=tuple(settings.get("args", self.args)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuiltinWorkload(Workload):
+    builtin: Builtin
+    given: Mapping[str, Any]
+    simulated: bool = False
+    has_cuda: bool = True
+
+    @functools.cached_property
+    def _checked(self) -> Settings:
+        return self.builtin.settings({**self.given}, self.simulated, self.has_cuda)
+
+    @property
+    def arguments(self) -> list[str]:
+        return ["-m", "rlmatrix_harness.scenarios", self.builtin.module, json.dumps(self.settings)]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self._checked.model_dump()
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "BuiltinWorkload":
+        own = {name: each for name, each in settings.items() if name in self.settings}
+        return replace(self, given={**self.given, **own})
+
+    @functools.cached_property
+    def code_digest(self) -> str:
+        names = [f"scenarios/{name}" for name in (self.builtin.module, "common", "compat")]
+        return harness.digest_of(*names, *(["ballast"] if "room" in self.settings else []))
+
+    @property
+    def env(self) -> dict[str, str]:
+        return {"CUDA_VISIBLE_DEVICES": ""} if self.settings.get("hide_gpu") else {}
+
+    @property
+    def processes(self) -> int:
+        return self._checked.processes
+
+    def fitted_to(self, stack: Stack, simulated: bool) -> "BuiltinWorkload":
+        return replace(self, simulated=simulated, has_cuda=stack.has_cuda)
+
+    def obstacle(self, is_on_windows: bool) -> str | None:
+        if not self.has_cuda and self.builtin.on_cpu is None:
+            return "needs a torch with CUDA"
+        fills_the_gpu = self.settings.get("room") and not self.settings["hide_gpu"]
+        if fills_the_gpu and is_on_windows and not self.simulated:
+            return "on WSL2 a full GPU spills into host memory, so it needs `with: {room: 0}`"
+        return None

@@ -1,0 +1,80 @@
+"""Files each trial, and each reason for not running one, as soon as it is known."""
+
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+
+from rlmatrix.model.digest import digest
+from rlmatrix.model.errors import BadInput
+from rlmatrix.model.evidence import Evidence
+from rlmatrix.model.setup import Key, Setup
+from rlmatrix.model.trial import Pool, Trial, now
+from rlmatrix.results import folders, store
+from rlmatrix.results.cells import CellResult
+from rlmatrix.system import files
+
+
+class Recorder:
+    def __init__(self, folder: Path, with_published: bool = False) -> None:
+        try:
+            (folder / "trials").mkdir(parents=True, exist_ok=True)
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise BadInput(f"--out {folder}: cannot make that folder ({error.strerror})") from None
+        if folder == folders.LOCAL:
+            files.write_atomically(folder / ".gitignore", "*\n")  # in any repository, not only ours
+        self.folder = folder
+        earlier = store.load(folder, *[folders.PUBLISHED] * with_published)
+        self._pools = {pool.setup.pool: pool for pool in earlier}
+        self._latest = {p.setup.cell: p for p in sorted(earlier, key=lambda p: p.selected)}
+        self._asked: dict[Key, Setup] = {}
+        self._lock = threading.RLock()
+
+    def ask(self, setup: Setup) -> None:
+        """Makes this the cell's current setup, as when an edit to a script is undone."""
+        with self._lock:
+            self._asked[setup.pool] = setup
+            pool = next((each for each in self._counted_with(setup) if each.was_started), None)
+            # A trial is never filed again under builds that it did not record.
+            own = pool.setup if pool and pool.setup.pool != setup.pool else setup
+            if pool and (self._latest[setup.cell] is not pool or pool.setup != own):
+                self.add(own, pool.trials[-1])
+
+    def add(self, setup: Setup, trial: Trial, evidence: Evidence | None = None) -> None:
+        added = store.add(self.folder, setup, trial, evidence)
+        with self._lock:
+            pool = self._pools.setdefault(setup.pool, Pool(setup, []))
+            pool.setup, pool.selected = setup, added.selected
+            self._latest[setup.cell] = pool
+            pool.trials = [*(each for each in pool.trials if each.id != trial.id), trial]
+
+    def excuse(self, setups: Iterable[Setup], outcome: str, reason: str) -> None:
+        for setup in setups:
+            with self._lock:
+                self._asked[setup.pool] = setup
+            # The same id each time, so that excuses do not pile up.
+            self.add(setup, Trial(f"excuse-{digest(setup.cell)}", now(), outcome, reason=reason))
+
+    def unanswered(self) -> list[Setup]:
+        with self._lock:
+            return [setup for setup in self._asked.values() if not self._counted_with(setup)]
+
+    def last_reason(self, setup: Setup) -> str | None:
+        pool = self._pools.get(setup.pool)
+        return pool.trials[-1].reason if pool else None
+
+    def result(self, setup: Setup) -> CellResult:
+        """Of the trials that were started, oldest first."""
+        trials = (each for pool in self._counted_with(setup) for each in pool.trials)
+        started = (each for each in trials if each.seed is not None)
+        return CellResult(setup, sorted(started, key=lambda each: each.finished))
+
+    def everything(self) -> list[Pool]:
+        return list(self._pools.values())
+
+    def pools(self) -> list[Pool]:
+        """This run's cells, with their earlier trials."""
+        return store.merge(p for setup in self._asked.values() for p in self._counted_with(setup))
+
+    def _counted_with(self, setup: Setup) -> list[Pool]:
+        keys = dict.fromkeys((setup.pool, setup.pool_without_builds))
+        return [self._pools[key] for key in keys if key in self._pools]

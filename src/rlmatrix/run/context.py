@@ -1,0 +1,96 @@
+"""What the trials of one command share: the plan, the hosts, the results folder and the clock."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from rlmatrix.hosts.host import Host
+from rlmatrix.matrix.model import family_of
+from rlmatrix.model.errors import CannotRun, EngineFailed, Unavailable
+from rlmatrix.plan.plan import Plan
+from rlmatrix.results.recorder import Recorder
+from rlmatrix.run.drivers import Driver, open_drivers, urls_of
+from rlmatrix.run.options import Options
+from rlmatrix.system import progress, tools
+from rlmatrix.system.session import Session
+
+T = TypeVar("T")
+
+
+@dataclass
+class Run:
+    plan: Plan
+    options: Options
+    recorder: Recorder
+    session: Session
+    cleanup: contextlib.ExitStack
+    deadline: float
+    lost: dict[Host, Unavailable] = field(default_factory=dict)
+    passed_preflight: set[tuple[str, Driver]] = field(default_factory=set)  # with the handle
+
+    def is_late(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    def open(self, url: str | None) -> tuple[Host | None, list[Driver]]:
+        return open_drivers(url, self.plan, self.options, self.session, self.cleanup)
+
+    @contextlib.contextmanager
+    def on(self, host: Host) -> Iterator[None]:
+        """A remote host that is lost costs its own cells, and no others."""
+        try:
+            if host not in self.lost:
+                yield
+                return
+        except EngineFailed as error:
+            if not host.url:
+                raise
+            self.lost.setdefault(host, Unavailable(f"{host.url}: {error}"))
+            progress.say(f"{host.url}: {error.with_log}")
+        raise self.lost[host]
+
+    def first_driver(self) -> tuple[Host, Driver]:
+        """Of those that the plan selects and that can run, in the matrix's order."""
+        excuses = []
+        for host, drivers in map(self.open, urls_of(self.plan, self.options)):
+            for driver in (each for each in drivers if self.plan.selects(row=each.row)):
+                if host and not driver.excuse:
+                    return host, driver
+                excuses.append(f"{driver.name}: {driver.excuse}")
+        raise CannotRun(f"no driver row can run. {'; '.join(excuses)}")
+
+
+@contextlib.contextmanager
+def open_run(plan: Plan, options: Options) -> Iterator[Run]:
+    deadline = time.monotonic() + (options.budget if options.budget is not None else math.inf)
+    recorder = Recorder(options.out, options.publish)
+    with Session() as session, contextlib.ExitStack() as cleanup, progress.shown():
+        copies = session.folder / "scenarios"
+        scenarios = [
+            replace(each, workload=each.workload.copied_to(copies / family_of(each.name)))
+            for each in plan.scenarios
+        ]
+        yield Run(replace(plan, scenarios=scenarios), options, recorder, session, cleanup, deadline)
+
+
+def side_by_side(work: Callable[[T], object], items: Sequence[T]) -> None:
+    """The first to fail stops the others. One that a spent budget stops has not failed."""
+
+    def unless_stopped(item: T) -> None:
+        with contextlib.suppress(tools.Stopped):
+            work(item)
+
+    if len(items) == 1:  # on this thread, where Ctrl-C reaches it at once
+        unless_stopped(items[0])
+        return
+    with ThreadPoolExecutor(max(1, len(items))) as pool:
+        try:
+            started = [pool.submit(unless_stopped, item) for item in items]
+            for ended in wait(started, return_when=FIRST_EXCEPTION).done:
+                ended.result()
+        except BaseException:
+            tools.stop_all()
+            raise

@@ -1,0 +1,64 @@
+"""From a trial's evidence to what is stored of it."""
+
+import re
+from collections import Counter
+
+from rlmatrix.hosts import checks, simgpu
+from rlmatrix.model.evidence import Evidence
+from rlmatrix.model.setup import Setup
+from rlmatrix.model.text import one_line, printable
+from rlmatrix.model.trial import Trial, now
+from rlmatrix.model.verdict import Verdict
+from rlmatrix.outcome import signature
+from rlmatrix.outcome.classify import classify
+
+# Results get published, and a path is no use on another machine.
+_HOST_PATH = re.compile(
+    r'(?<![\w/.])/[^\s"]*/((site|dist)-packages|harness|work|python3\.\d+)/(\./)?'
+)
+
+
+def trial_of(setup: Setup, trial_id: str, seed: int, evidence: Evidence) -> Trial:
+    verdict = _ran_elsewhere(setup, evidence) or classify(evidence)
+    holders = evidence.context_holders
+    calls = Counter(_call_that_took_context(each.context_stack) for each in holders)
+    return Trial(
+        id=trial_id,
+        finished=now(),
+        outcome=verdict.outcome,
+        seed=seed,
+        signature=verdict.signature,
+        lines=tuple(printable(_HOST_PATH.sub("", line))[:300] for line in verdict.lines),
+        reason=verdict.reason and one_line(_HOST_PATH.sub("", verdict.reason)),
+        step=verdict.step,
+        seconds=round(evidence.seconds, 1),
+        traced=evidence.traced,
+        gpu_uuids=() if setup.simulated else tuple(gpu.uuid for gpu in evidence.host.gpus),
+        cuda_contexts=len(holders) if evidence.host.gpus else None,
+        context_calls=tuple(f"{count} in {call}" for call, count in calls.most_common()),
+    )
+
+
+def _ran_elsewhere(setup: Setup, evidence: Evidence) -> Verdict | None:
+    """Nothing is filed under a driver or a GPU that the trial did not see."""
+    host = evidence.host
+    seen = {gpu.name for gpu in host.gpus}
+    if setup.simulated:
+        problem = f"the simulated GPU did not load: {host.gpu_error or 'no answer'}"
+        return None if seen == {simgpu.GPU_NAME} else Verdict("not-run", lines=(problem,))
+    if fault := checks.gpu_problem(host):
+        return Verdict("environment", lines=(f"the trial had no GPU: {fault}",))
+    if (host.driver, seen) != (setup.driver_version, {setup.gpu}):
+        problem = f"the trial saw driver {host.driver} and {', '.join(sorted(seen))}"
+        return Verdict("not-run", lines=(problem,))
+    if {each.context_gpu for each in evidence.context_holders} - {g.uuid for g in host.gpus}:
+        problem = "the workload chose a GPU that was not the trial's; name it with --devices"
+        return Verdict("not-run", lines=(problem,))
+    return None
+
+
+def _call_that_took_context(stack: str | None) -> str:
+    """torch's own frame says only how; its caller says why."""
+    lines = (stack or "").splitlines()
+    callers = "\n".join(line for line in lines if "-packages/torch/" not in line)
+    return signature.place_in_traceback(callers) or "an unknown call"

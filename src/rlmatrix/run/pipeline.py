@@ -1,0 +1,98 @@
+"""matrix.yaml -> plan -> lock -> image -> trial -> evidence -> outcome -> results -> report."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from rlmatrix.lock.obtain import settled_plan
+from rlmatrix.matrix.load import MatrixFile
+from rlmatrix.model.errors import CannotRun
+from rlmatrix.model.setup import Mode
+from rlmatrix.model.text import plural
+from rlmatrix.model.trial import Trial
+from rlmatrix.plan.selection import Selection
+from rlmatrix.report import changes, layout, markdown
+from rlmatrix.report.document import Block
+from rlmatrix.results import folders
+from rlmatrix.results.cells import CellResult, cells_of
+from rlmatrix.results.changes import compare
+from rlmatrix.results.publish import publish
+from rlmatrix.run.cell import Cell
+from rlmatrix.run.context import Run, open_run, side_by_side
+from rlmatrix.run.drivers import urls_of
+from rlmatrix.run.locking import lock_cells
+from rlmatrix.run.options import Options
+from rlmatrix.run.settle import Goals, settle
+from rlmatrix.run.trials import run_trials
+
+Sequel = Callable[[Run, list[Cell], bool], Iterable[Block]]  # told whether cells are topped up
+
+
+@dataclass(frozen=True)
+class Finished:
+    report: list[Block]
+    cells: list[CellResult]
+    verdicts: list[tuple[int, int]]  # of each cell: how many it got, and how many it should have
+
+    def require_verdicts(self, all_of_them: bool) -> None:
+        if not any(got for got, _ in self.verdicts):
+            was_tried = any(cell.setup.engine or cell.setup.remote for cell in self.cells)
+            hint = "" if was_tried else " `--gpu simulated` needs no GPU."
+            raise CannotRun(f"no trial reached a verdict.{hint}")
+        if all_of_them and (short := sum(got < goal for got, goal in self.verdicts)):
+            cause = f"{plural(short, 'cell')} did not get all verdicts"
+            raise CannotRun(f"{cause}, and --require-complete is set")
+
+
+def run_matrix(
+    source: MatrixFile,
+    selection: Selection,
+    options: Options,
+    mode: Mode,
+    baseline: Path | None = None,
+    sequel: Sequel | None = None,
+) -> Finished:
+    plan = settled_plan(source, selection)
+    before = folders.cells_in(baseline) if baseline else []
+    top_up, new = options.resume or bool(before), dict[Cell, list[Trial]]()
+
+    def run_on(url: str | None) -> None:
+        host, drivers = run.open(url)
+        cells = lock_cells(run, host, drivers, mode)
+        new.update(run_trials(run, {cell: cell.scenario.trials for cell in cells}, top_up))
+
+    with open_run(plan, options) as run:
+        try:
+            side_by_side(run_on, urls_of(plan, options))
+            compared = _against(before, run, [*new]) if before else []
+            results = cells_of(run.recorder.pools())
+            report = [*layout.full_report(results, [options.out]), *compared]
+            report += sequel(run, [*new], top_up) if sequel else ()
+        finally:
+            if options.publish:
+                publish(folders.PUBLISHED, run.recorder.pools(), markdown.published_page)
+    return Finished(report, results, _verdicts(run, results, None if top_up else new))
+
+
+def _against(before: list[CellResult], run: Run, cells: list[Cell]) -> list[Block]:
+    def current() -> list[CellResult]:
+        return cells_of(run.recorder.everything())
+
+    def top_up(goals: Goals) -> None:
+        wanted = {cell: goals[cell.setup.cell] for cell in cells if cell.setup.cell in goals}
+        run_trials(run, {} if run.is_late() else wanted, top_up=True)
+
+    settle(before, current, top_up)
+    return changes.blocks(compare(before, current()))
+
+
+def _verdicts(
+    run: Run, results: list[CellResult], new: dict[Cell, list[Trial]] | None
+) -> list[tuple[int, int]]:
+    """Given the `new` trials, earlier ones do not count."""
+    fresh = {trial.id for trials in (new or {}).values() for trial in trials}
+    goals = {scenario.name: scenario.trials for scenario in run.plan.scenarios}
+    return [
+        (sum(new is None or each.id in fresh for each in cell.trials), goals[cell.setup.scenario])
+        for cell in results
+    ]

@@ -1,0 +1,167 @@
+"""`run_trials`: all that any command needs to get verdicts."""
+
+import contextlib
+import functools
+import itertools
+import random
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from rlmatrix.hosts import checks
+from rlmatrix.hosts.capacity import Need
+from rlmatrix.hosts.host import Host
+from rlmatrix.model.errors import Unavailable
+from rlmatrix.model.lock import Lock
+from rlmatrix.model.request import Placement
+from rlmatrix.model.trial import Trial, new_trial_id, now
+from rlmatrix.results import store
+from rlmatrix.run.cell import Cell
+from rlmatrix.run.context import Run, side_by_side
+from rlmatrix.run.disk import Disk, NoRoomYet
+from rlmatrix.run.filing import trial_of
+from rlmatrix.run.scheduler import Job, Postponed, Scheduler
+from rlmatrix.system import logs, progress, tools
+
+
+def run_trials(
+    run: Run, goals: Mapping[Cell, int], top_up: bool = False
+) -> dict[Cell, list[Trial]]:
+    """Builds each cell's stack, and runs and files that many trials of it; with `top_up`, less
+    the verdicts that it has. Returns the new ones. A cell that gets none has its reason filed."""
+    new: dict[Cell, list[Trial]] = {cell: [] for cell in goals}
+
+    def on(host: Host) -> None:
+        own = {cell: goal for cell, goal in goals.items() if cell.host is host}
+        _HostsTrials(run, host, own, top_up, new).run_all()
+
+    side_by_side(on, [host for host in dict.fromkeys(cell.host for cell in goals) if host])
+    return new
+
+
+class _HostsTrials:
+    def __init__(
+        self,
+        run: Run,
+        host: Host,
+        goals: dict[Cell, int],
+        top_up: bool,
+        new: dict[Cell, list[Trial]],
+    ) -> None:
+        self._run, self._host, self._goals, self._new = run, host, goals, new
+        self._disk = Disk(host, run.session, run.options.disk)
+        self._have = {c: len(run.recorder.result(c.setup).trials) * top_up for c in goals}
+        self._done, self._planned = itertools.count(1), sum(map(self._missing, goals))
+
+    def run_all(self) -> None:
+        run, most = self._run, max(self._goals.values())
+        stacks: dict[Lock, list[Cell]] = {}
+        # Those that share the most are next to each other.
+        for cell in sorted(self._goals, key=lambda each: [*self._host.store.parts(each.lock)]):
+            stacks.setdefault(cell.lock, []).append(cell)
+            run.recorder.ask(cell.setup)
+            if reason := cell.obstacle(self._host):
+                self._give_up([cell], Unavailable(reason))
+        with contextlib.suppress(Unavailable), run.on(self._host):
+            self._disk.refuse_what_cannot_fit([*self._unfinished(stacks, most)])
+
+        # On a budget, every cell gets a trial before any gets another. Then the rounds double,
+        # so that a few cells still keep many GPUs busy.
+        rounds = [2**power for power in range(most.bit_length())]
+        for level in [most] if run.options.budget is None else [*rounds, most]:
+            queue = self._unfinished(stacks, level)
+            builds = [functools.partial(self._build, queue, lock, level) for lock in queue]
+            if not Scheduler(self._host.capacity, builds, run.is_late).run():
+                progress.say("the budget is spent")
+                run.recorder.excuse(run.recorder.unanswered(), "not-run", "the budget was spent")
+                return
+            stacks = dict(reversed(stacks.items()))  # those built last are still on the disk
+
+    def _missing(self, cell: Cell, level: int | None = None) -> int:
+        return max(0, min(level or self._goals[cell], self._goals[cell]) - self._have[cell])
+
+    def _unfinished(self, stacks: dict[Lock, list[Cell]], level: int) -> dict[Lock, list[Cell]]:
+        short = {k: [c for c in cells if self._missing(c, level)] for k, cells in stacks.items()}
+        return {lock: cells for lock, cells in short.items() if cells}
+
+    def _give_up(self, cells: Sequence[Cell], error: Unavailable) -> list[Job]:
+        tools.raise_if_stopping()
+        if self._host not in self._run.lost:
+            progress.say(f"{cells[0].lock.stack}: {error.with_log}")
+        self._run.recorder.excuse((cell.setup for cell in cells), error.outcome, str(error))
+        for cell in cells:
+            self._planned -= self._missing(cell)
+            self._have[cell] = self._goals[cell]
+        return []
+
+    def _build(
+        self, queue: dict[Lock, list[Cell]], lock: Lock, level: int, busy: set[str]
+    ) -> list[Job]:
+        try:
+            with self._run.on(self._host):
+                handle = self._disk.ensure(lock, busy, upcoming=[*queue])
+        except NoRoomYet:
+            raise Postponed from None
+        except Unavailable as error:
+            return self._give_up(queue.pop(lock), error)
+        cells, jobs = queue.pop(lock), list[Job]()
+        for driver in dict.fromkeys(cell.driver for cell in cells):
+            here = [cell for cell in cells if cell.driver == driver]
+            needs_none = driver.row.simulated or not lock.stack.has_cuda
+            if needs_none or (handle, driver) in self._run.passed_preflight:
+                jobs += self._trials(handle, here, level)
+            else:
+                preflight = functools.partial(self._preflight, handle, here, level)
+                jobs.append(Job(Need(2, 2**31, 1, driver.uuids), handle, preflight))
+        return jobs
+
+    def _preflight(
+        self, handle: str, cells: list[Cell], level: int, gpus: Sequence[str]
+    ) -> list[Job]:
+        driver, label = cells[0].driver, f"preflight of {cells[0].lock.stack}"
+        placement = Placement(driver.version, driver.gpu, 1, 3, 2**31)
+        try:
+            with self._run.on(self._host), progress.activity(label):
+                checks.preflight(self._host.launcher, handle, gpus, placement)
+        except Unavailable as error:
+            return self._give_up(cells, error)
+        self._run.passed_preflight.add((handle, driver))
+        return list(self._trials(handle, cells, level))
+
+    def _trials(self, handle: str, cells: list[Cell], level: int) -> Iterator[Job]:
+        for cell in cells:
+            missing = self._missing(cell, level)
+            self._have[cell] += missing
+            yield from [
+                Job(cell.need, handle, functools.partial(self._one, handle, cell))
+            ] * missing
+
+    def _one(self, handle: str, cell: Cell, gpus: Sequence[str]) -> list[Job]:
+        run, setup, trial_id = self._run, cell.setup, new_trial_id()
+        seed = random.randrange(2**31) if cell.mode.seed is None else cell.mode.seed
+        cores = store.evidence_path(run.options.out, trial_id, ".cores")
+        request = replace(
+            cell.request(seed, gpus),
+            keep_cores_in=cores if cell.mode.debug else None,
+            keep_as=trial_id if run.options.keep_failed else None,
+        )
+        mode = f" ({setup.mode})" if setup.mode else ""
+        label = f"{setup.scenario}{mode} on {setup.stack}, {setup.driver}"
+        started, evidence = time.monotonic(), None
+        try:
+            with run.on(self._host), progress.activity(f"running {label}"):
+                logs.note(f"trial {trial_id}, seed {seed}, in {handle}")
+                evidence = self._host.launcher.run(handle, request)
+            trial = trial_of(setup, trial_id, seed, evidence)
+        except Unavailable as error:
+            if error is run.lost.get(self._host):
+                return self._give_up([cell], error)
+            tools.raise_if_stopping()
+            trial = Trial(trial_id, now(), error.outcome, seed, reason=str(error))
+        run.recorder.add(setup, trial, evidence)
+        self._new[cell].append(trial)
+        count = f"{next(self._done)}/{self._planned} " * (self._planned > 1)
+        progress.say(f"{count}{label}: {trial.outcome} ({time.monotonic() - started:.0f} s)")
+        if evidence:
+            logs.note(f"its output: {store.evidence_path(run.options.out, trial_id, '.log')}")
+        return []

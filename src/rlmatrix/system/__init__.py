@@ -1,0 +1,1 @@
+"""Files, downloads, programs, logs and progress. Nothing here knows of stacks."""

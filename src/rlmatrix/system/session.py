@@ -1,0 +1,92 @@
+"""One use of the cache: its scratch folder, and how others can tell that it is still going on."""
+
+import contextlib
+import itertools
+import socket
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from rlmatrix.model.digest import digest
+from rlmatrix.system import files, paths, progress, tools
+
+OWNER_LABEL, SESSION_LABEL = "rlmatrix.owner", "rlmatrix.session"
+
+
+class Session:
+    """Holds a lock while it lives. The kernel releases it however the process ends."""
+
+    def __init__(self) -> None:
+        self.id = uuid.uuid4().hex[:12]
+        self.owner = digest(socket.gethostname(), str(paths.cache()))[:8]
+        self.folder = paths.cache("sessions") / self.id
+        self.labels = {OWNER_LABEL: self.owner, SESSION_LABEL: self.id}
+        self._alive = FileLock(self.folder / "alive", thread_local=False)
+
+    def __enter__(self) -> "Session":
+        with _exclusive():
+            for folder in set(paths.cache("sessions").iterdir()) - set(_live_folders()):
+                files.remove_tree(folder)
+            self.folder.mkdir()
+            self._alive.acquire()
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        with _exclusive():
+            files.remove_tree(self.folder)
+            self._alive.release()
+
+    def abandoned(self, owners: Mapping[str, str | None], is_ending: bool) -> list[str]:
+        """Of things by the session that made each, those that no session will come back for."""
+        alive = self.others() | (set() if is_ending else {self.id})
+        # What the user starts from one of our images has no session.
+        return [name for name, session in owners.items() if session and session not in alive]
+
+    def others(self) -> set[str]:
+        """The ids of the other sessions that are alive."""
+        with _exclusive():
+            return {folder.name for folder in _live_folders()} - {self.id}
+
+    def use(self, host: str | None, handles: Iterable[str]) -> None:
+        """Says which stacks must not be evicted."""
+        with _exclusive():
+            (self.folder / f"using-{digest(host)}").write_text("\n".join(handles))
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[set[str]]:
+        """The stacks that any session uses. None can take up another while this is open."""
+        with _exclusive():
+            lists = (each for folder in _live_folders() for each in folder.glob("using-*"))
+            yield {line for each in lists for line in each.read_text().splitlines()}
+
+
+@contextlib.contextmanager
+def building() -> Iterator[None]:
+    """One build at a time for each cache, so that none downloads or evicts what another has."""
+    lock = FileLock(paths.cache() / "building.lock")
+    for attempt in itertools.count():
+        with contextlib.suppress(Timeout):
+            lock.acquire(timeout=1)
+            break
+        tools.raise_if_stopping()
+        if not attempt:
+            progress.say("waiting for another run's build")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _exclusive() -> FileLock:
+    return FileLock(paths.cache() / "sessions.lock")
+
+
+def _live_folders() -> Iterator[Path]:
+    for folder in paths.cache("sessions").iterdir():
+        try:
+            with FileLock(folder / "alive", timeout=0):
+                pass
+        except Timeout:
+            yield folder

@@ -1,0 +1,87 @@
+"""Runs the host's programs, and stops them when the run stops."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from rlmatrix.model.errors import CannotRun, Unavailable
+from rlmatrix.model.text import one_line
+from rlmatrix.system import logs
+
+stopping = threading.Event()
+_running: set["subprocess.Popen[str]"] = set()
+
+
+class Stopped(Exception):
+    """The run is ending, so this work was given up. It says nothing about a stack."""
+
+
+def raise_if_stopping() -> None:
+    if stopping.is_set():
+        raise Stopped
+
+
+def stop_all() -> None:
+    stopping.set()
+    for process in list(_running):
+        _terminate(process)
+
+
+def _terminate(process: "subprocess.Popen[str]") -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGTERM)
+
+
+@contextlib.contextmanager
+def started(command: list[str | Path], **options: Any) -> Iterator["subprocess.Popen[str]"]:
+    # In its own session, so that Ctrl-C cannot pass for the program's own failure.
+    with subprocess.Popen(
+        command, text=True, errors="replace", start_new_session=True, **options
+    ) as process:
+        _running.add(process)
+        try:
+            raise_if_stopping()
+            yield process
+        except BaseException:
+            _terminate(process)
+            raise
+        finally:
+            _running.discard(process)
+    raise_if_stopping()
+
+
+def interact(command: list[str | Path], env: Mapping[str, str] | None = None) -> None:
+    """Gives a program the terminal, and with it Ctrl-C."""
+    previous = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        subprocess.run(command, env=env, check=False)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def run(
+    purpose: str,
+    *command: str | Path,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> str:
+    pipe = subprocess.PIPE
+    options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "env": env, "cwd": cwd}
+    logs.note(f"$ {shlex.join(map(str, command))}")
+    with started(list(command), **options) as process:
+        output, complaint = process.communicate()
+    logs.write(f"{output}{complaint}[exit status {process.returncode}]")
+    if "No space left on device" in complaint:
+        raise CannotRun(f"could not {purpose}: the disk is full. `rlmatrix clean` frees space.")
+    if process.returncode:
+        # uv tells of its progress first, with this machine's paths.
+        cause = re.split(r"(?m)^(?=error:| *\N{MULTIPLICATION SIGN})", complaint, maxsplit=1)[-1]
+        raise Unavailable(f"could not {purpose}: {one_line((cause or output)[-700:], 700)}")
+    return output

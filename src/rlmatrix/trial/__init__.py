@@ -1,1 +1,0 @@
-"""What the host and the harness exchange: a request, and the evidence."""

@@ -1,0 +1,158 @@
+"""Real torch and TorchRL wheels, on the simulated GPU."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support import nvidia_stand_in
+from support.project import ROOT, Project
+
+pytestmark = [pytest.mark.stack, pytest.mark.torch, pytest.mark.xdist_group("torch")]
+OLD = "{torch: 2.3.1, torchrl: 0.4.0}"
+NEW = "{torch: 2.7.1, torchrl: 0.13.3}"
+ALL_ROWS = "drivers: [simulated, {driver: simulated, name: no-ipc, ipc: refused}, {driver: simulated, name: zeros, ipc: zeros}]"
+MATRIX = """
+include: [{stack}]
+{rows}
+defaults: {{trials: 1}}
+scenarios:
+  arithmetic: {{script: arithmetic.py, gpus: 2}}
+  escape: {{script: escape.py}}
+  native-ppo: {{with: {{steps: 64}}}}
+  native-ppo-1-worker: {{with: {{steps: 64}}}}
+  cpu-fanout: {{}}
+  cpu-fanout-hidden: {{with: {{collectors: 1, workers: 1}}}}
+  child-cuda: {{with: {{workers: 1}}}}
+  child-cuda-fork: {{}}
+  worker-death: {{}}
+profiles:
+  all: {{only: [{{driver: simulated}}, {{scenario: child-cuda}}]}}
+"""
+
+
+def project_for(tmp_path_factory, stack):
+    project = Project(tmp_path_factory.mktemp("torch"))
+    shutil.copytree(ROOT / "tests/harness/workloads", project.folder, dirs_exist_ok=True)
+    project.write("matrix.yaml", MATRIX.format(stack=stack, rows=ALL_ROWS))
+    return project
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory, docker_api):
+    """In a container."""
+    project = project_for(tmp_path_factory, OLD)
+    project.table = project.run("run", "--profile=all", "--engine=docker", "--gpu=simulated").stdout
+    project.results = project.by("driver", "scenario")
+    return project
+
+
+@pytest.fixture(scope="module")
+def new(tmp_path_factory):
+    """Without Docker."""
+    project = project_for(tmp_path_factory, NEW)
+    project.run("run", "--profile=all", "--engine=venv", "--gpu=simulated")
+    project.results = project.by("driver", "scenario")
+    return project
+
+
+@pytest.fixture(params=["old", pytest.param("new", marks=pytest.mark.extended)])
+def either(request):
+    return request.getfixturevalue(request.param)
+
+
+def test_cpu_fanout_fills_the_gpu_on_torchrl_0_4(old):
+    cell = old.results["simulated", "cpu-fanout"]
+    assert (cell["outcomes"], cell["cuda_contexts"]) == ({"gpu-oom": 1}, cell["settings"]["room"])
+    assert cell["signatures"] == ["CUDA out of memory <- torch.synchronize"]
+    assert any("tensordict._sync_all" in call for call in cell["context_calls"])
+    errors = "".join(error["text"] for each in old.evidence() for error in each["errors"])
+    assert 'tensordict/base.py", line 6824, in _sync_all' in errors
+    assert "OOM 1/1" in old.table and "5 ctx" in old.table and "room 5" in old.table
+
+
+@pytest.mark.extended
+def test_cpu_fanout_takes_no_context_on_torchrl_0_13(new):
+    cell = new.results["simulated", "cpu-fanout"]
+    assert (cell["outcomes"], cell["cuda_contexts"]) == ({"pass": 1}, 0)
+
+
+def test_hiding_the_gpu_avoids_it(either):
+    cell = either.results["simulated", "cpu-fanout-hidden"]
+    assert (cell["outcomes"], cell["cuda_contexts"]) == ({"pass": 1}, 0)
+
+
+def test_child_cuda_passes_only_with_spawn_and_working_ipc(either):
+    assert either.results["simulated", "child-cuda"]["outcomes"] == {"pass": 1}
+    for key, signature in {
+        ("no-ipc", "child-cuda"): "CUDA IPC failed <- torch._new_shared_cuda",
+        ("zeros", "child-cuda"): "wrong values received <- child_cuda._check",
+        ("simulated", "child-cuda-fork"): "CUDA after fork <- torch._lazy_init",
+    }.items():
+        cell = either.results[key]
+        assert (cell["outcomes"], cell["signatures"]) == ({"child-cuda": 1}, [signature])
+    assert either.results["simulated", "child-cuda-fork"]["expect"] == "child-cuda"
+
+
+def test_ppo_trains_and_records_its_step(either):
+    for scenario, contexts in (("native-ppo", 1), ("native-ppo-1-worker", 2)):
+        cell = either.results["simulated", scenario]
+        assert (cell["outcomes"], cell["cuda_contexts"]) == ({"pass": 1}, contexts)
+    assert [each["step"] for each in either.evidence() if each["facts"].get("updates")] == [64, 64]
+
+
+def test_a_dead_worker_hangs_torchrl_0_4(old):
+    assert old.results["simulated", "worker-death"]["signatures"] == [
+        "hang in collecting <- torchrl.iterator"
+    ]
+
+
+@pytest.mark.extended
+def test_a_dead_worker_makes_torchrl_0_13_raise(new):
+    assert new.results["simulated", "worker-death"]["outcomes"] == {"pass": 1}
+
+
+def test_the_simulated_arithmetic_agrees_with_the_cpu(either):
+    assert either.results["simulated", "arithmetic"]["outcomes"] == {"pass": 1}
+    (output,) = (each["output"] for each in either.evidence() if "agrees" in each["output"])
+    assert (output.count("agrees:"), output.count("refused:")) == (16, 2)
+
+
+def test_a_kernel_that_gets_past_the_simulation_gives_no_verdict(either):
+    cell = either.results["simulated", "escape"]
+    assert (cell["outcomes"], cell["trials"]) == ({"not-run": 1}, 0)
+    assert cell["reasons"][0].startswith("needs a GPU")
+
+
+@pytest.mark.extended
+def test_ballast_is_sized_for_a_large_card_and_withheld_from_a_busy_one(new, tmp_path):
+    interpreter = new.run("build", "--engine=venv").stdout.split(": ")[1].strip()
+    driver = nvidia_stand_in.compile_driver(tmp_path / "driver")
+    card = {"MEMORY_MIB": "81920", "CONTEXT_MIB": "520", "LEDGER": str(tmp_path / "ledger")}
+    env = {f"RLMATRIX_SIM_{name}": value for name, value in card.items()}
+    host = Project(
+        tmp_path, LD_LIBRARY_PATH=str(driver), LD_PRELOAD=str(driver / "libcuda.so.1"), **env
+    )
+    host.write(
+        "matrix.yaml",
+        f"include: [{NEW}]\nscenarios: {{cpu-fanout: {{trials: 1, with: {{collectors: 1, workers: 1}}}}}}",
+    )
+    command = ("run", "--engine=current", "--python", interpreter, "--gpu=real")
+    host.run(*command)
+    facts = host.evidence()[0]["facts"]
+    assert facts == {
+        "context_bytes": 520 * 2**20,
+        "ballast_bytes": int((81920 - 9.5 * 520) * 2**20),
+    }
+
+    other_work = "from rlmatrix_harness.libcuda import Driver; Driver().allocate(2**31); print(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(
+        [sys.executable, "-uc", other_work], cwd=ROOT / "harness", env=host.env, **pipes
+    ) as other:
+        other.stdout.readline()
+        host.run(*command, "--out=busy", status=3)
+        other.communicate(b"\n")
+    assert "other work holds" in json.dumps(host.cells("busy")[0]["reasons"])

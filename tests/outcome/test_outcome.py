@@ -1,0 +1,287 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+
+from rlmatrix.hosts.payload import evidence_in
+from rlmatrix.model.evidence import Evidence
+from rlmatrix.outcome import signature
+from rlmatrix.outcome.classify import classify
+from rlmatrix.outcome.messages import read_log
+from rlmatrix_harness.supervisor.memory import oom_kills
+
+LOGS = Path(__file__).with_name("logs")
+LABELS = list(csv.DictReader((LOGS / "labels.tsv").read_text().splitlines(), delimiter="\t"))
+
+
+def evidence(*others, status=0, **fields):
+    others = others or [{"pid": 2, "role": "worker"}]
+    main = {"pid": 1, "role": "main", "exit_code": status, "ended": {"at": 9}}
+    return evidence_in(json.dumps({"processes": [main, *others], "seconds": 9, **fields}))
+
+
+def traceback(message, path="/a/run.py", function="main", line=3):
+    return f'Traceback (most recent call last):\n  File "{path}", line {line}, in {function}\n    f()\n{message}\n'
+
+
+@pytest.mark.parametrize("row", LABELS, ids=lambda row: row["file"])
+def test_labelled_logs(row):
+    text = (LOGS / row["file"]).read_text()
+    found = read_log(text)
+    assert (found.outcome if found else "pass") == row["label"]
+    assert (
+        classify(evidence(status=int(row["label"] != "pass"), output=text)).outcome == row["label"]
+    )
+    assert classify(evidence(output=text)).outcome == "pass"  # words alone never fail a trial
+
+
+def test_an_exception_that_a_parent_relays_is_decided_by_the_workers_traceback():
+    message = "RuntimeError: CUDA error: invalid resource handle"
+    original = traceback(message, "/site-packages/torch/storage.py", "_new_shared_cuda")
+    found = read_log(f"{traceback(message)}\nWorker traceback:\n{original}")
+    assert (found.outcome, found.signature) == (
+        "child-cuda",
+        "CUDA IPC failed <- torch._new_shared_cuda",
+    )
+
+
+FORMS = {
+    "gpu-oom": [
+        "torch.AcceleratorError: CUDA error: out of memory",
+        "RuntimeError: CUDA driver error: out of memory",
+        "RuntimeError: cuda runtime error (2) : out of memory at THCCachingHostAllocator.cpp:278",
+        "RuntimeError: cuDNN error: CUDNN_STATUS_ALLOC_FAILED",
+        "RuntimeError: cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+        "RuntimeError: cusolver error: CUSOLVER_STATUS_ALLOC_FAILED, when calling `cusolverDnCreate(handle)`",
+        "RuntimeError: cuFFT error: CUFFT_ALLOC_FAILED",
+        "RuntimeError: Unexpected error from cudaGetDeviceCount(). Did you run some cuda functions? Error 2: out of memory",
+        "RuntimeError: Triton Error [CUDA]: out of memory",
+        "cupy.cuda.memory.OutOfMemoryError: Out of memory allocating 4,000 bytes",
+    ],
+    "host-oom": [
+        "MemoryError",
+        "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 74.5 GiB for an array",
+        "RuntimeError: std::bad_alloc",
+        "RuntimeError: unable to mmap 64 bytes from file </torch_1_2>: Cannot allocate memory (12)",
+        "RuntimeError: DataLoader worker (pid 9) is killed by signal: Killed.",
+    ],
+    "shm": [
+        "RuntimeError: unable to write to file </torch_1_2_3>: No space left on device (28)",
+        "RuntimeError: unable to allocate shared memory(shm) for file </torch_1_2_3>: Success (0)",
+    ],
+    "fd-limit": [
+        "RuntimeError: unable to open shared memory object </torch_1_2> in read-write mode: Too many open files (24)",
+        "OSError: [Errno 23] Too many open files in system",
+        "ValueError: too many fds",
+    ],
+    "child-cuda": ["torch.AcceleratorError: CUDA error: initialization error"],
+    "cuda-error": [
+        "RuntimeError: CUDA error: unspecified launch failure",
+        "RuntimeError: CUDA error: invalid resource handle",
+        "RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED",
+        "RuntimeError: CUDA error: the launch timed out and was terminated",
+    ],
+    "segfault": [
+        "torch.multiprocessing.spawn.ProcessExitedException: process 0 terminated with signal SIGSEGV"
+    ],
+    "environment": [
+        "RuntimeError: Found no NVIDIA driver on your system.",
+        "RuntimeError: CUDA error: CUDA-capable device(s) is/are busy or unavailable",
+        "RuntimeError: CUDA error: the provided PTX was compiled with an unsupported toolchain.",
+        "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 804: forward compatibility was attempted on non supported HW",
+        "ImportError: libcudnn.so.9: cannot open shared object file: No such file or directory",
+        "OSError: [Errno 28] No space left on device",
+    ],
+    "error": ["KeyError: 'out of memory'", "ValueError: no room killed the zoom", "AssertionError"],
+}
+
+
+@pytest.mark.parametrize(
+    ("outcome", "message"), [(o, m) for o, forms in FORMS.items() for m in forms]
+)
+def test_other_forms_of_exception(outcome, message):
+    assert read_log(traceback(message)).outcome == outcome
+
+
+@pytest.mark.parametrize(
+    ("outcome", "text"),
+    [
+        (
+            "segfault",
+            "[91.2] python[77]: segfault at 0 ip 00007f sp 00007ffe error 4 in libcuda.so.535.1[7f+1]",
+        ),
+        ("segfault", 'Thread 1 "python" received signal SIGSEGV, Segmentation fault.'),
+        ("host-oom", "Memory cgroup out of memory: Killed process 9 (python) total-vm:1kB"),
+        ("gpu-oom", "50%\r" + traceback("RuntimeError: CUDA\xa0out of memory").replace("\n", "\r")),
+        ("host-oom", "      Reason:       OOMKilled"),
+        ("host-oom", "run.sh: line 3:  4242 Killed                  python run.py"),
+        ("host-oom", "terminate called after throwing an instance of 'std::bad_alloc'"),
+        ("cuda-error", "NVRM: Xid (PCI:0000:01:00): 31, pid=9, Ch 0000, MMU Fault"),
+        (
+            "environment",
+            'docker: Error response from daemon: could not select device driver "" with capabilities: [[gpu]].',
+        ),
+        ("environment", "Failed to initialize NVML: Unknown Error"),
+        ("error", traceback("ValueError: x").replace("f()", 'raise E("CUDA out of memory")')),
+    ],
+)
+def test_other_forms_of_message(outcome, text):
+    assert read_log(text).outcome == outcome
+
+
+def test_signatures_ignore_paths_lines_numbers_and_versions():
+    old = traceback(
+        "RuntimeError: bad 0x7f01 in /tmp/a1/x, pid 12",
+        "/v/lib/python3.10/site-packages/torchrl/collectors/collectors.py",
+        "rollout",
+        9,
+    )
+    new = traceback(
+        "RuntimeError: bad 0x55aa in /var/b/y, pid 977",
+        "/usr/lib/python3/dist-packages/torchrl/collectors/_single.py",
+        "rollout",
+        1814,
+    )
+    assert (
+        read_log(old).signature
+        == read_log(new).signature
+        == "RuntimeError: bad N in PATH, pid N <- torchrl.rollout"
+    )
+    spellings = (
+        "RuntimeError: CUDA error: out of memory",
+        "torch.AcceleratorError: CUDA error: out of memory",
+    )
+    assert len({read_log(traceback(each)).signature for each in spellings}) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "stable"),
+    [
+        ("libcuda.so.535.309.01", "libcuda.so.1"),
+        ("libcuda.so.1.1", "libcuda.so.1"),
+        ("libcudart.so.12", "libcudart.so"),
+        ("libcudart-9335f6a2.so.12", "libcudart.so"),
+        ("libc-2.31.so", "libc.so.6"),
+        ("_C.cpython-310-x86_64-linux-gnu.so", "_C.so"),
+        ("libpython3.11.so.1.0", "python"),
+        ("python3.10", "python"),
+    ],
+)
+def test_library_names(name, stable):
+    assert signature.library(name) == stable
+
+
+def error(at, message, pid=2):
+    return {"pid": pid, "at": at, "step": at * 10, "text": traceback(message)}
+
+
+def test_the_first_cause_wins_with_its_step():
+    crash = {"pid": 3, "signal": "SIGSEGV", "ended": {"at": 4, "step": 40}}
+    errors = [error(1, "EOFError"), error(5, "RuntimeError: CUDA error: out of memory")]
+    verdict = classify(evidence(crash, status=1, errors=errors))
+    assert (verdict.outcome, verdict.step) == ("segfault", 40)
+    assert classify(evidence(crash, errors=[error(2, "KeyError: 1", pid=1)])).outcome == "error"
+
+
+def test_a_recovered_error_in_the_output_does_not_outrank_the_one_that_was_raised():
+    output = "RuntimeError: CUDA out of memory. Retrying with a smaller batch\n"
+    assert (
+        classify(evidence(status=1, errors=[error(2, "KeyError: 1")], output=output)).outcome
+        == "error"
+    )
+
+
+def test_a_kernel_that_gets_past_the_simulated_gpu_voids_only_what_follows():
+    escaped = {"at": 3, "reason": "needs a GPU"}
+    assert classify(evidence(not_run=escaped)).reason == "needs a GPU"
+    assert classify(evidence(not_run=escaped, errors=[error(4, "KeyError")])).outcome == "not-run"
+    assert classify(evidence(not_run=escaped, errors=[error(2, "KeyError")])).outcome == "error"
+
+
+def test_an_abort_is_named_by_the_uncaught_exception():
+    aborted = {"pid": 2, "signal": "SIGABRT", "ended": {"at": 1}}
+    output = (LOGS / "39-terminate-c10-cuda-error.log").read_text()
+    assert classify(evidence(aborted, output=output)).outcome == "cuda-error"
+    assert classify(evidence(aborted, output="Segmentation fault")).signature == "SIGABRT"
+
+
+OOM = traceback("RuntimeError: CUDA error: out of memory")
+HANDLED = "\nDuring handling of the above exception, another exception occurred:\n\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        traceback("KeyError: 'a'") + HANDLED + OOM,
+        traceback("OSError: libGL.so: cannot open shared object file: No such file")
+        + HANDLED
+        + OOM,
+        OOM + HANDLED + traceback("AttributeError: no attribute 'procs'"),
+        traceback(
+            "torch.multiprocessing.spawn.ProcessRaisedException: \n\n-- Process 0 terminated with the following error:"
+        )
+        + OOM,
+        traceback("RuntimeError: The following operation failed in the TorchScript interpreter.")
+        + "RuntimeError: CUDA out of memory.",
+    ],
+)
+def test_a_wrapping_or_handled_exception_does_not_hide_the_failure(text):
+    assert (
+        classify(evidence(status=1, errors=[{"pid": 1, "at": 1, "text": text}])).outcome
+        == "gpu-oom"
+    )
+
+
+def test_a_failure_of_the_ballast_is_no_reproduction():
+    failed = {
+        "errors": [{"pid": 2, "at": 1, "text": OOM}],
+        "not_run": {"at": 2, "reason": "not filled"},
+    }
+    assert classify(evidence({"pid": 2, "role": "helper"}, status=1, **failed)).outcome == "not-run"
+
+
+def test_a_program_that_was_only_tried_does_not_hide_a_crash():
+    crash = {"pid": 3, "role": "worker", "signal": "SIGSEGV", "ended": {"at": 4}}
+    assert (
+        classify(evidence(crash, errors=[error(1, "ModuleNotFoundError: x")])).outcome == "segfault"
+    )
+
+
+def test_a_harmless_line_does_not_take_a_failure_out_of_the_rate():
+    output = "no viewer: libGL.so.1: cannot open shared object file: No such file or directory"
+    assert classify(evidence(status=1, output=output)).outcome == "error"
+
+
+def test_an_interrupt_excuses_only_itself():
+    worker = {"pid": 2, "role": "worker", "received": {"SIGINT": 1}}
+    assert classify(evidence(worker, errors=[error(2, "KeyboardInterrupt")])).outcome == "pass"
+    assert classify(evidence(worker, errors=[error(2, "MemoryError")])).outcome == "host-oom"
+
+
+def test_a_neighbours_oom_kill_is_not_ours():
+    assert classify(evidence(oom_kills=1, contained=False)).outcome == "pass"
+    assert classify(evidence(oom_kills=1, contained=True)).outcome == "host-oom"
+
+
+def test_evidence_without_an_end_is_no_pass():
+    assert classify(Evidence()).outcome == "not-run"
+
+
+@pytest.mark.parametrize(
+    ("membership", "path", "counters"),
+    [
+        ("0::/", "memory.events", "oom 9\noom_kill 2\noom_group_kill 7"),
+        ("0::/user.slice/a", "user.slice/a/memory.events", "oom_kill 2"),
+        (
+            "4:memory:/docker/abc\n0::/",
+            "memory/memory.oom_control",
+            "oom_kill_disable 0\noom_kill 2",
+        ),
+    ],
+)
+def test_oom_kills_in_both_cgroup_versions(tmp_path, membership, path, counters):
+    (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / path).write_text(counters)
+    (tmp_path / "cgroup").write_text(membership)
+    assert oom_kills(tmp_path, str(tmp_path / "cgroup")) == 2

@@ -1,0 +1,59 @@
+"""The reference pages stay complete."""
+
+import re
+
+import click
+import pytest
+
+from rlmatrix.cli import commands
+from rlmatrix.matrix import axes, model
+from rlmatrix.matrix.builtins import BUILTINS
+from rlmatrix.matrix.section import Section
+from rlmatrix.model.verdict import OUTCOMES
+from support.project import ROOT
+
+
+def flags():
+    for name, command in commands.commands.items():
+        yield name
+        for option in command.params:
+            yield from (
+                [*option.opts, *option.secondary_opts] if isinstance(option, click.Option) else []
+            )
+
+
+def keys():
+    for section in (*vars(model).values(), *vars(axes).values()):
+        if isinstance(section, type) and issubclass(section, Section):
+            yield from (field.alias or name for name, field in section.model_fields.items())
+
+
+def settings():
+    for name, builtin in BUILTINS.items():
+        yield from (name, *builtin.model.model_fields)
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("commands", flags),
+        ("matrix", keys),
+        ("scenarios", settings),
+        ("outcomes", lambda: OUTCOMES),
+    ],
+)
+def test_every_name_is_documented(page, names):
+    text = (ROOT / f"docs/{page}.md").read_text()
+    assert [name for name in names() if not re.search(rf"`{name}[ `]", text)] == []
+
+
+def test_the_example_matrix_is_valid(cli, tmp_path):
+    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/matrix.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "matrix.yaml").write_text(example)
+    assert "2 stacks, 4 cells" in cli("plan", "--profile=old").out
+
+
+def test_links_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

@@ -1,0 +1,79 @@
+"""What a released rlmatrix stored opens whole, and still counts.
+
+released/format-1 was written by dc1f9d8, with `run --out stored` on the tests' own index.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from support.project import ROOT
+
+STORED = Path(__file__).with_name("released") / "format-1"
+
+
+@pytest.fixture
+def cells(cli, fake):
+    shutil.copytree(STORED, ".", dirs_exist_ok=True)
+
+    def of(folder="stored"):
+        found = json.loads(cli("report", folder, "--format=json").out)["cells"]
+        return {each["scenario"]: each for each in found if each["simulated"]}
+
+    return of
+
+
+def test_its_plan_report_and_evidence_are_as_they_were(cli, cells):
+    assert json.loads(cli("plan", "--json").out) == json.loads(Path("plan.json").read_text())
+    now, then = cli("report", "stored", "--format=json").out, Path("report.json").read_text()
+    for new, old in zip(*(json.loads(each)["cells"] for each in (now, then)), strict=True):
+        assert new.items() >= old.items()
+    assert "Exception in process" in cli("report", "stored", "--format=html").out
+
+
+def test_its_trials_count_with_new_ones_and_its_locks_stay(cli, fake, cells):
+    cli("run", "--out=stored", "--resume")
+    assert fake.requests == []
+    cli("run", "--out=stored", "--resume", "--trials=3")
+    assert len(fake.requests) == 3
+    assert [(each["trials"], each["stale_trials"]) for each in cells().values()] == [(3, 0)] * 2
+    for lock in STORED.glob("locks/*"):
+        assert Path("locks", lock.name).read_text() == lock.read_text()
+    # What dc1f9d8 said of the driver that was absent is not there twice.
+    assert len(json.loads(cli("report", "stored", "--format=json").out)["cells"]) == 4
+
+
+def test_they_count_with_one_python_build_at_a_time(cli, fake, cells):
+    for fake.python_build in ("3.11.1-a", "3.11.2-b"):
+        cli("run", "--out=stored", "--trials=1")
+    passes = cells()["passes"]
+    assert (passes["trials"], passes["stale_trials"], passes["python_build"]) == (3, 1, "3.11.2-b")
+
+
+def test_publishing_keeps_them_and_gives_them_no_build_that_they_did_not_record(cli, cells):
+    cli("run", "--out=stored", "--scenario=passes", "--trials=1", "--publish")
+    pools = json.loads(Path("results/simulated_linux.json").read_text())["pools"]
+    assert sorted((len(each["trials"]), "base" in each["setup"]) for each in pools) == [
+        (1, True),
+        (2, False),
+    ]
+    assert cells("results")["passes"]["trials"] == 3
+
+
+def test_its_trial_runs_again(cli, cells):
+    Path("job.py").write_text((STORED / "job.py").read_text())
+    said = cli("repro", "--scenario=fails", "--results=stored").out
+    assert "of 1 with seed" in said and "is not the one" not in said
+
+
+@pytest.mark.parametrize("profile", ["main", "variants"])
+def test_the_published_results_are_of_todays_locks_code_and_settings(cli, fake, profile):
+    """A change to a scenario or to the simulated GPU needs its cells published again."""
+    for name in ("results", "images/locks"):
+        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("local"))
+    shutil.copy(ROOT / "matrix.yaml", ".")
+    said = cli("run", "--profile", profile, "--only=cuda=pypi", "--publish", "--resume").out
+    assert fake.requests == [] and "Left out" not in said
+    assert Path("results/README.md").read_text() == (ROOT / "results/README.md").read_text()

@@ -1,0 +1,126 @@
+import json
+import random
+from dataclasses import replace
+
+import pytest
+
+from rlmatrix.results import store
+from rlmatrix.results.cells import CellResult
+from rlmatrix.results.changes import compare
+from rlmatrix.run.settle import settle
+from support.made_up import cells, excuse, pool, setup, trial
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kind", "status"),
+    [
+        (pool(setup(), 3), pool(setup(), 0, 3), "newly failing", "regression"),
+        (pool(setup(), 3), pool(setup(), 2, 1), "newly failing", "suspect"),
+        (pool(setup(), 18, 2), pool(setup(), 5, 15), "changed in rate", "regression"),
+        (pool(setup(), 5, 15), pool(setup(), 18, 2), "changed in rate", None),
+        (pool(setup(), 0, 3), pool(setup(), 3), "fixed", None),
+        (pool(setup(), 0, 3), pool(setup(), 0, 3, "hang"), "failing differently", None),
+        (
+            pool(setup(), 10, 10),
+            pool(setup(), 0, 20, "segfault"),
+            "failing differently",
+            "regression",
+        ),
+        (pool(setup(), 3), pool(setup(torchrl="0.5.0+gabc"), 0, 3), "newly failing", "regression"),
+        (
+            pool(setup(torchrl="0.5.0+gdef"), 3),
+            pool(setup(torchrl="0.5.0+gabc"), 0, 3),
+            "newly failing",
+            "regression",
+        ),
+        (pool(setup(), 3), excuse(setup()), "no longer covered", None),
+        (excuse(setup()), pool(setup(), 0, 3), "newly covered", None),
+        (pool(setup(), 0, 3), pool(setup(lock="new"), 0, 5), "unchanged", None),
+        (pool(setup(), 3), pool(setup(expect="gpu-oom"), 0, 3), "unchanged", None),
+        (
+            pool(setup(), 0, 3),
+            pool(setup(expect="gpu-oom"), 0, 3, "hang"),
+            "failing differently",
+            "regression",
+        ),
+    ],
+)
+def test_each_kind_of_change_and_its_exit_status(cli, tmp_path, old, new, kind, status):
+    for name, each in (("old", old), ("new", new)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "a.json").write_text(store.to_text([each]))
+    exit_status = int(status == "regression")
+    (change,) = json.loads(cli("diff", "old", "new", "--format=json", status=exit_status).out)[
+        "changes"
+    ]
+    assert (change["change"], change["suspect"]) == (kind, status == "suspect")
+    assert kind in cli("diff", "old", "new", status=exit_status).out
+
+
+def test_a_rise_in_contexts_is_reported_even_across_a_tensordict_update():
+    moved = replace(setup(), stack=setup().stack.with_(tensordict="0.4.1"))
+    (change,) = compare(
+        cells(pool(setup(), 3, cuda_contexts=0)), cells(pool(moved, 3, cuda_contexts=2))
+    )
+    assert (change.more_contexts, change.is_regression) == ((0, 2), False)
+
+
+def test_simulated_and_real_cells_are_never_compared():
+    changes = compare(cells(pool(setup(), 3)), cells(pool(setup(simulated=True), 0, 9)))
+    assert [change.kind for change in changes] == ["no longer covered", "newly covered"]
+
+
+SETUPS = [setup(scenario=f"s{number}") for number in range(130)]
+PASS, FAIL = trial(), trial("segfault")
+COMPARISONS = 200
+
+
+def regressions(dice, old_rates, new_rates):
+    """A baseline of 3 trials a cell, and a new run that `run --baseline` then settles."""
+
+    def draw(rate, count):
+        return [FAIL if dice.random() < rate else PASS for _ in range(count)]
+
+    baseline = [
+        CellResult(each, draw(rate, 3)) for each, rate in zip(SETUPS, old_rates, strict=True)
+    ]
+    rates = {each.cell: rate for each, rate in zip(SETUPS, new_rates, strict=True)}
+    new = {each.cell: CellResult(each, draw(rates[each.cell], 3)) for each in SETUPS}
+
+    def top_up(goals):
+        for key, goal in goals.items():
+            new[key] = CellResult(
+                new[key].setup, new[key].records + draw(rates[key], goal - len(new[key].records))
+            )
+
+    settle(baseline, lambda: list(new.values()), top_up)
+    return [
+        change.setup for change in compare(baseline, list(new.values())) if change.is_regression
+    ]
+
+
+@pytest.fixture
+def _quiet(monkeypatch):
+    monkeypatch.setattr("rlmatrix.system.progress.say", lambda _message: None)
+
+
+@pytest.mark.usefixtures("_quiet")
+@pytest.mark.parametrize("rate", [0.2, 0.5, 0.8, 0.9, None])
+@pytest.mark.extended
+def test_flaky_cells_compared_with_themselves_rarely_raise_an_alarm(rate):
+    dice = random.Random(7)
+    rates = [rate or dice.random() for _ in SETUPS]
+    alarms = sum(bool(regressions(dice, rates, rates)) for _ in range(COMPARISONS))
+    print(f"rate {rate}: {alarms} false alarms in {COMPARISONS}")
+    assert alarms <= 0.05 * COMPARISONS
+
+
+@pytest.mark.usefixtures("_quiet")
+def test_one_cell_going_from_never_to_always_is_caught_among_flaky_ones():
+    dice = random.Random(8)
+    others = [dice.random() for _ in SETUPS[1:]]
+    caught = sum(
+        SETUPS[0] in regressions(dice, [0, *others], [1, *others]) for _ in range(COMPARISONS)
+    )
+    print(f"caught in {caught} of {COMPARISONS}")
+    assert caught >= 0.95 * COMPARISONS

@@ -1,0 +1,73 @@
+"""A host with no engine behind it: builds are instant, and a script runs in this process."""
+
+import contextlib
+import traceback
+from dataclasses import replace
+from types import SimpleNamespace
+
+from rlmatrix.hosts.capacity import Capacity
+from rlmatrix.hosts.host import Host, Launcher, Store, Stored
+from rlmatrix.hosts.simgpu import GPU_NAME
+from rlmatrix.model.evidence import Error, Evidence, Gpu, HostFacts, Moment, Process
+
+
+class FakeHost(Store, Launcher):
+    def __init__(self):
+        self.python_build, self.base = "3.11.0-h0_cpython", "sha256:0"
+        self.driver, self.cores, self.seconds = None, 1, 0
+        self.built, self.builds, self.requests = {}, [], []
+        self.before_build = self.before_trial = lambda _: None
+        self.clock = SimpleNamespace(monotonic=lambda: self.seconds)  # a trial takes one
+
+    @contextlib.contextmanager
+    def open(self, where, *_):
+        yield Host(
+            "docker", self, self, Capacity(self.cores, 2**40), url=where if "://" in where else None
+        )
+
+    def ground(self, lock):
+        return replace(lock, python_build=self.python_build, base=self.base)
+
+    def handle(self, lock):
+        return f"{lock.digest} {lock.python_build} {lock.base}"
+
+    def has(self, lock):
+        return self.handle(lock) in self.built
+
+    def build(self, lock):
+        self.before_build(lock)
+        self.builds.append(lock.stack)
+        self.built[self.handle(lock)] = {lock.digest: 1}
+
+    def stored(self):
+        return [Stored(*each) for each in self.built.items()]
+
+    def remove(self, handle):
+        del self.built[handle]
+
+    def find_gpus(self, bare, required, driver=None):
+        return self.driver and HostFacts(driver=self.driver, gpus=[self._gpu("Fake GPU")])
+
+    def open_shell(self, handle, request):
+        raise NotImplementedError
+
+    def run(self, handle, request):
+        assert handle in self.built
+        self.before_trial(request)
+        self.requests.append(request)
+        self.seconds += 1
+        errors, script = [], request.files.get(request.arguments[0].removeprefix("./"))
+        try:
+            exec(
+                compile(script.read_text() if script else "", "job.py", "exec"),
+                {"request": request},
+            )
+        except Exception:
+            errors.append(Error(at=0, pid=1, text=traceback.format_exc()))
+        main = Process(pid=1, role="main", ended=Moment(at=1), exit_code=len(errors))
+        simulated = HostFacts(driver="simulated", gpus=[self._gpu(GPU_NAME)])
+        facts = simulated if request.simulated else self.find_gpus(None, False) or HostFacts()
+        return Evidence(seconds=1, host=facts, processes=[main], errors=errors)
+
+    def _gpu(self, name):
+        return Gpu(name=name, uuid=f"GPU-{id(self)}", memory=2**33, capability="8.0")
