@@ -1,6 +1,7 @@
 """Packages, `cpu` and `nightly`, and what stacks stand on, against an index on loopback."""
 
 import json
+import re
 
 import pytest
 
@@ -89,6 +90,21 @@ def test_an_upgrade_reaches_requires(project, own_index):
     project.run("lock", "--upgrade", "--only=torch=9.1")
     (extended,) = project.folder.glob("locks/*-with-*.txt")
     assert "toy==2.0" in extended.read_text()
+
+
+def test_a_new_stack_has_its_neighbours_dependencies_until_an_upgrade(project, own_index):
+    def locked(name):
+        texts = (path.read_text() for path in project.folder.glob("locks/*.txt"))
+        return {re.search(rf"^{name}==(\S+)", text, re.MULTILINE)[1] for text in texts}
+
+    project.write("matrix.yaml", NUMPY.replace("'<2', 2.2.6", "1.25"))
+    project.run("lock")
+    stand_ins.wheel(own_index / "simple", "trimesh", "2.0")
+    project.write("matrix.yaml", NUMPY)
+    project.run("lock")
+    assert (locked("trimesh"), locked("numpy")) == ({"1.0"}, {"1.25.2", "1.26.4", "2.2.6"})
+    project.run("lock", "--upgrade", "--only=numpy=2")
+    assert locked("trimesh") == {"1.0", "2.0"}
 
 
 def test_python_and_the_base_are_pinned_beside_the_locks_and_recorded(project, docker_api):

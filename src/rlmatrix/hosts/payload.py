@@ -1,5 +1,6 @@
 """The files that a trial is sent, and the evidence that it sends back."""
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -14,7 +15,7 @@ from rlmatrix.outcome.classify import classify
 from rlmatrix.system import harness
 
 Files = dict[str, Path | bytes]
-_EVIDENCE = TypeAdapter(Evidence)
+_adapter = functools.cache(TypeAdapter)  # slow to make, and most commands need none
 
 
 def files_of(request: Request, contained: bool) -> Files:
@@ -44,7 +45,7 @@ def evidence_in(data: bytes) -> Evidence:
     try:
         # Bytes that were not UTF-8 arrive as lone surrogates, which no file could hold.
         text = json.dumps(json.loads(data), ensure_ascii=False)
-        return _EVIDENCE.validate_json(text.encode(errors="replace"))
+        return _adapter(Evidence).validate_json(text.encode(errors="replace"))
     except ValueError:
         raise Unavailable("the trial's evidence is damaged") from None
 

@@ -12,6 +12,7 @@ from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.model.digest import digest
 from rlmatrix.model.errors import Unavailable
 from rlmatrix.model.lock import Lock
+from rlmatrix.model.stack import Stack
 from rlmatrix.plan.locks import LockStore, name_of
 from rlmatrix.plan.plan import Plan, make_plan
 from rlmatrix.plan.selection import Selection
@@ -52,7 +53,7 @@ def obtain(
                 own = lock_from_source(wanted, plan.source)
         else:
             anew = upgrade and not requires
-            own = stored(str(wanted), "", anew, lambda: resolve.lock_stack(wanted, mirror))
+            own = stored(str(wanted), "", anew, lambda: _resolve(wanted, mirror, store, anew))
             store.pin(stack.typed, wanted)
         if not requires:
             return own
@@ -62,3 +63,10 @@ def obtain(
             upgrade,
             lambda: resolve.add_requirements(own, requires, mirror),
         )
+
+
+def _resolve(wanted: Stack, mirror: str, store: LockStore, newest: bool) -> Lock:
+    """With its neighbour's dependencies, it differs only by its axes, and shares the layers."""
+    return resolve.lock_stack(
+        wanted, mirror, preferred={} if newest else store.versions_beside(wanted)
+    )

@@ -15,9 +15,16 @@ HARNESS_NEEDS = ("trimesh", "rtree")
 _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?")
 
 
-def lock_stack(wanted: Stack, mirror: str, wheels: Mapping[str, Path] | None = None) -> Lock:
-    """`wheels` are the packages that were built from source."""
-    return _from_its_index(wanted, mirror, lambda index: _lock(wanted, index, wheels or {}))
+def lock_stack(
+    wanted: Stack,
+    mirror: str,
+    wheels: Mapping[str, Path] | None = None,
+    preferred: Mapping[str, str] | None = None,
+) -> Lock:
+    """`wheels` were built from source. `preferred` versions are taken wherever they fit."""
+    return _from_its_index(
+        wanted, mirror, lambda index: _lock(wanted, index, wheels or {}, preferred or {})
+    )
 
 
 def lock_torch(wanted: Stack, mirror: str) -> Lock:
@@ -71,7 +78,9 @@ def _requirement(name: str, version: str | Path) -> str:
     return name + specifier(version)
 
 
-def _lock(wanted: Stack, index: str | None, wheels: Mapping[str, Path]) -> Lock:
+def _lock(
+    wanted: Stack, index: str | None, wheels: Mapping[str, Path], preferred: Mapping[str, str]
+) -> Lock:
     # Old torchrl releases accept any newer tensordict, and then fail to import.
     torchrl = wheels["torchrl"].name.split("-")[1] if "torchrl" in wheels else wanted.torchrl
     tensordict = wanted.tensordict or minor(torchrl)
@@ -88,10 +97,11 @@ def _lock(wanted: Stack, index: str | None, wheels: Mapping[str, Path]) -> Lock:
         index,
         override=needs["torch"] if wanted.force else None,
         binary_only=list(needs),
+        preferred=preferred,
     )
     lock = _settle(wanted, pins, index)
     if tensordict == "matching":  # the resolver has now chosen the torchrl to match
-        return _lock(wanted.with_(torchrl=lock.stack.torchrl), index, wheels)
+        return _lock(wanted.with_(torchrl=lock.stack.torchrl), index, wheels, preferred)
     return lock
 
 

@@ -3,7 +3,7 @@
 import json
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +30,12 @@ def pins_for(
     index: str | None,
     override: str | None,
     binary_only: Sequence[str] = (),
+    preferred: Mapping[str, str] | None = None,
 ) -> tuple[Pin, ...]:
     options = [f"--only-binary={name}" for name in binary_only]
     if index and "/nightly/" in index:  # its triton is on no other index
         options += [f"--find-links={page}" for page in torch_index.triton_pages(index)]
-    return tuple(map(_pin, _packages(purpose, needs, python, index, override, options)))
+    return tuple(map(_pin, _packages(purpose, needs, python, index, override, options, preferred)))
 
 
 def _packages(
@@ -44,6 +45,7 @@ def _packages(
     index: str | None,
     override: str | None,
     options: Sequence[str],
+    preferred: Mapping[str, str] | None = None,
 ) -> list[dict[str, Any]]:
     # A project file, since only there can an index be made to serve torch and nothing else.
     project = f'[project]\nname = "stack"\nversion = "0"\ndependencies = {json.dumps(needs)}\n'
@@ -59,6 +61,11 @@ def _packages(
     with tempfile.TemporaryDirectory(prefix="rlmatrix-") as scratch:
         folder = Path(scratch)
         (folder / "pyproject.toml").write_text(project)
+        # uv keeps what it can of the file that it is about to write.
+        earlier = (f'{{name = "{a}", version = "{b}"}}' for a, b in (preferred or {}).items())
+        (folder / "pylock.toml").write_text(
+            f'lock-version = "1.0"\ncreated-by = "rlmatrix"\npackages = [{", ".join(earlier)}]\n'
+        )
         uv.run(
             purpose,
             *("pip", "compile", "pyproject.toml", "--output-file", "pylock.toml"),

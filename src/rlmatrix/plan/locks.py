@@ -44,11 +44,25 @@ class LockStore:
         return {path.stem: path for folder in folders for path in folder.glob("*.txt")}
 
     def find(self, wanted: Stack, suffix: str = "") -> Lock | None:
-        path = self._paths.get(name_of(wanted) + suffix)
+        return self._read(name_of(wanted) + suffix)
+
+    def _read(self, name: str) -> Lock | None:
+        path = self._paths.get(name)
         try:
             return parse_lock(path.read_text(errors="replace")) if path else None
         except ValueError as error:
             raise BadInput(f"{path}:{error}. Delete the file to lock the stack again.") from None
+
+    def versions_beside(self, wanted: Stack) -> dict[str, str]:
+        """Of the packages that are no axis, in a lock with the same torch and Python."""
+        alike = re.compile(
+            rf"torch{re.escape(wanted.torch)}-{wanted.cuda}-.*-py{re.escape(wanted.python)}(-|$)"
+        )
+        # One that holds another package back must not pass that on, and has a longer name.
+        name = min(filter(alike.match, sorted(self._paths)), key=len, default=None)
+        lock = self._read(name or "")
+        pins = lock.pins if lock and not lock.stack.packages.keys() - wanted.keys() else ()
+        return {pin.name: pin.version for pin in pins if pin.name not in wanted and not pin.extra}
 
     def settled(self, wanted: Stack) -> Stack | None:
         lock = self.find(wanted)
