@@ -27,6 +27,7 @@ KEPT, CACHES = "RLMATRIX_TESTS_CACHE", "RLMATRIX_TESTS_OWN_CACHES"
 
 def pytest_configure(config):
     """Each worker has a cache of its own. All are cleaned at the end, since images share layers."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command compiles rlmatrix anew
     if hasattr(config, "workerinput") or os.environ.get(KEPT):
         return
     folder = os.environ[CACHES] = tempfile.mkdtemp(prefix="rlmatrix-tests-")

@@ -109,6 +109,10 @@ class _Handler(http.server.SimpleHTTPRequestHandler):
     def log_message(self, *_arguments):
         self.server.requests.append(self.path)
 
+    def send_head(self):
+        del self.headers["If-Modified-Since"]  # in whole seconds, which a test can beat
+        return super().send_head()
+
 
 @contextlib.contextmanager
 def serving(handler):

@@ -1,21 +1,18 @@
 """The files that a trial is sent, and the evidence that it sends back."""
 
-import functools
 import json
 import shutil
 from pathlib import Path
-
-from pydantic import TypeAdapter
 
 from rlmatrix.hosts import simgpu
 from rlmatrix.model.errors import Unavailable
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.request import Request
+from rlmatrix.model.trial import evidence_adapter
 from rlmatrix.outcome.classify import classify
 from rlmatrix.system import harness
 
 Files = dict[str, Path | bytes]
-_adapter = functools.cache(TypeAdapter)  # slow to make, and most commands need none
 
 
 def files_of(request: Request, contained: bool) -> Files:
@@ -45,7 +42,7 @@ def evidence_in(data: bytes) -> Evidence:
     try:
         # Bytes that were not UTF-8 arrive as lone surrogates, which no file could hold.
         text = json.dumps(json.loads(data), ensure_ascii=False)
-        return _adapter(Evidence).validate_json(text.encode(errors="replace"))
+        return evidence_adapter().validate_json(text.encode(errors="replace"))
     except ValueError:
         raise Unavailable("the trial's evidence is damaged") from None
 

@@ -16,6 +16,7 @@ from packaging.requirements import Requirement
 
 from rlmatrix.lock import foundation, python, resolve, torch_index, uv
 from rlmatrix.lock.checkout import Checkout, check_out
+from rlmatrix.lock.solver import Leaning
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.model.digest import digest
 from rlmatrix.model.errors import Unavailable
@@ -33,7 +34,8 @@ def lock_from_source(wanted: Stack, source: MatrixFile) -> Lock:
     def fill(folder: Path) -> None:
         torch = resolve.lock_torch(wanted, mirrors.torch)
         wheels = {name: _build(name, each, torch, source) for name, each in checkouts.items()}
-        lock = resolve.lock_stack(wanted.with_(torch=torch.stack.torch), mirrors.torch, wheels)
+        on_that_torch = wanted.with_(torch=torch.stack.torch)
+        lock = resolve.lock_stack(on_that_torch, mirrors.torch, Leaning(), wheels)
         (folder / "lock.txt").write_text(lock.to_text())
 
     key = digest({**wanted.as_json(), **revisions}, wanted.force)

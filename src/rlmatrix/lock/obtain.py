@@ -8,6 +8,7 @@ from filelock import FileLock
 
 from rlmatrix.lock import resolve
 from rlmatrix.lock.from_source import lock_from_source
+from rlmatrix.lock.solver import Leaning
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.model.digest import digest
 from rlmatrix.model.errors import Unavailable
@@ -61,12 +62,11 @@ def obtain(
             f"{', '.join(requires)} on {wanted}",
             f"-with-{digest(own.digest, sorted(requires))}",
             upgrade,
-            lambda: resolve.add_requirements(own, requires, mirror),
+            lambda: resolve.add_requirements(own, requires, mirror, Leaning(asks_anew=upgrade)),
         )
 
 
-def _resolve(wanted: Stack, mirror: str, store: LockStore, newest: bool) -> Lock:
+def _resolve(wanted: Stack, mirror: str, store: LockStore, upgrade: bool) -> Lock:
     """With its neighbour's dependencies, it differs only by its axes, and shares the layers."""
-    return resolve.lock_stack(
-        wanted, mirror, preferred={} if newest else store.versions_beside(wanted)
-    )
+    leaning = Leaning(asks_anew=True) if upgrade else Leaning(store.versions_beside(wanted))
+    return resolve.lock_stack(wanted, mirror, leaning, wheels={})

@@ -1,11 +1,13 @@
 """What a stack requires, and which stack the pins that satisfy it come to."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rlmatrix.lock import solver, torch_index, uv
+from rlmatrix.lock.solver import Leaning
 from rlmatrix.model.errors import Unavailable
 from rlmatrix.model.lock import Lock, Pin
 from rlmatrix.model.stack import Stack
@@ -15,39 +17,39 @@ HARNESS_NEEDS = ("trimesh", "rtree")
 _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?")
 
 
-def lock_stack(
-    wanted: Stack,
-    mirror: str,
-    wheels: Mapping[str, Path] | None = None,
-    preferred: Mapping[str, str] | None = None,
-) -> Lock:
-    """`wheels` were built from source. `preferred` versions are taken wherever they fit."""
-    return _from_its_index(
-        wanted, mirror, lambda index: _lock(wanted, index, wheels or {}, preferred or {})
-    )
+def lock_stack(wanted: Stack, mirror: str, leaning: Leaning, wheels: Mapping[str, Path]) -> Lock:
+    """`wheels` are the packages that were built from source."""
+    return _from_its_index(wanted, mirror, leaning, functools.partial(_lock, wheels, leaning))
 
 
 def lock_torch(wanted: Stack, mirror: str) -> Lock:
     """torch alone, to compile against."""
 
-    def lock(index: str | None) -> Lock:
-        needs = [_requirement("torch", wanted.torch), "numpy"]
-        pins = solver.pins_for("resolve torch", needs, wanted.python, index, None)
-        return _settle(wanted, pins, index)
+    def lock(stack: Stack, index: str | None) -> Lock:
+        needs = [_requirement("torch", stack.torch), "numpy"]
+        return _settle(
+            stack, solver.pins_for("resolve torch", needs, stack.python, index, None), index
+        )
 
-    return _from_its_index(wanted, mirror, lock)
+    return _from_its_index(wanted, mirror, Leaning(), lock)
 
 
-def _from_its_index(wanted: Stack, mirror: str, lock_with: Callable[[str | None], Lock]) -> Lock:
+def _from_its_index(
+    wanted: Stack, mirror: str, leaning: Leaning, lock_with: Callable[[Stack, str | None], Lock]
+) -> Lock:
     if not torch_index.is_needed_for(wanted):
-        lock = lock_with(None)
+        lock = lock_with(wanted, None)
         if wanted.cuda in ("pypi", lock.stack.cuda):
             return lock
     torch_index.require(mirror)
-    return lock_with(torch_index.address(mirror, wanted))
+    index = torch_index.address(mirror, wanted)
+    if wanted.torch == "nightly":  # chosen first, so that no conflict can make it an older one
+        newest = solver.newest_release("torch>=0.dev0", wanted.python, index, leaning)
+        wanted = wanted.with_(torch=newest.partition("+")[0])
+    return lock_with(wanted, index)
 
 
-def add_requirements(lock: Lock, requires: Sequence[str], mirror: str) -> Lock:
+def add_requirements(lock: Lock, requires: Sequence[str], mirror: str, leaning: Leaning) -> Lock:
     """The stack's own packages stay as they are, or there is no lock."""
     stack, own = lock.stack, {pin.name: _exactly(pin) for pin in lock.pins}
     pins = solver.pins_for(
@@ -56,6 +58,7 @@ def add_requirements(lock: Lock, requires: Sequence[str], mirror: str) -> Lock:
         stack.python,
         index=torch_index.url_for(lock.pins, mirror, stack),
         override=own["torch"] if stack.force else None,
+        leaning=leaning,
     )
     return Lock(
         stack, (*lock.pins, *(replace(pin, extra=True) for pin in pins if pin.name not in own))
@@ -73,14 +76,10 @@ def _requirement(name: str, version: str | Path) -> str:
         return f"{name} @ {version.as_uri()}"
     if version == "matching":
         return name
-    if version == "nightly":
-        return f"{name}>=0.dev0"  # which allows pre-releases of this package alone
     return name + specifier(version)
 
 
-def _lock(
-    wanted: Stack, index: str | None, wheels: Mapping[str, Path], preferred: Mapping[str, str]
-) -> Lock:
+def _lock(wheels: Mapping[str, Path], leaning: Leaning, wanted: Stack, index: str | None) -> Lock:
     # Old torchrl releases accept any newer tensordict, and then fail to import.
     torchrl = wheels["torchrl"].name.split("-")[1] if "torchrl" in wheels else wanted.torchrl
     tensordict = wanted.tensordict or minor(torchrl)
@@ -97,11 +96,11 @@ def _lock(
         index,
         override=needs["torch"] if wanted.force else None,
         binary_only=list(needs),
-        preferred=preferred,
+        leaning=leaning,
     )
     lock = _settle(wanted, pins, index)
     if tensordict == "matching":  # the resolver has now chosen the torchrl to match
-        return _lock(wanted.with_(torchrl=lock.stack.torchrl), index, wheels, preferred)
+        return _lock(wheels, leaning, wanted.with_(torchrl=lock.stack.torchrl), index)
     return lock
 
 

@@ -4,6 +4,7 @@ import json
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,22 @@ from rlmatrix.system import downloads
 _USUAL_SIZE = {"torch": 900_000_000, "triton": 200_000_000, "nvidia": 150_000_000}
 
 
-def newest_release(requirement: str, python: str) -> str:
-    """Of those that have a wheel, on the user's own index."""
+@dataclass(frozen=True)
+class Leaning:
+    """Which versions to take, where several would do."""
+
+    preferred: Mapping[str, str] = field(default_factory=dict)  # else the newest
+    asks_anew: bool = False  # whatever uv remembers of the index
+
+
+def newest_release(
+    requirement: str, python: str, index: str | None = None, leaning: Leaning = Leaning()
+) -> str:
+    """Of those that have a wheel. `index` serves torch, and the user's own index the rest."""
     options = ("--no-deps", "--only-binary=:all:")
-    (package,) = _packages(f"find {requirement}", [requirement], python, None, None, options)
+    (package,) = _packages(
+        f"find {requirement}", [requirement], python, index, None, options, leaning
+    )
     return str(package["version"])
 
 
@@ -30,12 +43,12 @@ def pins_for(
     index: str | None,
     override: str | None,
     binary_only: Sequence[str] = (),
-    preferred: Mapping[str, str] | None = None,
+    leaning: Leaning = Leaning(),
 ) -> tuple[Pin, ...]:
     options = [f"--only-binary={name}" for name in binary_only]
     if index and "/nightly/" in index:  # its triton is on no other index
         options += [f"--find-links={page}" for page in torch_index.triton_pages(index)]
-    return tuple(map(_pin, _packages(purpose, needs, python, index, override, options, preferred)))
+    return tuple(map(_pin, _packages(purpose, needs, python, index, override, options, leaning)))
 
 
 def _packages(
@@ -45,7 +58,7 @@ def _packages(
     index: str | None,
     override: str | None,
     options: Sequence[str],
-    preferred: Mapping[str, str] | None = None,
+    leaning: Leaning,
 ) -> list[dict[str, Any]]:
     # A project file, since only there can an index be made to serve torch and nothing else.
     project = f'[project]\nname = "stack"\nversion = "0"\ndependencies = {json.dumps(needs)}\n'
@@ -62,7 +75,7 @@ def _packages(
         folder = Path(scratch)
         (folder / "pyproject.toml").write_text(project)
         # uv keeps what it can of the file that it is about to write.
-        earlier = (f'{{name = "{a}", version = "{b}"}}' for a, b in (preferred or {}).items())
+        earlier = (f'{{name = "{a}", version = "{b}"}}' for a, b in leaning.preferred.items())
         (folder / "pylock.toml").write_text(
             f'lock-version = "1.0"\ncreated-by = "rlmatrix"\npackages = [{", ".join(earlier)}]\n'
         )
@@ -72,6 +85,7 @@ def _packages(
             *("--python", sys.executable, "--python-version", python),
             *("--python-platform", uv.PLATFORM, "--generate-hashes", "--no-header"),
             *options,
+            *["--refresh"] * leaning.asks_anew,
             cwd=folder,
         )
         return list(tomli.loads((folder / "pylock.toml").read_text())["packages"])

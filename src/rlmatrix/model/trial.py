@@ -1,14 +1,22 @@
 """What is stored of a trial. docs/results.md describes it."""
 
+import functools
 import uuid
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
+from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.verdict import FAILURES, FINDINGS, OUTCOMES
+
+
+@functools.cache
+def evidence_adapter() -> TypeAdapter[Evidence]:
+    """Reads and writes a trial's evidence. Slow to make, and most commands need none."""
+    return TypeAdapter(Evidence)
 
 
 def now() -> str:

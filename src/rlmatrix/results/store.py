@@ -1,6 +1,5 @@
 """A results folder. Each trial is a file of its own, so runs can share a folder without locks."""
 
-import functools
 import json
 import os
 import re
@@ -13,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.setup import Key, Setup
-from rlmatrix.model.trial import Pool, Trial, now
+from rlmatrix.model.trial import Pool, Trial, evidence_adapter, now
 from rlmatrix.system import files, progress
 
 FORMAT = 1
@@ -25,15 +24,13 @@ class ResultsFile:
     pools: list[Pool]
 
 
-_adapter = functools.cache(TypeAdapter)  # slow to make, and not every command needs one
+_FILE = TypeAdapter(ResultsFile)
 
 
 def to_text(pools: list[Pool]) -> str:
     """A line for each setup and each trial, which keeps files small and their diffs readable."""
-    blocks = []
-    for pool in _adapter(ResultsFile).dump_python(
-        ResultsFile(1, pools), mode="json", exclude_defaults=True
-    )["pools"]:
+    blocks, whole = [], ResultsFile(1, pools)
+    for pool in _FILE.dump_python(whole, mode="json", exclude_defaults=True)["pools"]:
         trials = ",\n".join(f"  {json.dumps(trial)}" for trial in pool.pop("trials"))
         blocks.append(f'{json.dumps(pool)[:-1]}, "trials": [\n{trials}]}}')
     return f'{{"format": {FORMAT}, "pools": [\n' + ",\n".join(blocks) + "\n]}\n"
@@ -42,7 +39,7 @@ def to_text(pools: list[Pool]) -> str:
 def add(folder: Path, setup: Setup, trial: Trial, evidence: Evidence | None = None) -> Pool:
     if evidence:  # first, so that no record points at evidence that is missing
         files.write_atomically(evidence_path(folder, trial.id, ".log"), evidence.output)
-        text = _adapter(Evidence).dump_json(evidence, exclude={"output"}, indent=1).decode()
+        text = evidence_adapter().dump_json(evidence, exclude={"output"}, indent=1).decode()
         files.write_atomically(evidence_path(folder, trial.id, ".json"), text)
     pool = Pool(setup, [trial], now())
     files.write_atomically(folder / "trials" / f"{trial.id}.json", to_text([pool]))
@@ -56,7 +53,7 @@ def evidence_path(folder: Path, trial_id: str, suffix: str) -> Path:
 def evidence_of(folder: Path, trial_id: str) -> Evidence | None:
     """None where it is gone, as it is from published results."""
     try:
-        evidence = _adapter(Evidence).validate_json(
+        evidence = evidence_adapter().validate_json(
             evidence_path(folder, trial_id, ".json").read_bytes()
         )
         evidence.output = evidence_path(folder, trial_id, ".log").read_text(errors="replace")
@@ -78,7 +75,7 @@ def read(path: str) -> list[Pool] | None:
     try:
         with open(path, "rb") as file:
             data = file.read()
-        return _adapter(ResultsFile).validate_json(data).pools
+        return _FILE.validate_json(data).pools
     except OSError as error:
         cause = str(error.strerror)
     except ValidationError as error:
