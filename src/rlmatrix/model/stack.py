@@ -1,6 +1,7 @@
 """A stack: a value for each axis."""
 
-import re
+import functools
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from rlmatrix.model.versions import is_source, minor, natural
 CORE_AXES = ("torch", "cuda", "torchrl", "tensordict", "python")
 CORE_PACKAGES = ("torchrl", "tensordict", "torch")
 _TITLES = {"cuda": "CUDA", "python": "Python"}
+_core_of = operator.itemgetter(*CORE_AXES)
 
 
 class Stack(Mapping[str, str | None]):
@@ -18,11 +20,13 @@ class Stack(Mapping[str, str | None]):
     __slots__ = ("_values", "force", "identity", "packages")
 
     def __init__(self, values: Mapping[str, str | None], force: bool = False) -> None:
-        core = {axis: values.get(axis) for axis in CORE_AXES}
-        self.packages = {name: values[name] or "" for name in sorted(values.keys() - core.keys())}
-        self._values, self.force = {**core, **self.packages}, force
+        self._values = {axis: values.get(axis) for axis in CORE_AXES}
+        core, others = tuple(self._values.values()), values.keys() - CORE_AXES
+        self.packages = {name: values[name] or "" for name in sorted(others)} if others else {}
+        self._values.update(self.packages)
+        self.force = force
         # Without `force`, which says how the versions were reached and not which they are.
-        self.identity = (*core.values(), *self.packages.items())
+        self.identity = (*core, *self.packages.items())
 
     @classmethod
     def of(cls, *core: str | None) -> "Stack":
@@ -31,12 +35,10 @@ class Stack(Mapping[str, str | None]):
     @classmethod
     def from_json(cls, stored: Any) -> "Stack":
         try:
-            values = {**stored.get("packages", {}), **{axis: stored[axis] for axis in CORE_AXES}}
+            packages = tuple(stored.get("packages", {}).items())
+            return _shared(_core_of(stored), packages, bool(stored.get("force")))
         except (AttributeError, KeyError, TypeError):
             raise ValueError("not a stack") from None
-        if not all(each is None or isinstance(each, str) for each in values.values()):
-            raise ValueError("a version is not text")
-        return cls(values, bool(stored.get("force")))
 
     def as_json(self) -> dict[str, Any]:
         core = {axis: self[axis] for axis in CORE_AXES}
@@ -52,8 +54,9 @@ class Stack(Mapping[str, str | None]):
         return len(self._values)
 
     def __eq__(self, other: object) -> bool:
-        same_axes = isinstance(other, Stack) and self.identity == other.identity
-        return same_axes and self.force == getattr(other, "force", None)
+        if not isinstance(other, Stack):
+            return NotImplemented
+        return (self.identity, self.force) == (other.identity, other.force)
 
     def __hash__(self) -> int:
         return hash(self.identity)
@@ -67,7 +70,8 @@ class Stack(Mapping[str, str | None]):
         return " ".join([core, *(f"{name} {version}" for name, version in self.packages.items())])
 
     def with_(self, **values: str | None) -> "Stack":
-        return Stack({**self._values, **values}, self.force)
+        is_same = values.items() <= self._values.items()
+        return self if is_same else Stack({**self._values, **values}, self.force)
 
     def forced(self, force: bool = True) -> "Stack":
         return Stack(self._values, force)
@@ -98,7 +102,7 @@ class Stack(Mapping[str, str | None]):
 
     @property
     def is_nightly(self) -> bool:
-        return bool(re.search(r"^nightly$|\.dev\d{8}$", self.torch))
+        return self.torch == "nightly" or ".dev" in self.torch
 
     @property
     def has_usual_tensordict(self) -> bool:
@@ -119,6 +123,15 @@ class Stack(Mapping[str, str | None]):
     def sort_key(self) -> list[list[tuple[int, str]]]:
         core = (self[axis] or "" for axis in CORE_AXES)
         return [*map(natural, core), *(natural(" ".join(each)) for each in self.packages.items())]
+
+
+@functools.cache
+def _shared(core: tuple[Any, ...], packages: tuple[tuple[str, Any], ...], force: bool) -> Stack:
+    """Every trial's file repeats its stack."""
+    values = dict([*packages, *zip(CORE_AXES, core, strict=True)])
+    if not all(each is None or isinstance(each, str) for each in values.values()):
+        raise TypeError
+    return Stack(values, force)
 
 
 def axes_of(stacks: Iterable[Stack]) -> list[str]:

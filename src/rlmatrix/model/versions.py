@@ -1,5 +1,6 @@
 """Versions as people type them: whole, in part, or as a specifier."""
 
+import functools
 import re
 
 from packaging.specifiers import SpecifierSet
@@ -9,6 +10,7 @@ def is_source(version: str) -> bool:
     return "/" in version or version.startswith((".", "~"))
 
 
+@functools.cache
 def minor(version: str) -> str:
     return ".".join(version.split(".")[:2])
 

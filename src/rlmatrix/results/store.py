@@ -73,7 +73,7 @@ def results_files(folder: Path) -> Iterator[str]:
 def read(path: str) -> list[Pool] | None:
     """None, after naming the file and the cause, if it cannot be used."""
     try:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             data = file.read()
         return _FILE.validate_json(data).pools
     except OSError as error:
@@ -100,8 +100,10 @@ def merge(pools: Iterable[Pool]) -> list[Pool]:
     """One pool for each setup, in which no trial is counted twice."""
     merged: dict[Key, Pool] = {}
     trials: dict[Key, dict[str, Trial]] = {}
+    previous = None
     for pool in pools:
-        key = pool.setup.pool
+        if pool.setup != previous:  # a cell's files come in runs, and comparing is the cheaper
+            previous, key = pool.setup, pool.setup.pool
         known = trials.setdefault(key, {})
         for trial in pool.trials:
             if trial.id not in known or trial.finished > known[trial.id].finished:
