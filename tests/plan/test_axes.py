@@ -74,6 +74,7 @@ def test_what_a_loose_version_already_tells(typed, wanted, answer):
         (NUMPY + "exclude: {packages: {scipy: 1}}", "unknown key 'scipy'"),
         ("axes: {torch: 2.3, packages: {numpy: newest}}", "not a version or a specifier"),
         ("axes: {torch: 2.3, packages: {numpy: '<2; rm'}}", "not a version or a specifier"),
+        ("axes: {torch: 2.3, packages: {numpy: [>=2]}}", "in quotes"),
         ("axes: {torch: 2.3, packages: {numpy: []}}", "at least one"),
         ("axes: {torch: 2.3, packages: {'--index-url': 1}}", "not a package's name"),
         ("axes: {torch: 2.3, packages: {torchrl: 0.4}}", "a key of its own"),

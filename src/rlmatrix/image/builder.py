@@ -138,12 +138,13 @@ class ImageBuilder:
 
     def _present(self, layers: Sequence[Layer]) -> list[tuple[str, int]]:
         """The digest and size of each of the bottom layers that the engine has."""
-        best = max(self.images(), key=lambda image: image.shared_with(layers), default=None)
-        if not best:
-            return []
-        digests = self._api.inspect_image(best.id)["RootFS"]["Layers"]
-        # A user's image that is built on one of ours has our label and more layers.
-        return [*zip(digests, best.parts.values(), strict=False)][: best.shared_with(layers)]
+        for image in sorted(self.images(), key=lambda each: -each.shared_with(layers)):
+            with contextlib.suppress(ImageNotFound):  # another cache's run has just removed it
+                digests = self._api.inspect_image(image.id)["RootFS"]["Layers"]
+                # A user's image that is built on one of ours has our label and more layers.
+                sized = zip(digests, image.parts.values(), strict=False)
+                return [*sized][: image.shared_with(layers)]
+        return []
 
     def _load(
         self,

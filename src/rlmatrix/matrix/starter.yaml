@@ -4,6 +4,7 @@ axes:
   cuda: [pypi]            # the variant that PyPI carries; or cu121, cu124, ...
   torchrl: [matching]     # the release built for each torch; or 0.4.0, 0.13.3, ...
   python: [3.11]
+  # packages: {numpy: ["<2", 2.2.6]}    # any other package as an axis
 include:
   - {torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}
 

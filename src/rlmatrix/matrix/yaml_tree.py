@@ -5,6 +5,7 @@ without limit, so the tree is built here from the parser's events.
 """
 
 import codecs
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -41,8 +42,11 @@ def parse(data: bytes) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = " ".join(filter(None, [error.problem, error.context]))
-        if "\t" in "".join(text.splitlines()[line - 1 : line]):
+        typed = "".join(text.splitlines()[line - 1 : line])
+        if "\t" in typed:
             cause += "; indent with spaces, not tabs"
+        elif re.search(r"[\[,:-] *(>=?|!=) ?\d", typed):
+            cause += "; put a specifier such as '>=2' in quotes"
         raise YamlProblem(line, f"not valid YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
