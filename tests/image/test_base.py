@@ -64,6 +64,8 @@ def test_a_pin_holds_while_its_files_are_there_and_a_substitute_is_named(docker_
 
     pin, files = obtained("first", None)
     assert files == {"first"} and obtained("second", pin) == (pin, {"first"})
-    substitute, files = obtained("second", "local:sha256:gone")
+    gone = f"local:sha256:{uuid.uuid4().hex}"
+    substitute, files = obtained("second", gone)
     assert substitute != pin and files == {"second"}
-    assert f"cannot be had, so trials run on {substitute}" in capsys.readouterr().err
+    assert f"not be had, so trials run on {substitute}" in capsys.readouterr().err
+    assert base.obtain(None, source, {}, gone) == substitute  # with no engine or network to ask

@@ -151,11 +151,13 @@ def test_a_stack_that_cannot_be_built_is_not_bad(project):
 
 def test_what_is_held_along_another_package():
     only = parse_only(["cuda=cpu", "gym=0.26"], ["gym"])
-    matrix = Matrix.model_validate({"axes": {"torch": ["2.7.1", "2.3.1"]}})
+    matrix = Matrix.model_validate(
+        {"axes": {"torch": ["2.7.1", "2.3.1"], "packages": {"scipy": ["1.9", "1.10"]}}}
+    )
     held = releases.held_stack("numpy", ("1.26.4", "2.0"), only, matrix)
     assert [str(releases.stacks_for("numpy", each, held)[0]) for each in ("1.26.4", "2.0")] == [
-        "torch 2.7.1+cpu torchrl 0.9.2 py3.11 gym 0.26 numpy 1.26.4",
-        "torch 2.7.1+cpu torchrl 0.9.2 py3.11 gym 0.26 numpy ==2.0",
+        "torch 2.7.1+cpu torchrl 0.9.2 py3.11 gym 0.26 numpy 1.26.4 scipy 1.10",
+        "torch 2.7.1+cpu torchrl 0.9.2 py3.11 gym 0.26 numpy ==2.0 scipy 1.10",
     ]
 
 

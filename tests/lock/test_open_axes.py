@@ -81,6 +81,28 @@ def test_a_nightly_is_the_newest_and_stays_until_an_upgrade(project, engine, own
     assert project.evidence()[0]["output"] == "9.3.0.dev20260102+cu128 3.6.0+git00000002\n"
     assert [*project.by("torch")] == ["9.3.0.dev20260102"]
     assert "dev20260103" in project.run("lock", "--upgrade", "--only=torch=nightly").stdout
+    project.run("run", "job.py", "--engine", engine, *ONCE, "--require-complete")
+
+
+def test_an_upgrade_parts_two_values_that_were_locked_alike(project, own_index):
+    project.write("matrix.yaml", NUMPY.replace("'<2', 2.2.6", "2.2.6, '>=2'"))
+    project.run("lock")
+    stand_ins.wheel(own_index / "simple", "numpy", "2.3.0")
+    project.run("lock", "--upgrade", "--only=torch=9.1")
+    stacks = json.loads(project.run("plan", "--json").stdout)["stacks"]
+    assert [each["packages"]["numpy"] for each in stacks] == ["2.2.6", "2.3.0"]
+
+
+def test_only_an_upgrade_that_works_moves_python_and_the_base(project, index):
+    project.env["RLMATRIX_CACHE"] = str(project.folder / "cache")  # whose pins move too
+    old = json.dumps({"debian:bookworm-slim": "sha256:0", "python 3.11": "3.11.0-old"})
+    pins = project.write("locks/foundation.json", old)
+    project.env["UV_DEFAULT_INDEX"] = f"{index.url}/nowhere"
+    project.run("lock", "--upgrade", status=3)
+    assert pins.read_text() == old
+    project.env["UV_DEFAULT_INDEX"] = f"{index.url}/simple"
+    project.run("lock", "--upgrade")
+    assert re.fullmatch(r'{\s*"python 3.11": "3.11.\d+-\w+_cpython"\s*}\s*', pins.read_text())
 
 
 def test_an_upgrade_reaches_requires(project, own_index):

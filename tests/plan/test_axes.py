@@ -79,10 +79,13 @@ def test_what_a_loose_version_already_tells(typed, wanted, answer):
         ("axes: {torch: 2.3, packages: {'--index-url': 1}}", "not a package's name"),
         ("axes: {torch: 2.3, packages: {torchrl: 0.4}}", "a key of its own"),
         ("axes: {torch: 2.3, packages: {a_b: 1, A.b: 2}}", "names the same package"),
-        ("axes: {torch: 2.3, numpy: 1.26}", "unknown key 'numpy'"),
+        ("axes: {torch: 2.3, numpy: 1.26}", "goes under `packages`"),
         ("axes: {torch: 2.3}\nscenarios: {cpu-fanout: {env: {A: []}}}", "a list of at least one"),
         ("axes: {torch: 2.3}\nscenarios: {cpu-fanout: {env: {A: [[1]]}}}", "expected a value"),
-        ("axes: {torch: 2.3}\nscenarios: {cpu-fanout: {with: {workers: []}}}", "with.workers"),
+        (
+            "axes: {torch: 2.3}\nscenarios: {cpu-fanout: {with: {workers: []}}}",
+            "with.workers: needs at least one",
+        ),
         ("axes: {torch: 2.3}\nscenarios: {cpu-fanout: {with: {workers: [1, 0]}}}", "greater than"),
         (
             "axes: {torch: 2.3}\ndefaults: {env: {"

@@ -99,7 +99,7 @@ def test_what_cannot_exist_is_skipped_with_its_reason(cli):
 
 @pytest.fixture(autouse=True)
 def _offline(monkeypatch):
-    monkeypatch.setattr("rlmatrix.lock.foundation.python_build", lambda *_: None)
+    monkeypatch.setattr("rlmatrix.lock.foundation.python_build", lambda *_, **__: None)
 
 
 def test_a_catalog_update_does_not_move_a_locked_row(cli, monkeypatch):

@@ -52,6 +52,22 @@ def test_they_count_with_one_python_build_at_a_time(cli, fake, cells):
     assert (passes["trials"], passes["stale_trials"], passes["python_build"]) == (3, 1, "3.11.2-b")
 
 
+def test_a_build_that_needed_no_trial_is_still_the_current_one(cli, fake, cells):
+    cli("run", "--out=stored", "--trials=1")
+    fake.python_build = "3.11.2-b"
+    assert "ok 2/2" in cli("run", "--out=stored", "--resume").out
+    passes = cells()["passes"]
+    assert (passes["trials"], passes["stale_trials"], passes["python_build"]) == (2, 1, None)
+
+
+def test_they_take_a_new_expectation(cli, cells):
+    Path("matrix.yaml").write_text(
+        Path("matrix.yaml").read_text().replace("args:", "expect: error, args:")
+    )
+    cli("run", "--out=stored", "--resume", "--publish")
+    assert cells()["fails"]["expect"] == cells("results")["fails"]["expect"] == "error"
+
+
 def test_publishing_keeps_them_and_gives_them_no_build_that_they_did_not_record(cli, cells):
     cli("run", "--out=stored", "--scenario=passes", "--trials=1", "--publish")
     pools = json.loads(Path("results/simulated_linux.json").read_text())["pools"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from rlmatrix.report import formats
 from rlmatrix.results import store
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.changes import compare
@@ -124,3 +125,20 @@ def test_one_cell_going_from_never_to_always_is_caught_among_flaky_ones():
     )
     print(f"caught in {caught} of {COMPARISONS}")
     assert caught >= 0.95 * COMPARISONS
+
+
+@pytest.mark.parametrize(
+    ("axis", "asked", "old", "new"),
+    [
+        ("torch", "nightly", "2.17.0.dev20260102", "2.17.0.dev20260103"),
+        ("numpy", ">=2", "2.1.0", "2.2.6"),
+    ],
+)
+def test_what_an_upgrade_moved_is_compared_with_what_it_was(axis, asked, old, new):
+    def at(version):
+        stack = setup().stack.with_(**{axis: version})
+        return replace(setup(), stack=stack, asked_as=stack.with_(**{axis: asked}, tensordict=None))
+
+    (change,) = compare(cells(pool(at(old), 3)), cells(pool(at(new), 0, 3)))
+    assert change.is_regression
+    assert f"against {axis} {old}" in formats.of_changes([change], "table")

@@ -173,6 +173,18 @@ def test_no_filter_drops_the_script(cli, fake, cells, arguments, ran):
     assert [each["scenario"] for each in cells()] == ran
 
 
+def test_one_value_of_a_scripts_list_can_be_named(cli, fake):
+    write(
+        "axes: {torch: 2.3.1}\ndefaults: {env: {A: [1, 2]}}", job="assert request.env['A'] == '1'"
+    )
+    _, run = printed_commands(cli("run", "job.py", "--trials=1").out)
+    cli(*run, "--trials=1")
+    assert [each.env["A"] for each in fake.requests] == ["1", "2", "2"]
+    ends = ("bisect", "job.py", "--good=0.4.0", "--bad=0.4.0")
+    assert "job[A=1], job[A=2]" in cli(*ends, status=2).err
+    assert "the same release" in cli(*ends, "--only=scenario=job[A=2]", status=2).err
+
+
 @pytest.mark.parametrize("out", ["results/local", "my results"])
 def test_every_printed_command_works(cli, fake, out):
     write("axes: {torch: 2.3.1}", job="assert 'OMP_NUM_THREADS' in request.env\nraise KeyError")

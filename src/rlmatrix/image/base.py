@@ -27,22 +27,36 @@ def layer_of(base: str) -> Path:
 
 def obtain(api: APIClient, source: MatrixFile, labels: dict[str, str], pin: str | None) -> str:
     """The pinned base, or else the nearest that can be had. Trials record which it was."""
-    if pin and files.is_complete(layer_of(pin).parent):
+    if not pin:
+        return _fetch(api, source, labels, "")
+    if files.is_complete(layer_of(pin).parent):
         return pin
-    image = source.matrix.base_image
+
+    def remember(folder: Path) -> None:
+        (folder / "found").write_text(_fetch(api, source, labels, pin))
+
+    # Once, since a pin that is gone stays gone, and what is built must run without a network.
+    tried = files.make_once(paths.cache("base") / f"for-{digest(pin)}", remember)
+    if (found := (tried / "found").read_text()) != pin:
+        progress.say(
+            f"the pinned base ({pin}) could not be had, so trials run on {found}. "
+            "`rlmatrix lock --upgrade` drops the pin, and after `rlmatrix clean` it is tried again."
+        )
+    return found
+
+
+def _fetch(api: APIClient, source: MatrixFile, labels: dict[str, str], pin: str) -> str:
     with (
-        logs.step(f"fetching {image}"),
+        logs.step(f"fetching {source.matrix.base_image}"),
         tempfile.TemporaryDirectory(dir=paths.cache("base")) as scratch,
     ):
         made = Path(scratch, "layer.tar")
-        found = _by_the_first(_ways(api, source, labels, pin or ""), made)
+        found = _by_the_first(_ways(api, source, labels, pin), made)
 
         def fill(folder: Path) -> None:
             made.rename(folder / made.name)
 
         files.make_once(layer_of(found).parent, fill)
-    if pin and found != pin:
-        progress.say(f"the pinned {image} ({pin}) cannot be had, so trials run on {found}")
     return found
 
 

@@ -19,29 +19,41 @@ _NAME = "foundation.json"
 _PINS = TypeAdapter(dict[str, str])
 
 
-def pinned(source: MatrixFile, name: str, obtain: Callable[[str | None], str]) -> str:
+def pinned(
+    source: MatrixFile, name: str, obtain: Callable[[str | None], str], anew: bool = False
+) -> str:
     """`obtain` is given the pin, if there is one, and returns the build that it could get."""
-    with FileLock(paths.cache("locking") / "foundation.lock"):
+    with _exclusive():
         pins = {path: _read(path) for path in _files(source)}
-        found = obtain(next((each[name] for each in pins.values() if name in each), None))
+        known = next((each[name] for each in pins.values() if name in each), None)
+        found = obtain(None if anew else known)
         for path, each in pins.items():
-            if name not in each:
+            if anew or name not in each:
                 _write(path, {**each, name: found})
         return found
 
 
-def python_build(source: MatrixFile, version: str) -> str:
-    channel = source.mirrors.conda
-    return pinned(source, f"python {version}", lambda pin: pin or python.newest(version, channel))
+def python_build(source: MatrixFile, version: str, anew: bool = False) -> str:
+    def obtain(pin: str | None) -> str:
+        return pin or python.newest(version, source.mirrors.conda)
+
+    return pinned(source, f"python {version}", obtain, anew)
 
 
-def unpin(source: MatrixFile) -> None:
-    for path in _files(source):
-        path.unlink(missing_ok=True)
+def unpin_base(source: MatrixFile) -> None:
+    """Only an engine can fetch one, so the next build pins it."""
+    with _exclusive():
+        for path in _files(source):
+            if (pins := _read(path)).pop(source.matrix.base_image, None):
+                _write(path, pins)
+
+
+def _exclusive() -> FileLock:
+    return FileLock(paths.cache("locking") / "foundation.lock")
 
 
 def _files(source: MatrixFile) -> list[Path]:
-    """A folder without a pin takes this machine's last, whose layers it then shares."""
+    """A folder without a pin takes the cache's, whose layers it then shares."""
     folders = (source.folder / source.matrix.locks, paths.cache("base"))
     return [folder / _NAME for folder in folders if folder.is_dir()]
 

@@ -27,8 +27,8 @@ def settled_plan(source: MatrixFile, selection: Selection) -> Plan:
     in_doubt = whole.in_doubt()
     for stack in in_doubt:
         with contextlib.suppress(Unavailable):  # it stays in the plan, and its cells will say why
-            obtain(whole, stack)
-    return make_plan(source, selection) if in_doubt or selection.shard else whole
+            whole.locks.just_settled[stack.wanted] = obtain(whole, stack).stack
+    return make_plan(source, selection, locks=whole.locks) if in_doubt or selection.shard else whole
 
 
 def obtain(

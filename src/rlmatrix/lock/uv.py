@@ -5,7 +5,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from rlmatrix.model.lock import Pin, requirements
+from rlmatrix.model.lock import TRITONS, Pin, requirements
 from rlmatrix.system import index_settings, paths, tools
 
 PLATFORM = "x86_64-manylinux_2_28"
@@ -41,11 +41,18 @@ def install(
             (scratch / "requirements.txt").write_text(requirements(group))
             index = {"UV_INDEX": torch_index} if from_torch_index and torch_index else {}
             local = (f"--find-links={built_wheels(p.hashes[0])}" for p in group if p.is_built_here)
+            # The lock read another page for these, so uv may remember this one without them.
+            anew = (
+                f"--refresh-package={p.name}"
+                for p in group
+                if from_torch_index and p.name in TRITONS
+            )
             run(
                 "install the locked packages",
                 *("pip", "install", "--requirements", "requirements.txt", "--python", python),
                 *("--require-hashes", "--no-deps", "--python-platform", PLATFORM, *options),
                 *local,
+                *anew,
                 cwd=scratch,
                 **index,
             )

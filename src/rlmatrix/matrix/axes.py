@@ -36,6 +36,15 @@ class Axes(_ByAxis):
     tensordict: v.Many[v.Torchrl] = Field(["matching"], min_length=1)
     python: v.Many[v.Python] = Field(["3.11"], min_length=1)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _no_package_beside_them(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            refuse_unknown_keys(
+                given, [*cls.model_fields], " (another package goes under `packages`)"
+            )
+        return given
+
 
 class Included(Axes):
     force: bool = False

@@ -88,8 +88,9 @@ def load(path: Path) -> MatrixFile:
             if not entry.script:
                 within = ("scenarios", name, "with")
                 for key, given in entry.settings.items():
-                    # An empty list is left for the setting's own type to refuse.
-                    for value in as_list(given) or [given]:
+                    if given == []:
+                        raise BadInput(_located(path, tree, (*within, key), _PLAINER["too_short"]))
+                    for value in as_list(given) or [None]:
                         BUILTINS[entry.use or name].settings({key: value})
     except ValidationError as error:
         details = error.errors(include_url=False, include_input=False)[:_MAX_PROBLEMS]

@@ -14,10 +14,10 @@ def problem(cause: str, *where: str | int) -> PydanticCustomError:
     return PydanticCustomError("matrix", "{cause}", {"cause": cause, "where": where})
 
 
-def refuse_unknown_keys(given: Iterable[str], valid: Sequence[str]) -> None:
+def refuse_unknown_keys(given: Iterable[str], valid: Sequence[str], note: str = "") -> None:
     for key in given:
         if key not in valid and not key.startswith("x-"):
-            raise problem(f"unknown key {key[:80]!r}; {nearest(key, valid)}", key)
+            raise problem(f"unknown key {key[:80]!r}{note}; {nearest(key, valid)}", key)
 
 
 class Section(BaseModel):

@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator
@@ -93,6 +93,9 @@ class Setup:
     def pool_without_builds(self) -> Key:
         """Of trials stored with no Python build or base image, which count with this pool too."""
         return (*self.pool[:-2], None, None)
+
+    def without_builds(self) -> "Setup":
+        return replace(self, python_build=None, base=None)
 
     @property
     def question(self) -> Key:

@@ -37,6 +37,7 @@ def name_of(stack: Stack) -> str:
 class LockStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.just_settled: dict[Stack, Stack] = {}  # a source's lock is not in this folder
 
     @functools.cached_property
     def _paths(self) -> dict[str, Path]:
@@ -66,7 +67,7 @@ class LockStore:
 
     def settled(self, wanted: Stack) -> Stack | None:
         lock = self.find(wanted)
-        return lock.stack if lock else None
+        return lock.stack if lock else self.just_settled.get(wanted)
 
     def save(self, wanted: Stack, lock: Lock, suffix: str = "") -> None:
         path = self.folder / f"{name_of(wanted)}{suffix}.txt"

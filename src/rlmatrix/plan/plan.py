@@ -65,12 +65,17 @@ class Plan:
         return [each for each in self.stacks if not each.is_locked and named & each.wanted.keys()]
 
 
-def make_plan(source: MatrixFile, selection: Selection, stack: Stack | None = None) -> Plan:
+def make_plan(
+    source: MatrixFile,
+    selection: Selection,
+    stack: Stack | None = None,
+    locks: LockStore | None = None,
+) -> Plan:
     """`stack` takes the place of the matrix's own."""
     profile = _profile(source, selection.profile)
     only = parse_only(selection.only, source.matrix.packages)
     _refuse_too_many_cells(source)
-    locks = LockStore(source.folder / source.matrix.locks)
+    locks = locks or LockStore(source.folder / source.matrix.locks)
     everything = [stacks.planned(stack, locks)] if stack else stacks.expand(source, locks)
     groups = [group for group in (profile.only, [only] if only else []) if group]
     if selection.script:

@@ -24,6 +24,7 @@ class PlannedStack:
     shown: Stack
     typed: list[Stack] = field(default_factory=list)
     skipped_because: str | None = None
+    twins: list["PlannedStack"] = field(default_factory=list)  # locked alike, until an upgrade
 
     @property
     def is_locked(self) -> bool:
@@ -60,6 +61,8 @@ def expand(source: MatrixFile, locks: LockStore) -> list[PlannedStack]:
                 found[key] = entry
             if found[key].wanted == wanted:
                 found[key].typed.append(typed)
+            elif not entry.skipped_because:
+                found[key].twins.append(entry)
     return list(found.values())
 
 

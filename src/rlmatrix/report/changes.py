@@ -71,8 +71,9 @@ def _row(change: Change) -> list[str]:
     results = (labels.result(cell) if cell else "" for cell in (change.old, change.new))
     contexts = "{} to {}".format(*change.more_contexts) if change.more_contexts else ""
     name = labels.cell_name(change.setup)
-    if change.old and change.old.setup.stack.torchrl != change.setup.stack.torchrl:
-        name += f", against torchrl {change.old.setup.stack.torchrl}"
+    now, then = change.setup.stack, (change.old or change).setup.stack
+    if moved := [f"{a} {then[a]}" for a in then if a != "tensordict" and then[a] != now.get(a)]:
+        name += f", against {' and '.join(moved)}"
     return [_title(change), name, *results, contexts]
 
 

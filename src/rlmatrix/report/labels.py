@@ -115,6 +115,8 @@ def command(setup: Setup, seed: int | None = None) -> str:
         if version and (axis != "tensordict" or not stack.has_usual_tensordict):
             is_source = axis in ("torchrl", "tensordict") and "+g" in version
             words += ["--only", f"{axis}={'source' if is_source else version}"]
+    if setup.scenario.endswith("]") and setup.scenario not in setup.asked_by:  # a script's
+        words += ["--only", f"scenario={setup.scenario}"]
     words += ["--only", f"driver={setup.row}"] if setup.simulated or setup.remote else []
     words += ["--gpu", "simulated" if setup.simulated else "real"]
     words += ["--engine", setup.engine] if setup.engine in ("venv", "current") else []

@@ -105,8 +105,9 @@ def _with_older_trials(pools: Iterable[Pool]) -> list[Pool]:
         vaguer = pool.setup.pool_without_builds
         if vaguer != key and (older := by_key.pop(vaguer, None)):
             trials = sorted([*older.trials, *pool.trials], key=lambda each: each.finished)
-            by_key[key] = Pool(pool.setup, trials, max(pool.selected, older.selected))
-    return list(by_key.values())
+            setup = pool.setup if pool.trials else older.setup
+            by_key[key] = Pool(setup, trials, max(pool.selected, older.selected))
+    return [pool for pool in by_key.values() if pool.trials]
 
 
 def cells_of(pools: list[Pool]) -> list[CellResult]:

@@ -64,6 +64,9 @@ def _pairs(
     def without(setup: Setup, **axes: str | None) -> object:
         return replace(setup, stack=setup.stack.with_(**axes)).cell
 
+    def as_asked(setup: Setup) -> object:
+        return replace(setup, stack=setup.asked_as or setup.stack).cell
+
     # A new lock may move tensordict, and that is just the kind of change to look at.
     # A patch is compared with the newest torchrl beside it, an earlier patch before a release.
     ordered = sorted(
@@ -72,9 +75,12 @@ def _pairs(
     same = {cell.setup.cell: cell for cell in old}
     same_torchrl = {without(cell.setup, tensordict=None): cell for cell in ordered}
     same_torch = {without(cell.setup, torchrl="", tensordict=None): cell for cell in ordered}
+    # So is a nightly, or a specifier, that its lock has moved.
+    same_request = {as_asked(cell.setup): cell for cell in ordered}
     paired = set()
     for cell in new:
         before = same.get(cell.setup.cell) or same_torchrl.get(without(cell.setup, tensordict=None))
+        before = before or same_request.get(as_asked(cell.setup))
         if not before and cell.setup.stack.is_patched:
             before = same_torch.get(without(cell.setup, torchrl="", tensordict=None))
         paired.add(id(before))

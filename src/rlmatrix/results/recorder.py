@@ -33,19 +33,27 @@ class Recorder:
         """Makes this the cell's current setup, as when an edit to a script is undone."""
         with self._lock:
             self._asked[setup.pool] = setup
-            pool = next((each for each in self._counted_with(setup) if each.was_started), None)
             # A trial is never filed again under builds that it did not record.
-            own = pool.setup if pool and pool.setup.pool != setup.pool else setup
-            if pool and (self._latest[setup.cell] is not pool or pool.setup != own):
-                self.add(own, pool.trials[-1])
+            older, unbuilt = self._pools.get(setup.pool_without_builds), setup.without_builds()
+            if older and older.was_started and older.setup != unbuilt:
+                self.add(unbuilt, older.trials[-1])
+            own = self._pools.get(setup.pool)
+            if own and self._latest[setup.cell] is own and own.setup == setup:
+                return
+            if own and own.was_started:
+                self.add(setup, own.trials[-1])
+            elif older and older.was_started:
+                self._note(store.select(self.folder, setup))
 
     def add(self, setup: Setup, trial: Trial, evidence: Evidence | None = None) -> None:
-        added = store.add(self.folder, setup, trial, evidence)
+        self._note(store.add(self.folder, setup, trial, evidence))
+
+    def _note(self, added: Pool) -> None:
+        setup, ids = added.setup, {each.id for each in added.trials}
         with self._lock:
-            pool = self._pools.setdefault(setup.pool, Pool(setup, []))
+            pool = self._latest[setup.cell] = self._pools.setdefault(setup.pool, Pool(setup, []))
             pool.setup, pool.selected = setup, added.selected
-            self._latest[setup.cell] = pool
-            pool.trials = [*(each for each in pool.trials if each.id != trial.id), trial]
+            pool.trials = [*(each for each in pool.trials if each.id not in ids), *added.trials]
 
     def excuse(self, setups: Iterable[Setup], outcome: str, reason: str) -> None:
         for setup in setups:
@@ -60,7 +68,7 @@ class Recorder:
 
     def last_reason(self, setup: Setup) -> str | None:
         pool = self._pools.get(setup.pool)
-        return pool.trials[-1].reason if pool else None
+        return pool.trials[-1].reason if pool and pool.trials else None
 
     def result(self, setup: Setup) -> CellResult:
         """Of the trials that were started, oldest first."""

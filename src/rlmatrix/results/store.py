@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
+from rlmatrix.model.digest import digest
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.setup import Key, Setup
 from rlmatrix.model.trial import Pool, Trial, evidence_adapter, now
@@ -43,6 +44,13 @@ def add(folder: Path, setup: Setup, trial: Trial, evidence: Evidence | None = No
         files.write_atomically(evidence_path(folder, trial.id, ".json"), text)
     pool = Pool(setup, [trial], now())
     files.write_atomically(folder / "trials" / f"{trial.id}.json", to_text([pool]))
+    return pool
+
+
+def select(folder: Path, setup: Setup) -> Pool:
+    """Makes this its cell's current setup, where all its trials were stored without builds."""
+    pool = Pool(setup, [], now())
+    files.write_atomically(folder / "trials" / f"asked-{digest(setup.cell)}.json", to_text([pool]))
     return pool
 
 
@@ -113,5 +121,5 @@ def merge(pools: Iterable[Pool]) -> list[Pool]:
     return [
         Pool(pool.setup, sorted(trials[key].values(), key=lambda t: t.finished), pool.selected)
         for key, pool in merged.items()
-        if trials[key]
+        if trials[key] or trials.get(pool.setup.pool_without_builds)
     ]

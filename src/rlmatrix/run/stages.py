@@ -19,14 +19,15 @@ from rlmatrix.system.session import Session
 
 def lock(source: MatrixFile, selection: Selection, upgrade: bool, every: bool) -> Iterator[str]:
     plan = settled_plan(source, selection)
-    if upgrade and selection == Selection():  # all stacks stand on it
-        foundation.unpin(source)
     locks, failed = yield from _locks(plan, lambda each: each, upgrade)
+    # All stacks stand on the same base and Pythons, so those move only with all of them.
+    if moves_all := upgrade and bool(locks) and selection == Selection():
+        foundation.unpin_base(source)
     for version in dict.fromkeys(each.stack.python for each in locks):
         try:
-            foundation.python_build(source, version)
+            foundation.python_build(source, version, anew=moves_all)
         except Unavailable as error:
-            progress.say(f"Python {version} is left for the first build to pin: {error.with_log}")
+            progress.say(f"Python {version} could not be pinned now: {error.with_log}")
     yield from (f"{each.stack}: {plural(len(each.pins), 'package')} locked" for each in locks)
     _conclude(len(locks), failed, "locked", every)
 
@@ -54,7 +55,7 @@ def _locks(
     """Returns the locks, and how many stacks could not have theirs."""
     locks, failed = list[Lock](), 0
     extras = sorted({(), *(scenario.requires for scenario in plan.scenarios)})
-    for stack in plan.stacks:
+    for stack in (each for first in plan.stacks for each in (first, *first.twins * upgrade)):
         try:
             locks.extend(ground(obtain(plan, stack, requires, upgrade)) for requires in extras)
         except Unavailable as error:

@@ -16,7 +16,7 @@ from rlmatrix.plan.plan import Plan, make_plan
 from rlmatrix.plan.selection import KEYS, Selection, key_of, parse_only
 from rlmatrix.run.context import open_run
 from rlmatrix.run.options import Options
-from rlmatrix.system import progress
+from rlmatrix.system import logs, progress
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ def bisect(
 ) -> Conclusion:
     axis, ends = question.axis, _ends(question)
     plan, held = _plan(source, selection, axis, ends)
-    versions = releases.between(axis, *ends, held.python)
+    with logs.step(f"listing the releases of {axis}"):
+        versions = releases.between(axis, *ends, held.python)
     progress.say(f"{plural(len(versions), 'release')} of {axis}: {', '.join(versions)}")
     candidates = [Release(each, releases.stacks_for(axis, each, held)) for each in versions]
     for each in candidates:
@@ -69,13 +70,14 @@ def _plan(
         if not difflib.get_close_matches(key, KEYS, cutoff=0.8)
     )
     only = parse_only(selection.only, [*source.matrix.packages, *keys])
-    scenarios = selection.scenarios or (only.scenario if only else [])
-    if len(scenarios) + bool(selection.script) != 1:
+    if not (selection.script or selection.scenarios or (only and only.scenario)):
         raise BadInput("give one workload: a SCRIPT, or --scenario NAME")
     held = releases.held_stack(axis, ends, only, None if source is NO_MATRIX else source.matrix)
-    rows = [each for each in selection.only if key_of(each) == "driver"]
-    plan = make_plan(source, replace(selection, only=rows, scenarios=scenarios), held)
+    others = [each for each in selection.only if key_of(each) in ("driver", "scenario")]
+    plan = make_plan(source, replace(selection, only=others), held)
     if len(plan.scenarios) > 1:
         names = ", ".join(each.name for each in plan.scenarios)
-        raise BadInput(f"give one workload, and a list makes these of it: {names}")
+        raise BadInput(
+            f"give one workload, with --only scenario=NAME; these are asked for: {names}"
+        )
     return plan, held

@@ -62,6 +62,9 @@ def held_stack(
         if len(given) > 1 or is_unreleased:
             raise BadInput(f"--only {name}: a bisection holds it at one released version")
         values = given or sorted({e for group in groups for e in group.get(name, ())}, key=natural)
+        if name in packages and len(values) > 1:
+            progress.say(f"holding {name} at {values[-1]}; --only {name}=VERSION chooses another")
+            values = values[-1:]
         # Nothing ties another package to a torch, so the matrix's newest serves.
         if len(values) == 1 or (values and name == "torch" and axis not in CORE_PACKAGES):
             is_open = values[-1] == "matching" or (name in CORE_AXES and is_source(values[-1]))
