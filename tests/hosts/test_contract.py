@@ -70,7 +70,7 @@ def test_the_contract(opened, project):
     assert store.has(lock)
 
     def trial(text):
-        files = {"job.py": project.write("job.py", text)}
+        files = {"job.py": project.write(f"{len(text)}/job.py", text)}
         evidence = host.launcher.run(handle, Request(["./job.py"], files, simulated=True))
         assert [gpu.name for gpu in evidence.host.gpus] == [GPU_NAME]
         return classify(evidence)

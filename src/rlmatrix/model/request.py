@@ -24,7 +24,7 @@ class Placement:
 @dataclass(frozen=True)
 class Request:
     arguments: Sequence[str]  # to Python
-    files: Mapping[str, Path] = field(default_factory=dict)
+    files: Mapping[str, Path] = field(default_factory=dict)  # copies, which never change
     env: Mapping[str, str] = field(default_factory=dict)
     seed: int = 0
     timeout: float = 600
