@@ -64,7 +64,8 @@ def test_a_build_that_fails_names_its_log_with_the_whole_traceback(project, engi
 
 
 @pytest.mark.stack
-def test_a_failed_trial_is_kept_on_request_until_clean(project, engine, request):
+@pytest.mark.extended
+def test_a_failed_trial_is_kept_on_request_until_clean(project, engine):
     project.env["RLMATRIX_CACHE"] = str(project.folder / "cache")  # since it is cleaned
     project.write(
         "job.py", "import sys\nopen('left', 'w').write('behind')\nsys.exit(len(sys.argv) - 1)"
