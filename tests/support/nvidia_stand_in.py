@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 GPU, DRIVER = "NVIDIA Stand-in", "550.90.07"
@@ -57,7 +58,7 @@ def engine(kind):
             *("unshare", "--net", "--mount", "dockerd", "--bridge=none", "--iptables=false"),
             *(f"--host=unix://{folder}/socket", f"--config-file={folder}/daemon.json"),
             *(f"--data-root={folder}/data", f"--exec-root={folder}/run", f"--pidfile={folder}/pid"),
-            f"--containerd-namespace={folder.name}",
+            f"--containerd-namespace={uuid.uuid4().hex}",
             *([f"--add-runtime=nvidia={program}"] if kind == "runtime" else []),
         ]
         env = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
