@@ -92,7 +92,7 @@ class Setup:
     @property
     def pool_without_builds(self) -> Key:
         """Of trials stored with no Python build or base image, which count with this pool too."""
-        return (*self.pool[:-2], None, None)
+        return self.without_builds().pool
 
     def without_builds(self) -> "Setup":
         return replace(self, python_build=None, base=None)

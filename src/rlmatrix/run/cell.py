@@ -32,9 +32,16 @@ def outline(
     )
     if driver.excuse or not host:
         return setup
-    place = replace(setup, driver_version=driver.version, gpu=driver.gpu, mode=str(mode))
-    asked = replace(place, expect=scenario.expect, asked_by=scenario.asked_by)
-    return replace(asked, platform=host.platform, engine=host.engine)
+    return replace(
+        setup,
+        driver_version=driver.version,
+        gpu=driver.gpu,
+        platform=host.platform,
+        engine=host.engine,
+        mode=str(mode),
+        expect=scenario.expect,
+        asked_by=scenario.asked_by,
+    )
 
 
 @dataclass(frozen=True, eq=False)
