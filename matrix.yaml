@@ -29,10 +29,9 @@ drivers:
   - {driver: simulated, name: no-ipc, ipc: refused}
 
 profiles:
+  # One stack, since building a torch takes most of the time.
   quick:
-    only:
-      - {torch: 2.3.1, cuda: pypi, torchrl: 0.4.0, python: 3.11}
-      - {torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}
+    only: [{torch: 2.3.1, cuda: pypi, torchrl: 0.4.0, python: 3.11}]
     scenarios: [cpu-fanout, child-cuda]
     trials: 1
   # These three make results/. `real` is every row that is not simulated.

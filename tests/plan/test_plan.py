@@ -52,7 +52,7 @@ def test_the_starter_has_the_same_quick_profile(cli, committed):
     cli("init")
     quick = plan(cli, "--profile", "quick")
     assert quick["stacks"] == committed("--profile", "quick")["stacks"]
-    assert names(quick["stacks"]) == ["2.3.1+cu121 0.4.0 3.11", "2.7.1+cu126 0.13.3 3.11"]
+    assert names(quick["stacks"]) == ["2.3.1+cu121 0.4.0 3.11"]
     assert {(each["scenario"], each["trials"]) for each in quick["cells"]} == {
         ("cpu-fanout", 1),
         ("child-cuda", 1),

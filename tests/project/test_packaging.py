@@ -34,7 +34,7 @@ def test_an_installed_copy_has_its_harness_locks_and_simulated_gpu(project, tmp_
 
     installed = tmp_path / "venv/bin/rlmatrix"
     call(installed, "init", "-f", "starter.yaml")
-    assert "0.13.0" in call(installed, "plan", "-f", "starter.yaml", "--profile", "quick")
+    assert "0.13.0" in call(installed, "plan", "-f", "starter.yaml")
     project.write("job.py", "import torchrl")
     assert "No failure on 1 stack" in call(
         installed, "run", "job.py", "--engine=venv", "--gpu=simulated", env=project.env
