@@ -17,14 +17,14 @@ from rlmatrix_harness.supervisor import launch, libc
 from rlmatrix_harness.supervisor.journal import Journal
 from rlmatrix_harness.supervisor.memory import MemoryWatch
 from rlmatrix_harness.supervisor.output import PIECE, CappedOutput
+from rlmatrix_harness.supervisor.patience import Patience
 from rlmatrix_harness.supervisor.processes import ProcessTable
-from rlmatrix_harness.supervisor.stalls import Clock, StallWatch
+from rlmatrix_harness.supervisor.stalls import Clock
 from rlmatrix_harness.supervisor.telling import Teller
 from rlmatrix_harness.supervisor.tracer import Tracer
 
 _WAIT_FOR_THREADS_TOO = 0x40000000
 _SAMPLE_INTERVAL = 0.2
-_TIME_TO_IMPORT = 60  # more than a test has, for a suite that has not got to its tests
 _GPU_ANSWER_TIME = 120  # without persistence mode, waking a card can take a minute
 _TIME_TO_STOP, _TIME_FOR_STACKS = 5, 20
 _GRACE = 4  # torch's shared memory manager lingers for 2 s
@@ -49,12 +49,10 @@ class Watch:
         self.stopped: dict[str, Any] | None = None
         self.traced = self.abandoned = False
         self._tracer = Tracer(self.processes)
-        self._stalls = StallWatch(request["stall"], request.get("spin"))
-        self._stalls_after_error = StallWatch(request["stall"] / 4)  # little is left to learn
+        self._patience = Patience(request, self.journal, self.processes)
         self._top = self._gpu_watcher = 0
         self._clock = Clock()
-        self._next_sample = self._progressed_at = self._test_began = 0.0
-        self._signs_of_progress = self._tests_seen = 0
+        self._next_sample = 0.0
         self._output_out, self._output_in = os.pipe()
         with contextlib.suppress(OSError):  # so that a loud workload seldom waits for us
             fcntl.fcntl(self._output_in, fcntl.F_SETPIPE_SZ, PIECE)
@@ -155,43 +153,8 @@ class Watch:
         pids = (self.processes[each.pid].pid for each in alive)  # which also enters them
         if victim := self.memory.sample(pids, now, self.journal.gpu_memory):
             self._kill(victim, "memory")
-        if self.journal.signs_of_progress != self._signs_of_progress:
-            self._signs_of_progress, self._progressed_at = self.journal.signs_of_progress, now
-        stalls = self._stalls_after_error if self._has_failed() else self._stalls
-        stalled = stalls.is_stalled(now, self._progressed_at, alive)
-        timeout = self._deadline(now) + self._tracer.seconds_owed
-        reports_progress = self.journal.reports_progress
-        if reports_progress:
-            # Only more time tells a silence at the deadline from a stall, so it gets that time.
-            stalled |= now > timeout and now - self._progressed_at > stalls.longest_silence
-            if not stalled and self._progressed_at <= timeout:
-                return
-        elif now <= timeout:
-            return
-        for pid in stalls.busy():
-            self.processes[pid].was_busy = True
-        phases, living = self.journal.phases, {each.pid for each in alive}
-        workers_phase = next((phases[pid] for pid in reversed(phases) if pid in living), None)
-        self.stopped = {
-            "at": time.monotonic(),
-            "stalled": stalled,
-            "reports_progress": reports_progress,
-            "silent_for": now - self._progressed_at,
-            "phase": phases.get(self._top, workers_phase),
-        }
-
-    def _deadline(self, now: float) -> float:
-        if not (suite := self._request.get("suite")):
-            return float(self._request["timeout"])
-        tests = self.journal.tests
-        if tests.changes != self._tests_seen:
-            self._tests_seen, self._test_began = tests.changes, now
-        return float(self._test_began + suite["timeout"] + _TIME_TO_IMPORT * (not tests.collected))
-
-    def _has_failed(self) -> bool:
-        """Not counting a program that the workload ran, nor an exception that a signal caused."""
-        errors = [] if self._request.get("is_brief") else self.journal.errors
-        return any(self.processes[each["pid"]].role and not each["signal"] for each in errors)
+        owed = self._tracer.seconds_owed
+        self.stopped = self._patience.reason_to_stop(now, alive, self._top, owed)
 
     def _take_stacks(self) -> None:
         alive = [each.pid for each in self._alive() if not _is_tracker(each.pid)]
