@@ -1,6 +1,7 @@
 """`stress` through the commands, on the fake host and a TorchRL that is a list of bugs."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -171,6 +172,9 @@ def test_bisect_follows_one_finding_by_its_smallest_case(cli, fake, monkeypatch,
         OF_IDS,
     )
     assert jobs(fake)[-1]["case"] == "reset_at_each_iter"
+    table = cli("bisect", *ends[:-1], f"--signature={OF_IDS}").out
+    rows = re.findall(r"(?m)^2\S+ +\S+ +(\S+) .* (fails|passes) (\d+)/\3$", table)
+    assert {("0.5.0", "passes"), ("0.6.0", "fails")} <= {row[:2] for row in rows}
     assert "--signature" in cli("bisect", *ends, status=2).err
 
 

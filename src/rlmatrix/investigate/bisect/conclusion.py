@@ -46,6 +46,23 @@ class Tried:
         ]
         return [*others, *self.cell.reasons][0]
 
+    @property
+    def result(self) -> str:
+        if self.skipped_because:
+            return f"skipped: {self.skipped_because}"
+        if not self.cell or not self.cell.records:
+            return "not needed"
+        if not self.cell.cases:
+            return labels.result(self.cell)
+        # A count of findings would look the same on a good release that has another one.
+        counts = {
+            "fails": self.tally.failures,
+            "passes": self.tally.passes,
+            "tells nothing": self.tally.inconclusive,
+        }
+        total = sum(counts.values())
+        return ", ".join(f"{name} {count}/{total}" for name, count in counts.items() if count)
+
 
 @dataclass(frozen=True)
 class Conclusion:
@@ -130,17 +147,7 @@ class Conclusion:
             notes += self._what_moved()
         yield Bullets(notes)
         axes = list(dict.fromkeys([*axes_of(cell.setup.stack for cell in cells), self.axis]))
-        rows = [
-            [
-                *self._columns(each, axes),
-                f"skipped: {each.skipped_because}"
-                if each.skipped_because
-                else labels.result(each.cell)
-                if each.cell and each.cell.records
-                else "not needed",
-            ]
-            for each in self._listed()
-        ]
+        rows = [[*self._columns(each, axes), each.result] for each in self._listed()]
         yield Table([*labels.headers(axes), "result"], rows)
         if any(cell.setup.simulated for cell in cells):
             yield Paragraph(layout.SIMULATED)
