@@ -4,6 +4,7 @@ import contextlib
 import os
 import pty
 import subprocess
+from types import SimpleNamespace
 
 import pyte
 import pytest
@@ -29,7 +30,21 @@ def test_a_long_silence_is_broken_with_what_is_under_way(monkeypatch, capsys):
         activity.tell("step 7")
         wait_until(lambda: said.append(capsys.readouterr().err) or "(step 7)" in "".join(said))
     assert "1/2 pass: b" in "".join(said)
-    assert "still running a (step 7); 1/2 trials · 1 pass · about 1 min left" in "".join(said)
+    assert "still running a (step 7); 1/2 trials · 1 pass" in "".join(said)
+
+
+def test_the_time_left_falls_while_a_batch_gives_no_verdict(monkeypatch):
+    tally = progress.Tally(planned=200, started=0)
+
+    def at(minute, outcomes=()):
+        monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: minute * 60))
+        tally.add([*outcomes])
+        return str(tally)
+
+    assert at(5) == "0/200 trials"
+    assert at(10, ["pass"] * 50) == "50/200 trials · 50 pass · about 30 min left"
+    assert at(25).endswith("about 15 min left")
+    assert at(45) == "50/200 trials · 50 pass"
 
 
 @pytest.mark.stack

@@ -42,11 +42,18 @@ class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
     latest: deque[str] = field(default_factory=lambda: deque(maxlen=_MOST_VERDICTS))
     started: float = field(default_factory=time.monotonic)
+    # The pace is taken at each verdict, since a batch of `stress` gives none for many minutes.
+    seconds_a_trial: float = math.inf
+
+    def add(self, outcomes: list[str]) -> None:
+        self.outcomes.update(outcomes)
+        if outcomes:
+            self.seconds_a_trial = (time.monotonic() - self.started) / self.outcomes.total()
 
     def __str__(self) -> str:
-        done, now = self.outcomes.total(), time.monotonic()
-        at_this_pace = (now - self.started) / done * (self.planned - done) if done else math.inf
-        left = min(at_this_pace, self.deadline - now)
+        done = self.outcomes.total()
+        end = self.started + self.seconds_a_trial * self.planned if done else math.inf
+        left = min(end, self.deadline) - time.monotonic()
         parts = [f"{done}/{self.planned} trials", *(f"{n} {e}" for e, n in self.outcomes.items())]
         if 0 < left < math.inf:
             parts.append(f"about {math.ceil(left / 60)} min left")
@@ -157,7 +164,7 @@ def plan(trials: int) -> None:
 
 def verdicts(outcomes: list[str], message: str) -> None:
     with _lock:
-        _tally.outcomes.update(outcomes)
+        _tally.add(outcomes)
         line = f"{_tally.outcomes.total()}/{_tally.planned} " * (_tally.planned > 1) + message
         _tally.latest.append(_stamped(line))
     if not _live.is_started:
