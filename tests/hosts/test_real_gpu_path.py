@@ -86,7 +86,7 @@ def test_an_engine_without_nvidias_toolkit_refuses_each_form_of_request(project,
     assert list(lines) == ["CDI", "nvidia runtime", "device request"]
     assert all("could not run the container" in reason for reason in lines.values())
     assert "runtime" in lines["nvidia runtime"].lower() and "cdi" in lines["CDI"].lower()
-    assert "nvidia-ctk runtime configure" in complaint
+    assert "shows no NVIDIA device" in complaint and "nvidia-ctk runtime configure" in complaint
 
 
 @pytest.mark.stack

@@ -77,4 +77,6 @@ def find_gpus(
         return None
     found = f"this host has an NVIDIA device ({sign}), but " if sign else ""
     fix = remedies.for_the_driver("\n".join(refusals)) or attach_advice.fix_for(engine, group)
+    if engine.is_local and not sign:
+        found = "this host shows no NVIDIA device, and "
     raise CannotRun("\n".join([f"{found}Docker cannot attach a GPU:", *refusals, fix]))
