@@ -62,6 +62,16 @@ def test_findings_have_an_outcome_a_smallest_case_and_a_script(cli, fake, stress
     assert OF_IDS.replace("<", "&lt;") in cli("report", "--format=junit").out
 
 
+def test_a_findings_script_is_of_the_newest_torchrl_whatever_its_torch(cli, fake):
+    Path("matrix.yaml").write_text(
+        "include:\n- {torch: 2.7.1, torchrl: 0.13.3}\n- {torch: 2.8.0, torchrl: 0.10.0}"
+    )
+    fake.collectors = ModelRunner([IDS])
+    cli("run", "--scenario=stress", "--trials=20")
+    page = cli("report", "--format=markdown").out
+    assert "(2 cells, simulated)" in page and "Its script, for torchrl 0.13.3:" in page
+
+
 def test_resuming_runs_the_missing_cases_and_confirms_nothing_again(fake, stress):
     stress(IDS, more=["--trials=30"])
     cell = stress(IDS, more=["--trials=45", "--resume"])

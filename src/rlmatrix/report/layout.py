@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rlmatrix.model.stack import axes_of
 from rlmatrix.model.text import plural
+from rlmatrix.model.versions import natural
 from rlmatrix.report import commands, labels, screen
 from rlmatrix.report.document import Block, Bullets, Code, Fold, Heading, Paragraph, Table
 from rlmatrix.report.findings import findings
@@ -139,7 +140,8 @@ def failures(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> Itera
     found = distinct_failures(cells)
     for places in (found[key] for key in sorted(found)):
         # A script has the class names of its release, so the newest is the most use.
-        cell, failure = places[-1] if places[0][1].finding else places[0]
+        newest = max(reversed(places), key=lambda place: natural(place[0].setup.stack.torchrl))
+        cell, failure = newest if places[0][1].finding else places[0]
         example, finding = failure.example, failure.finding
         calls = example.context_calls if failure.outcome == "gpu-oom" else ()
         is_one_of_several = finding or example.later or failure.test
@@ -155,6 +157,7 @@ def failures(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> Itera
             Code(repeat),
         ]
         if finding and finding.script:
+            inside.append(Paragraph(f"Its script, for torchrl {cell.setup.stack.torchrl}:"))
             inside.append(Code(finding.script.splitlines(), is_a_script=True))
         yield Fold(failure_title(places), inside, labels.anchor_of(failure) if finding else None)
 
