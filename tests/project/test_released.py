@@ -10,11 +10,14 @@ from pathlib import Path
 import pytest
 
 from rlmatrix.hosts import simgpu
-from rlmatrix.results.folders import cells_in
 from support.project import ROOT
 
-# `simgpu.code_digest()` of the stored trials, and of those in results/.
-RELEASED_SIMULATOR = PUBLISHED_SIMULATOR = "eef2d3861e3e2f8d"
+# `simgpu.code_digest()` of the stored trials, and of those in results/ with their torch.
+RELEASED_SIMULATOR = "eef2d3861e3e2f8d"
+PUBLISHED_SIMULATORS = {
+    RELEASED_SIMULATOR: "2.3.0,2.3.1,2.4.1,2.5.1,2.6.0,2.7.1,2.16.0",
+    "60b5024adb081ba1": "2.8.0",
+}
 STORED = Path(__file__).with_name("released") / "format-1"
 
 
@@ -99,20 +102,20 @@ def test_its_trial_runs_again(cli, cells):
 
 def test_the_readme_says_so_while_the_published_results_are_of_an_earlier_simulated_gpu():
     is_said = "an earlier version of the simulated GPU" in (ROOT / "README.md").read_text()
-    assert is_said == (simgpu.code_digest() != PUBLISHED_SIMULATOR)
+    assert is_said == ({simgpu.code_digest()} != PUBLISHED_SIMULATORS.keys())
 
 
 @pytest.mark.parametrize("profile", ["main", "variants"])
+@pytest.mark.parametrize("simulator", PUBLISHED_SIMULATORS)
 def test_the_published_results_are_of_todays_locks_scenarios_and_settings(
-    cli, fake, monkeypatch, profile
+    cli, fake, monkeypatch, profile, simulator
 ):
     """A change to a scenario needs its cells published again."""
-    monkeypatch.setattr(simgpu, "code_digest", lambda: PUBLISHED_SIMULATOR)
+    monkeypatch.setattr(simgpu, "code_digest", lambda: simulator)
     for name in ("results", "images/locks"):
         shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("local"))
     shutil.copy(ROOT / "matrix.yaml", ".")
-    published = {cell.setup.stack.torch for cell in cells_in(Path("results")) if cell.trials}
-    only = ("--only=cuda=pypi", f"--only=torch={','.join(published)}")
+    only = ("--only=cuda=pypi", f"--only=torch={PUBLISHED_SIMULATORS[simulator]}")
     said = cli("run", "--profile", profile, *only, "--publish", "--resume").out
     assert fake.requests == [] and "Left out" not in said
     assert Path("results/README.md").read_text() == (ROOT / "results/README.md").read_text()
