@@ -53,7 +53,8 @@ class Tally:
     def __str__(self) -> str:
         done = self.outcomes.total()
         end = self.started + self.seconds_a_trial * self.planned if done else math.inf
-        left = min(end, self.deadline) - time.monotonic()
+        now = time.monotonic()
+        left = min(end if end > now else math.inf, self.deadline) - now
         parts = [f"{done}/{self.planned} trials", *(f"{n} {e}" for e, n in self.outcomes.items())]
         if 0 < left < math.inf:
             parts.append(f"about {math.ceil(left / 60)} min left")
