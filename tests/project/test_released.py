@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from rlmatrix.hosts import simgpu
+from rlmatrix.results.folders import cells_in
 from support.project import ROOT
 
 # `simgpu.code_digest()` of the stored trials, and of those in results/ with their torch.
@@ -115,6 +116,8 @@ def test_the_published_results_are_of_todays_locks_scenarios_and_settings(
     for name in ("results", "images/locks"):
         shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("local"))
     shutil.copy(ROOT / "matrix.yaml", ".")
+    recorded = {(c.setup.python_build, c.setup.base) for c in cells_in(Path("results")) if c.trials}
+    ((fake.python_build, fake.base),) = recorded - {(None, None)}
     only = ("--only=cuda=pypi", f"--only=torch={PUBLISHED_SIMULATORS[simulator]}")
     said = cli("run", "--profile", profile, *only, "--publish", "--resume").out
     assert fake.requests == [] and "Left out" not in said

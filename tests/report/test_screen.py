@@ -37,7 +37,9 @@ def assert_fits(made):
 
 def test_the_published_matrix_fits():
     assert_fits(cells_in(ROOT / "results"))
-    assert "left out" not in text(*store.load(ROOT / "results"))
+    said = text(*store.load(ROOT / "results"))
+    lost = any(c.trials and c.trials != c.records for c in cells_in(ROOT / "results"))
+    assert "left out" not in said and ("without a verdict" in said) == lost
 
 
 def test_the_newest_torchrl_keeps_its_row_where_others_are_left_out():

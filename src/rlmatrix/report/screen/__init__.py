@@ -44,8 +44,8 @@ def blocks(cells: Sequence[CellResult], above: Sequence[Block] = ()) -> list[Blo
         fits = _room_beside([*top, grid, limits])
         if fits(listed(fewest)):
             break
-        if asides and not _lost(ran):  # a row says more than a note on trials that have a verdict
-            asides = []
+        if asides != (least := _count_of_lost(ran)):  # a row says more than a note
+            asides = least
         elif not (rows := min(rows, len(grid.rows)) - 1):
             break
     count = next((each for each in range(len(every), 0, -1) if fits(listed(each))), 0)
@@ -156,13 +156,15 @@ def _lost(ran: Sequence[CellResult]) -> list[Trial]:
     return [each for cell in ran for each in cell.records if not each.has_verdict]
 
 
+def _count_of_lost(ran: Sequence[CellResult]) -> list[str]:
+    return [f"{plural(len(lost), 'trial')} without a verdict"] if (lost := _lost(ran)) else []
+
+
 def _asides(ran: Sequence[CellResult]) -> list[str]:
     notes = [note for cell in ran for note in cell.notes if not note.startswith("skipped ")]
     if lost := _lost(ran):
         example = ", such as" * (len({each.reason for each in lost}) > 1)
-        notes.insert(
-            0, f"{plural(len(lost), 'trial')} without a verdict{example}: {lost[0].reason}"
-        )
+        notes.insert(0, f"{_count_of_lost(ran)[0]}{example}: {lost[0].reason}")
     return [*dict.fromkeys(notes)]
 
 
