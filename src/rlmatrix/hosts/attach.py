@@ -75,8 +75,7 @@ def find_gpus(
     if not sign and not required:
         progress.say("\n".join(["the engine attaches no GPU:", *refusals]))
         return None
-    found = f"this host has an NVIDIA device ({sign}), but " if sign else ""
+    unseen = "this host shows no NVIDIA device, and " if engine.is_local else ""
+    found = f"this host has an NVIDIA device ({sign}), but " if sign else unseen
     fix = remedies.for_the_driver("\n".join(refusals)) or attach_advice.fix_for(engine, group)
-    if engine.is_local and not sign:
-        found = "this host shows no NVIDIA device, and "
     raise CannotRun("\n".join([f"{found}Docker cannot attach a GPU:", *refusals, fix]))
