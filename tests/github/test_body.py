@@ -7,13 +7,14 @@ from rlmatrix.github.comment import text_of
 from rlmatrix.model.trial import LaterFailure
 from rlmatrix.results import store
 from rlmatrix.results.changes import compare
-from support.made_up import cells, excuse, pool, setup, simulated, trial
+from rlmatrix.results.gate import Results
+from support.made_up import cells, excuse, pool, selected, setup, simulated, trial
 
 OTHERS = [pool(simulated(scenario=f"s{n}"), 3) for n in range(136)]
 
 
 def before_the_fold(old, new):
-    text = text_of(cells(*OTHERS, *new), cells(*OTHERS, *old))
+    text = text_of(selected(*OTHERS, *new), selected(*OTHERS, *old))
     return text.partition("<details>")[0].strip().splitlines()
 
 
@@ -28,7 +29,8 @@ def test_one_changed_cell_leads_with_its_cause_and_its_command():
 
 def test_a_change_with_few_trials_leads_too():
     lines = before_the_fold([pool(simulated(), 3)], [pool(simulated(), 1, 2)])
-    assert lines[0].startswith("⚠ 1 newly failing (unconfirmed) · 136") and len(lines) <= 15
+    assert lines[0].startswith("⚠ Cannot tell · 1 newly failing (unconfirmed) · 136")
+    assert len(lines) <= 15 and "--baseline" in lines[-1]
 
 
 def test_a_new_stack_that_fails_leads_with_its_cause():
@@ -50,7 +52,9 @@ def test_a_crash_behind_a_known_exception_is_news():
 
 def test_a_cell_that_can_no_longer_run_is_not_passed_off_as_unchanged():
     lines = before_the_fold([pool(simulated(), 3)], [excuse(simulated(), "no wheel")])
-    assert lines[0].startswith("⚠ 1 could not run") and any("no wheel" in each for each in lines)
+    assert lines[0].startswith("⚠ Cannot tell · 1 could not run") and any(
+        "no wheel" in each for each in lines
+    )
 
 
 def test_the_worst_change_comes_first():
@@ -68,7 +72,7 @@ def test_the_worst_change_comes_first():
 def test_a_new_driver_is_shown_beside_the_others():
     old = cells(pool(setup(), 9), pool(simulated(), 3))
     added = setup(row="570", driver="570.1", driver_version="570.1")
-    top = text_of(cells(pool(added, 0, 9, "segfault")), old).partition("<details>")[0]
+    top = text_of(selected(pool(added, 0, 9, "segfault")), Results(old)).partition("<details>")[0]
     assert "| 570.1 | 0.4.0 | 2.3.1 | ✗ 9/9 |" in top and "| 550.90 | 0.4.0 | 2.3.1 | ✓ |" in top
     assert "only on 570.1" in top
 

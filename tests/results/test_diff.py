@@ -1,5 +1,6 @@
 import json
 import random
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -9,8 +10,9 @@ from rlmatrix.report import formats
 from rlmatrix.results import store
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.changes import compare
+from rlmatrix.results.gate import Answer, Results, judge
 from rlmatrix.run.settle import settle
-from support.made_up import cells, excuse, pool, setup, trial
+from support.made_up import cells, excuse, pool, selected, setup, trial
 
 CRASH = (LaterFailure("segfault", "SIGSEGV in libc.so.6"),)
 
@@ -50,7 +52,7 @@ CRASH = (LaterFailure("segfault", "SIGSEGV in libc.so.6"),)
             "newly failing",
             "regression",
         ),
-        (pool(setup(), 3), excuse(setup()), "no longer covered", None),
+        (pool(setup(), 3), excuse(setup()), "no longer covered", "lost"),
         (excuse(setup()), pool(setup(), 0, 3), "newly covered", None),
         (pool(setup(), 0, 3), pool(setup(lock="new"), 0, 5), "unchanged", None),
         (pool(setup(), 3), pool(setup(expect="gpu-oom"), 0, 3), "unchanged", None),
@@ -66,7 +68,7 @@ def test_each_kind_of_change_and_its_exit_status(cli, tmp_path, old, new, kind, 
     for name, each in (("old", old), ("new", new)):
         (tmp_path / name).mkdir()
         (tmp_path / name / "a.json").write_text(store.to_text([each]))
-    exit_status = int(status == "regression")
+    exit_status = {None: 0, "regression": 1, "suspect": 3, "lost": 3}[status]
     (change,) = json.loads(cli("diff", "old", "new", "--format=json", status=exit_status).out)[
         "changes"
     ]
@@ -93,17 +95,18 @@ PASS, FAIL = trial(), trial("segfault")
 COMPARISONS = 200
 
 
-def regressions(dice, old_rates, new_rates):
-    """A baseline of 3 trials a cell, and a new run that `run --baseline` then settles."""
+def settled(dice, old_rates, new_rates, baseline_trials=3):
+    """A baseline, and a new run of 3 trials a cell that `run --baseline` then settles."""
 
     def draw(rate, count):
         return [FAIL if dice.random() < rate else PASS for _ in range(count)]
 
+    setups = SETUPS[: len(old_rates)]
     baseline = [
-        CellResult(each, draw(rate, 3)) for each, rate in zip(SETUPS, old_rates, strict=True)
+        CellResult(each, draw(rate, baseline_trials)) for each, rate in zip(setups, old_rates, strict=True)
     ]
-    rates = {each.cell: rate for each, rate in zip(SETUPS, new_rates, strict=True)}
-    new = {each.cell: CellResult(each, draw(rates[each.cell], 3)) for each in SETUPS}
+    rates = {each.cell: rate for each, rate in zip(setups, new_rates, strict=True)}
+    new = {each.cell: CellResult(each, draw(rates[each.cell], 3)) for each in setups}
 
     def top_up(goals):
         for key, goal in goals.items():
@@ -112,9 +115,7 @@ def regressions(dice, old_rates, new_rates):
             )
 
     settle(baseline, lambda: list(new.values()), top_up)
-    return [
-        change.setup for change in compare(baseline, list(new.values())) if change.is_regression
-    ]
+    return judge(Results(list(new.values())), Results(baseline))
 
 
 @pytest.fixture
@@ -123,25 +124,29 @@ def _quiet(monkeypatch):
 
 
 @pytest.mark.usefixtures("_quiet")
-@pytest.mark.parametrize("rate", [0.2, 0.5, 0.8, 0.9, None])
+@pytest.mark.parametrize(
+    ("flaky", "rate", "trials"),
+    [(1, 0.2, 3), (1, 0.5, 3), (5, 0.2, 3), (5, 0.2, 20), (130, 0.2, 3), (130, 0.9, 3)],
+)
 @pytest.mark.extended
-def test_flaky_cells_compared_with_themselves_rarely_raise_an_alarm(rate):
+def test_flaky_cells_compared_with_themselves_rarely_raise_an_alarm(flaky, rate, trials):
     dice = random.Random(7)
-    rates = [rate or dice.random() for _ in SETUPS]
-    alarms = sum(bool(regressions(dice, rates, rates)) for _ in range(COMPARISONS))
-    print(f"rate {rate}: {alarms} false alarms in {COMPARISONS}")
-    assert alarms <= 0.05 * COMPARISONS
+    rates = [rate] * flaky + [0] * (len(SETUPS) - flaky)
+    answers = Counter(settled(dice, rates, rates, trials).answer for _ in range(COMPARISONS))
+    print(f"{flaky} flaky at {rate}, {trials} trials: {dict(answers)}")
+    assert answers[Answer.WORSE] <= 0.05 * COMPARISONS
 
 
 @pytest.mark.usefixtures("_quiet")
 def test_one_cell_going_from_never_to_always_is_caught_among_flaky_ones():
     dice = random.Random(8)
     others = [dice.random() for _ in SETUPS[1:]]
-    caught = sum(
-        SETUPS[0] in regressions(dice, [0, *others], [1, *others]) for _ in range(COMPARISONS)
-    )
+    caught = 0
+    for _ in range(COMPARISONS):
+        changes = settled(dice, [0, *others], [1, *others]).changes
+        caught += any(change.is_regression and change.setup == SETUPS[0] for change in changes)
     print(f"caught in {caught} of {COMPARISONS}")
-    assert caught >= 0.95 * COMPARISONS
+    assert caught == COMPARISONS
 
 
 @pytest.mark.parametrize(
@@ -156,6 +161,6 @@ def test_what_an_upgrade_moved_is_compared_with_what_it_was(axis, asked, old, ne
         stack = setup().stack.with_(**{axis: version})
         return replace(setup(), stack=stack, asked_as=stack.with_(**{axis: asked}, tensordict=None))
 
-    (change,) = compare(cells(pool(at(old), 3)), cells(pool(at(new), 0, 3)))
-    assert change.is_regression
-    assert f"against {axis} {old}" in formats.of_changes([change], "markdown")
+    judgement = judge(selected(pool(at(new), 0, 3)), selected(pool(at(old), 3)))
+    assert judgement.answer is Answer.WORSE
+    assert f"against {axis} {old}" in formats.of_comparison(judgement, "markdown")

@@ -81,7 +81,8 @@ EVERY_REPORT = [
 def test_every_report_says_that_a_file_is_damaged(cli, fake, command):
     cli("run", "job.py", "--trials=1")
     Path("results/local/trials/cut.json").write_text('{"format": 1, "po')
-    assert "cut.json: it is damaged" in " ".join(cli(*command).out.split())
+    report = cli(*command, status=3 if command[0] == "diff" else 0).out
+    assert "cut.json: it is damaged" in " ".join(report.split())
 
 
 @pytest.mark.parametrize("command", EVERY_REPORT, ids=" ".join)

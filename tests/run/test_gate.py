@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rlmatrix.cli import action
-from rlmatrix.model.errors import BadInput, CannotRun, Unavailable
+from rlmatrix.model.errors import BadInput, Unavailable
 from rlmatrix.results.folders import cells_in
 
 BROKEN = "raise KeyError"
@@ -48,7 +48,7 @@ def test_one_break_among_many_cells_fails_against_few_trials(cli, fake, known, t
     cli("run", "--out=old", f"--trials={trials}")
     assert {len(cell.trials) for cell in cells_in(Path("old"))} == {trials}
     assert "No change" in cli("run", "--baseline=old", "--fail-on=regression").out
-    assert "no trial was run" in cli("run", "--baseline=old").err
+    assert "no trial was run" in cli("run", "--baseline=old", "--resume").err
     Path("job.py").write_text(BROKEN)
     assert "⚠ 1 " in cli("run", "--baseline=old", "--fail-on=regression", status=1).out
     cli("diff", "old", "results/local", status=1)
@@ -94,8 +94,7 @@ def test_the_action_judges_finished_results_without_a_baseline(cli, fake, step):
     step(action.judge, results="bad", fail_on="failure", status=1)
     fake.before_trial = refuse
     cli("run", "job.py", "--out=none", status=3)
-    with pytest.raises(CannotRun, match="no trial in none"):
-        step(action.judge, results="none")
+    step(action.judge, results="none", status=3)
 
 
 def test_the_action_without_a_baseline_counts_any_failure(step):
@@ -127,3 +126,149 @@ def test_the_report_after_publishing_has_what_the_run_counted(cli, fake):
     cli("run", "job.py", "--publish", "--out=first")
     said = cli("run", "job.py", "--publish", "--resume").out
     assert "report --all results/local results" in said and "3 trials" in cli("report").out
+
+
+def matrix(scenarios):
+    Path("matrix.yaml").write_text(f"axes: {{torch: 2.3.1}}\nscenarios: {{{scenarios}}}")
+
+
+GATE = ("run", "--baseline=results", "--fail-on=regression")
+
+
+@pytest.mark.parametrize("trials", [1, 3])
+def test_two_broken_cells_fail_the_gate_as_one_does(cli, fake, trials):
+    matrix("a: {script: job.py}, b: {script: job.py}")
+    cli("run", "--publish", "--out=first", f"--trials={trials}")
+    Path("job.py").write_text(BROKEN)
+    cli("run", "--out=plain", f"--trials={trials}")
+    cli("diff", "results", "plain", status=1 if trials == 3 else 3)
+    cli(*GATE, f"--trials={trials}", status=1)
+
+
+def test_tests_that_all_break_fail_the_gate_with_one_trial(cli, fake):
+    matrix("suite: {pytest: [job.py], trials: 1}")
+    fake.suite = lambda _: {f"job.py::test_{n}": "pass" for n in range(4)}
+    cli("run", "--publish", "--out=first")
+    fake.suite = lambda _: {f"job.py::test_{n}": "failed" for n in range(4)}
+    cli(*GATE, status=1)
+
+
+def test_expect_on_a_suite_covers_only_the_tests_that_failed_before(cli, fake):
+    matrix("suite: {pytest: [job.py], expect: error}")
+    fake.suite = lambda _: {"job.py::known": "failed", "job.py::other": "pass"}
+    cli("run", "--publish", "--out=first")
+    cli(*GATE)
+    fake.suite = lambda _: {"job.py::known": "failed", "job.py::other": "failed"}
+    assert "job.py::other" in cli(*GATE, status=1).err
+
+
+def test_tests_that_are_gone_or_skipped_are_named(cli, fake):
+    matrix("suite: {pytest: [job.py]}")
+    fake.suite = lambda _: dict.fromkeys(["job.py::kept", "job.py::gone", "job.py::off"], "pass")
+    cli("run", "--publish", "--out=first")
+    fake.suite = lambda _: {"job.py::kept": "pass", "job.py::off": "skipped"}
+    for report in (cli(*GATE).out, cli("comment", "--baseline=results", "--dry-run").out):
+        assert "job.py::gone" in report and "job.py::off" in report and "✓ No change" not in report
+
+
+def test_a_baseline_of_another_engine_is_compared(cli, fake):
+    cli("run", "job.py", "--publish", "--out=first")
+    (stored,) = Path("results").glob("*.json")
+    stored.write_text(stored.read_text().replace('"engine": "docker"', '"engine": "venv"'))
+    Path("job.py").write_text(BROKEN)
+    cli(*GATE, "job.py", status=1)
+
+
+@pytest.mark.parametrize("has_another_file", [True, False])
+def test_a_baseline_with_conflict_markers_cannot_tell(cli, fake, has_another_file):
+    cli("run", "job.py", "--publish", "--out=first")
+    (stored,) = Path("results").glob("*.json")
+    if has_another_file:
+        other = stored.read_text().replace('"driver": "simulated"', '"driver": "other"')
+        Path("results/other_linux.json").write_text(other)
+    stored.write_text(f"<<<<<<< HEAD\n{stored.read_text()}")
+    assert stored.name in cli(*GATE, "job.py", status=3).err
+
+
+def test_the_users_own_json_in_the_baseline_is_no_damage(cli, fake):
+    cli("run", "job.py", "--publish", "--out=first")
+    Path("results/rewards.json").write_text('{"reward": 3}')
+    cli(*GATE, "job.py")
+
+
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_text('{"format": 1, "po')])
+def test_losing_the_file_of_a_failing_trial_does_not_pass_the_gate(cli, fake, lose):
+    matrix("a: {script: job.py}, b: {script: b.py}")
+    Path("b.py").write_text("")
+    cli("run", "--publish", "--out=first")
+    Path("b.py").write_text(BROKEN)
+    cli("run", "--out=new")
+    for path in Path("new/trials").iterdir():
+        if "KeyError" in path.read_text():
+            lose(path)
+    cli("report", "new", "--fail-on=failure", status=3)
+    cli("diff", "results", "new", status=3)
+
+
+def test_results_without_a_verdict_pass_no_gate_until_a_run_makes_up_for_them(cli, fake):
+    def refuse(_):
+        raise Unavailable("no container")
+
+    cli("run", "job.py", "--publish", "--out=first")
+    fake.before_trial = refuse
+    cli("run", "job.py", status=3)
+    assert "no container" in cli("report", "--fail-on=failure", status=3).err
+    assert "Next: " in cli("diff", "results", "results/local", status=3).err
+    fake.before_trial = lambda _: None
+    cli("run", "job.py", "--resume")
+    cli("report", "--fail-on=failure")
+    cli("diff", "results", "results/local")
+
+
+def test_an_interrupted_run_passes_no_gate_until_it_is_finished(cli, fake):
+    def interrupt(_):
+        if len(fake.requests) == 3:
+            raise KeyboardInterrupt
+
+    matrix("a: {script: job.py}, b: {script: job.py}")
+    fake.before_trial = interrupt
+    cli("run", status=130)
+    assert "did not finish" in cli("report", "--fail-on=failure", status=3).err
+    fake.before_trial = lambda _: None
+    cli("run", "--resume")
+    cli("report", "--fail-on=failure")
+
+
+def test_the_gate_reuses_trials_only_with_resume(cli, fake):
+    Path("job.py").write_text("import pathlib; assert not pathlib.Path('switch').exists()")
+    cli("run", "job.py", "--publish")
+    Path("switch").touch()
+    cli(*GATE, "job.py", "--resume")
+    cli(*GATE, "job.py", status=1)
+
+
+def test_the_gate_judges_only_the_cells_that_are_selected(cli, fake):
+    matrix("a: {script: job.py}, b: {script: b.py}")
+    Path("b.py").write_text("")
+    cli("run", "--publish")
+    Path("b.py").write_text(BROKEN)
+    assert "1 unchanged" in cli(*GATE, "--scenario=a").out
+    cli("run", "--scenario=b")
+    matrix("a: {script: job.py}")
+    cli(*GATE)
+
+
+def test_another_drivers_row_is_outside_the_question(cli, fake):
+    Path("matrix.yaml").write_text("axes: {torch: 2.3.1}\ndrivers: [simulated, 550]")
+    fake.driver = "550.90"
+    cli("run", "job.py", "--publish", "--out=first")
+    fake.driver = None
+    cli("run", "job.py", "--publish", "--out=second")
+    cli(*GATE, "job.py")
+    cli("diff", "results", "results/local")
+
+
+def test_a_cell_that_the_budget_left_out_is_not_passed(cli, fake):
+    matrix("a: {script: job.py}, b: {script: job.py}, c: {script: job.py}")
+    cli("run", "--publish")
+    assert "budget" in cli(*GATE, "--budget=1s", status=3).err

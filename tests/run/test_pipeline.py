@@ -122,8 +122,8 @@ def test_a_baseline_gets_only_the_suspect_cell_more_trials(cli, fake, cells):
     cli("run", "--out=old", "--trials=2")
     Path("a.py").write_text("raise KeyError")
     cli("run")
-    assert "1 newly failing (unconfirmed)" in cli("diff", "old", "results/local").out
-    cli("run", "--baseline=old")
+    assert "1 newly failing (unconfirmed)" in cli("diff", "old", "results/local", status=3).out
+    cli("run", "--baseline=old", "--resume")
     assert [each["trials"] for each in cells()] == [6, 3]
     assert "1 newly failing ·" in cli("diff", "old", "results/local", status=1).out
 

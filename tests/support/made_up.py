@@ -6,6 +6,7 @@ from rlmatrix.model.setup import Setup
 from rlmatrix.model.stack import Stack
 from rlmatrix.model.trial import Pool, Trial, now
 from rlmatrix.results.cells import cells_of
+from rlmatrix.results.gate import Results
 
 _numbers = itertools.count()
 
@@ -40,12 +41,17 @@ def pool(of, passes=0, failures=0, outcome="gpu-oom", **changes):
     return Pool(of, trials + [trial(outcome, **changes) for _ in range(failures)], now())
 
 
-def excuse(of, reason="no GPU"):
-    return Pool(of, [trial("not-run", seed=None, reason=reason)], now())
+def excuse(of, reason="no GPU", obstacle=None):
+    return Pool(of, [trial("not-run", seed=None, reason=reason, obstacle=obstacle)], now())
 
 
 def cells(*pools):
     return cells_of(list(pools))
+
+
+def selected(*pools):
+    """As a run hands them to the gate."""
+    return Results(cells(*pools), has_every_selected_cell=True)
 
 
 HOSTILE = (

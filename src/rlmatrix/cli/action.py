@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from rlmatrix import cli
-from rlmatrix.model.errors import BadInput, CannotRun, RlmatrixError
-from rlmatrix.results.folders import LOCAL, cells_in
+from rlmatrix.model.errors import BadInput, RlmatrixError
+from rlmatrix.results.folders import LOCAL
 
 _GATES = ("regression", "failure", "never")
 
@@ -30,8 +30,6 @@ def judge() -> list[str]:
         print("::notice::The base branch has no results to compare with, so any failure counts.")
         gate = "failure"
     if results := _input("RESULTS"):
-        if gate != "never" and not any(cell.trials for cell in cells_in(Path(results))):
-            raise CannotRun(f"no trial in {results} reached a verdict")
         if gate == "regression":
             return ["diff", str(baseline), results]
         return ["report", results, *["--fail-on=failure"] * (gate == "failure")]

@@ -12,7 +12,9 @@ import click
 from rlmatrix.matrix import values
 from rlmatrix.matrix.load import DEFAULT_MATRIX
 from rlmatrix.plan.selection import parse_shard
+from rlmatrix.report import gate
 from rlmatrix.results.folders import LOCAL
+from rlmatrix.results.gate import Judgement
 from rlmatrix.system import logs, progress
 
 T = TypeVar("T")
@@ -116,3 +118,9 @@ def show_lines(lines: Iterable[str]) -> None:
     with progress.shown():
         for line in lines:
             show(f"{line}\n")
+
+
+def exit_status_of(judgement: Judgement) -> int:
+    """Say on standard error what the gate answered, and return that as an exit status."""
+    progress.say(gate.summary(judgement))
+    return int(judgement.answer)

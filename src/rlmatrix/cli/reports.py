@@ -10,8 +10,8 @@ from rlmatrix.github.comment import post, text_of
 from rlmatrix.matrix import values
 from rlmatrix.model.errors import BadInput
 from rlmatrix.report import formats
-from rlmatrix.results.changes import compare
-from rlmatrix.results.folders import cells_in, or_default
+from rlmatrix.results.folders import cells_in, or_default, results_in
+from rlmatrix.results.gate import judge
 
 _folders = click.argument("folders", metavar="[DIR]...", nargs=-1, type=options.PATH)
 
@@ -27,7 +27,9 @@ def _format(*more: str) -> Callable[[options.Command], options.Command]:
 @options.flag("--by-driver", help="One grid with the drivers as columns.")
 @options.flag("--all", "everything", help="Every cell, with nothing merged or folded.")
 @click.option(
-    "--fail-on", type=click.Choice(["failure"]), help="Exit 1 on any failure that is not expected."
+    "--fail-on",
+    type=click.Choice(["failure"]),
+    help="Exit 1 on any failure that is not expected, and 3 if verdicts are missing.",
 )
 def report(
     folders: Sequence[Path], form: str, by_driver: bool, everything: bool, fail_on: str | None
@@ -38,7 +40,7 @@ def report(
     folders, unread = or_default(folders), list[str]()
     cells = cells_in(*folders, unread=unread)
     options.show(formats.of_results(cells, folders, form, by_driver, unread, everything))
-    return int(bool(fail_on) and any(cell.unexpected for cell in cells))
+    return options.exit_status_of(judge(results_in(*folders))) if fail_on else 0
 
 
 @click.command()
@@ -46,11 +48,11 @@ def report(
 @click.argument("new_dir", type=options.PATH)
 @_format("json")
 def diff(old_dir: Path, new_dir: Path, form: str) -> int:
-    """Compare two results. Exits 1 for a regression that the trials support."""
-    unread: list[str] = []
-    found = compare(cells_in(old_dir, unread=unread), cells_in(new_dir, unread=unread))
-    options.show(formats.of_changes(found, form, unread))
-    return int(any(change.is_regression for change in found))
+    """Compare two results. Exits 1 if the new ones are worse, and 3 if it cannot tell."""
+    old, new = results_in(old_dir), results_in(new_dir)
+    judgement = judge(new, old)
+    options.show(formats.of_comparison(judgement, form, [*old.unread, *new.unread]))
+    return options.exit_status_of(judgement)
 
 
 @click.command()
@@ -84,12 +86,11 @@ def comment(
     dry_run: bool,
 ) -> None:
     """Keep one pull request comment up to date, and write the job summary."""
-    unread: list[str] = []
-    cells = cells_in(*or_default(folders), unread=unread)
-    before = cells_in(baseline, unread=unread) if baseline else None
+    new = results_in(*or_default(folders))
+    before = results_in(baseline) if baseline else None
     if dry_run:
-        options.show(text_of(cells, before, unread))
-    elif address := post(cells, before, repo, pr, key, unread):
+        options.show(text_of(new, before))
+    elif address := post(new, before, repo, pr, key):
         click.echo(address)
 
 

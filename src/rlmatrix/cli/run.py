@@ -12,12 +12,12 @@ from rlmatrix.matrix import values
 from rlmatrix.matrix.load import load, load_if_there
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.setup import Mode
-from rlmatrix.model.text import plural
 from rlmatrix.plan.plan import make_plan
 from rlmatrix.plan.selection import Selection
 from rlmatrix.report import plan as plan_report
 from rlmatrix.report import terminal
 from rlmatrix.results import rates
+from rlmatrix.results.gate import judge
 from rlmatrix.run import stages
 from rlmatrix.run.options import Options
 from rlmatrix.run.pipeline import run_matrix
@@ -86,12 +86,13 @@ def build(file: Path, require_complete: bool, **given: Any) -> None:
     "--baseline",
     type=options.PATH,
     metavar="DIR",
-    help="Resume, then add trials to cells that look worse than in DIR until that is settled.",
+    help="Compare with DIR, and add trials to cells that look worse until that is settled.",
 )
 @click.option(
     "--fail-on",
     type=click.Choice(["failure", "regression"]),
-    help="Exit 1 on any failure that is not expected, or on a regression from --baseline.",
+    help="Exit 1 on any failure that is not expected, or on a regression from --baseline; "
+    "3 if that cannot be told.",
 )
 @flag("--publish", help="Also merge the trials into results/.")
 @flag("--require-complete", help="Exit 3 unless every cell has its verdicts.")
@@ -133,9 +134,10 @@ def run(file: Path, detect: float | None, varying: bool, fail_on: str | None, **
     finished = run_matrix(source, selection, chosen, mode, given["baseline"], sequel)
     options.show(terminal.render(finished.report))
     progress.say(f"trials and their evidence are in {chosen.out}")
-    if cells := {"failure": finished.failed, "regression": finished.regressed}.get(fail_on or ""):
-        progress.say(f"--fail-on {fail_on}: a {fail_on} in {plural(cells, 'cell')}")
-        return 1
+    if fail_on:
+        judgement = judge(finished.counted, finished.baseline, any_failure=fail_on == "failure")
+        if status := options.exit_status_of(judgement):
+            return status
     finished.require_verdicts(all_of_them=given["require_complete"])
     return 0
 

@@ -20,24 +20,30 @@ def fitted(
     changes: Sequence[Change] | None,
     limit: int,
     unread: Sequence[str] = (),
+    doubts: Sequence[Block] = (),
 ) -> str:
-    top, table = _first_screen(cells, changes, layout.left_out(unread))
+    """Return the longest version that fits. `doubts` say why the gate cannot tell."""
+    top, table = _first_screen(cells, changes, layout.left_out(unread), doubts)
     versions = _ever_shorter(cells, changes or (), top, table)
     return next(text for text in map(markdown.render, versions) if len(text.encode()) <= limit)
 
 
 def _first_screen(
-    cells: Sequence[CellResult], changes: Sequence[Change] | None, above: list[Block]
+    cells: Sequence[CellResult],
+    changes: Sequence[Change] | None,
+    above: list[Block],
+    doubts: Sequence[Block],
 ) -> tuple[list[Block], list[Fold]]:
     """With the table in a fold, unless it is the news: there is no baseline, or a new driver."""
     if not changes:
         return screen.blocks(cells, above), []
-    top = [*above, *change_report.first_screen(changes)]
+    top = [*above, *change_report.first_screen(changes, doubts)]
     before = [change.old for change in changes if change.old]
     known = {labels.site(cell.setup) for cell in before}
     if all(labels.site(cell.setup) in known for cell in cells if cell.trials):
         return top, [Fold("The table", screen.blocks(cells))]
-    top = [*above, change_report.headline(changes)] if _only_adds(changes) else top
+    if _only_adds(changes) and not doubts:
+        top = [*above, change_report.headline(changes)]
     others = [change.old for change in changes if change.old and not change.new]
     both = sorted([*others, *cells], key=lambda cell: cell.setup.simulated)
     return [*top, *screen.blocks(both)], []

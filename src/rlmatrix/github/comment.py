@@ -3,44 +3,38 @@
 import json
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 from rlmatrix.github import body
 from rlmatrix.github.api import PullRequest, ReadOnlyToken
 from rlmatrix.model.errors import BadInput
-from rlmatrix.results.cells import CellResult
-from rlmatrix.results.changes import compare
+from rlmatrix.report import gate
+from rlmatrix.results.gate import Results, judge
 from rlmatrix.system import progress
 
 
-def text_of(
-    cells: Sequence[CellResult], baseline: Sequence[CellResult] | None, unread: Sequence[str] = ()
-) -> str:
-    found = compare(baseline, cells) if baseline else None
-    return body.fitted(cells, found, body.COMMENT_LIMIT, unread)
+def text_of(new: Results, baseline: Results | None, limit: int = body.COMMENT_LIMIT) -> str:
+    """Return the comment, in at most `limit` bytes."""
+    if not baseline:
+        return body.fitted(new.cells, None, limit, new.unread)
+    judgement, unread = judge(new, baseline), [*new.unread, *baseline.unread]
+    return body.fitted(new.cells, judgement.changes, limit, unread, gate.doubts(judgement))
 
 
 def post(
-    cells: Sequence[CellResult],
-    baseline: Sequence[CellResult] | None,
-    repo: str | None,
-    number: int | None,
-    key: str,
-    unread: Sequence[str] = (),
+    new: Results, baseline: Results | None, repo: str | None, number: int | None, key: str
 ) -> str | None:
     """Returns the comment's address, if there is a comment."""
-    found = compare(baseline, cells) if baseline else None
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with open(summary, "a", encoding="utf-8") as file:
             room = max(body.COMMENT_LIMIT, body.SUMMARY_LIMIT - file.tell())
-            file.write(body.fitted(cells, found, room, unread))
+            file.write(text_of(new, baseline, room))
     number = number or _pull_request_of_workflow()
     if summary and not number:
         progress.say("no pull request here; wrote the job summary")
         return None
     try:
-        text = body.fitted(cells, found, body.COMMENT_LIMIT, unread)
+        text = text_of(new, baseline)
         return _pull_request(repo, number).keep_comment(f"<!-- rlmatrix:{key} -->", text)
     except ReadOnlyToken as error:
         if not summary:

@@ -15,6 +15,7 @@ from rlmatrix.model.stack import Stack
 from rlmatrix.model.text import one_line
 from rlmatrix.model.versions import is_within, minor
 from rlmatrix.outcome.classify import classify
+from rlmatrix.outcome.obstacles import obstacle_of
 from rlmatrix.system import files, logs, paths
 
 
@@ -25,7 +26,10 @@ def identify(launcher: Launcher, handle: str, built_from: Lock | None = None) ->
     evidence = launcher.run(handle, request)
     logs.write(f"importing the stack:\n{evidence.output}")
     if "stack" not in evidence.facts:
-        raise Unusable(f"the stack cannot be imported: {what_failed(classify(evidence))}")
+        verdict = classify(evidence)
+        is_the_stacks_fault = verdict.outcome in ("error", "segfault")
+        obstacle = "broken" if is_the_stacks_fault else obstacle_of(verdict)
+        raise Unusable(f"the stack cannot be imported: {what_failed(verdict)}", obstacle)
     python, facts = evidence.host.python, evidence.facts
     found = Lock(Stack(facts["stack"]), (), python, installed=digest(python, facts["installed"]))
     error = re.sub(r"/\S*/", "", one_line(facts["extension_error"] or ""))  # without its folder
@@ -50,4 +54,4 @@ def verify(launcher: Launcher, handle: str, lock: Lock) -> None:
     asked = lock.stack.with_(python=minor(lock.stack.python))
     for axis, found in identify(launcher, handle, lock).stack.items() if lock.pins else ():
         if not is_within(found, asked[axis] or ""):
-            raise Unavailable(f"the build has {axis} {found}, not {asked[axis]}")
+            raise Unavailable(f"the build has {axis} {found}, not {asked[axis]}", "broken")

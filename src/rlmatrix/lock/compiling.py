@@ -89,7 +89,8 @@ def _build(purpose: str, copy: Path, torch: Lock, source: MatrixFile, compiled: 
     except tools.Failed as error:
         said = next((found[0] for each in _CAUSES if (found := each.search(error.said))), None)
         message = f"could not {purpose}: {one_line(said)}" if said else str(error)
-        raise BuildFailed(re.sub(rf"{re.escape(str(copy))}/?", "./", message)) from None
+        message = re.sub(rf"{re.escape(str(copy))}/?", "./", message)
+        raise BuildFailed(message, "trouble" if uv.blames_the_network(error) else None) from None
 
 
 def _build_requirements(source: Path) -> list[Requirement]:

@@ -63,7 +63,9 @@ class Extras:
         for each, wheel in found.items():
             if (name := wheels.pin_of(wheel).name) in own:
                 hint = f"; give it as the `{name}` axis" * (name in CORE_PACKAGES[:2])
-                raise Unavailable(f"{each.place} is {name}, which is the stack's own{hint}")
+                raise Unavailable(
+                    f"{each.place} is {name}, which is the stack's own{hint}", "broken"
+                )
         return found
 
     def _from_disk(self, given: Direct) -> Path:

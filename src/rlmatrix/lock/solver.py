@@ -97,7 +97,8 @@ def _packages(
 def _pin(package: dict[str, Any]) -> Pin:
     name, archives = package["name"], package.get("wheels")
     if "vcs" in package or "directory" in package:
-        raise Unavailable(f"a package asks for {name} by its URL; list that under `requires` too")
+        advice = "list that under `requires` too"
+        raise Unavailable(f"a package asks for {name} by its URL; {advice}", "broken")
     archives = archives or [package.get("sdist") or package.get("archive", {})]
     hashes = {archive.get("hashes", {}).get("sha256") for archive in archives} - {None}
     # PyTorch's index has at times listed none.

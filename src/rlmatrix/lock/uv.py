@@ -15,6 +15,12 @@ _IGNORED = (
     "UV_TORCH_BACKEND UV_PYTHON UV_SYSTEM_PYTHON UV_CONSTRAINT UV_OVERRIDE UV_COMPILE_BYTECODE "
     "UV_LINK_MODE UV_NO_CACHE VIRTUAL_ENV"
 ).split()
+_NO_WAY_TO_INSTALL = re.compile(r"No solution found|Failed to build|Failed to parse")
+_NETWORK_TROUBLE = re.compile(
+    r"Failed to (fetch|download(?! and build))|error sending request|could not be queried"
+    r"|[Nn]etwork (was disabled|connectivity|is unreachable)|Could not resolve host"
+    r"|Temporary failure in name resolution|urlopen error"
+)
 
 
 def environment() -> dict[str, str]:
@@ -28,7 +34,17 @@ def run(purpose: str, *arguments: str | Path, cwd: Path, **variables: str) -> st
     env = {**environment(), **variables}
     from uv import find_uv_bin  # late: `--engine current` runs without it
 
-    return tools.run(purpose, find_uv_bin(), *arguments, env=env, cwd=cwd)
+    try:
+        return tools.run(purpose, find_uv_bin(), *arguments, env=env, cwd=cwd)
+    except tools.Failed as error:
+        if _NO_WAY_TO_INSTALL.search(error.said) and not blames_the_network(error):
+            error.obstacle = "broken"
+        raise
+
+
+def blames_the_network(error: tools.Failed) -> bool:
+    """Whether uv could not reach an index, which it may also report as a missing package."""
+    return bool(_NETWORK_TROUBLE.search(error.said))
 
 
 def built_wheels(sha256: str) -> Path:

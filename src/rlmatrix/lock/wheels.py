@@ -25,7 +25,7 @@ def keep(name: str, data: bytes) -> Path:
         parse_wheel_filename(name)
         zipfile.ZipFile(io.BytesIO(data))
     except (ValueError, zipfile.BadZipFile) as error:
-        raise Unavailable(f"{name} is not a wheel: {error}") from None
+        raise Unavailable(f"{name} is not a wheel: {error}", "broken") from None
     path = uv.built_wheels(hashlib.sha256(data).hexdigest()) / name
     if not path.exists():
         (partial := path.with_name(f"{uuid.uuid4().hex}.part")).write_bytes(data)

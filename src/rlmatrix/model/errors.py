@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from pathlib import Path
 
+from rlmatrix.model.verdict import Obstacle
+
 GO_ON = "repeat the command (`run` with --resume)"
 
 
@@ -38,10 +40,18 @@ class Unavailable(RlmatrixError):
     """One stack or trial cannot be had. Its cells are `not-run`, and the rest go on."""
 
     outcome = "not-run"
+    obstacle: Obstacle = "trouble"
+
+    def __init__(self, message: str, obstacle: Obstacle | None = None) -> None:
+        super().__init__(message)
+        if obstacle:
+            self.obstacle = obstacle
 
 
 class BuildFailed(Unavailable):
     """A source does not build, whatever else its stack has."""
+
+    obstacle: Obstacle = "broken"
 
 
 class Unusable(Unavailable):

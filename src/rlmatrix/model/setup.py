@@ -81,8 +81,17 @@ class Setup:
     @functools.cached_property
     def cell(self) -> Key:
         """Its place in a table, which shows one pool and calls the others stale."""
-        place = (self.driver, self.driver_version, self.simulated, self.gpu, self.platform)
-        return (*self.stack.identity, self.scenario, *place, self.engine, self.mode)
+        return (*self.stack.identity, self.work, *self.device, self.engine, self.mode)
+
+    @property
+    def work(self) -> str:
+        """Names what its trials run."""
+        return self.scenario
+
+    @property
+    def device(self) -> Key:
+        """The driver, the GPU and the platform that its trials run on."""
+        return (self.driver, self.driver_version, self.simulated, self.gpu, self.platform)
 
     @functools.cached_property
     def pool(self) -> Key:

@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter
 
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.setup import Setup
-from rlmatrix.model.verdict import FAILURES, FINDINGS, OUTCOMES
+from rlmatrix.model.verdict import FAILURES, FINDINGS, OUTCOMES, Obstacle
 
 
 @functools.cache
@@ -82,6 +82,8 @@ class Trial:
     findings: tuple[Finding, ...] = ()
     later: tuple[LaterFailure, ...] = ()
     tests: dict[str, str] | None = None  # of a suite: each test's outcome, or `skipped`
+    obstacle: Obstacle | None = None  # why there is no verdict; the first release stored none
+    test_obstacles: dict[str, Obstacle] | None = None  # the same, for the tests of a suite
 
     def test_in(self, signature: str) -> str | None:
         """A test's failure has its id where another has a function."""
@@ -93,10 +95,13 @@ class Trial:
         first = LaterFailure(self.outcome, self.signature or "", self.lines)
         failures = {self.test_in(e.signature): e for e in (*self.later, first) if self.failed}
         rest = {None: failures[None].outcome if None in failures else "pass"}
-        parts = {
-            test: Trial(self.id, self.finished, outcome, self.seed, *_told(failures.get(test)))
-            for test, outcome in [*(self.tests or {}).items(), *rest.items()]
-        }
+        obstacles, parts = self.test_obstacles or {}, {}
+        for test, outcome in [*(self.tests or {}).items(), *rest.items()]:
+            signature, lines = _told(failures.get(test))
+            obstacle = obstacles.get(test or "")
+            parts[test] = Trial(
+                self.id, self.finished, outcome, self.seed, signature, lines, obstacle=obstacle
+            )
         return parts if self.has_verdict else {**parts, None: replace(self, tests=None)}
 
     @property

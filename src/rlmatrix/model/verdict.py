@@ -1,6 +1,7 @@
 """The outcomes. docs/outcomes.md says what each means."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 FAILURES = (
     *("segfault", "gpu-oom", "child-cuda", "host-oom", "shm"),
@@ -9,6 +10,14 @@ FAILURES = (
 )
 FINDINGS = ("pass", *FAILURES)
 OUTCOMES = (*FINDINGS, "environment", "not-run")
+
+# What kept a trial from a verdict, which is what the gate needs to know of it.
+Obstacle = Literal[
+    "elsewhere",  # the cell is another host's to run
+    "unsupported",  # this GPU, driver or release lacks what the workload needs
+    "broken",  # the stack or the project cannot be locked, built, imported or collected
+    "trouble",  # the network, the disk, the engine or the clock: another try may succeed
+]
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,8 @@ class Verdict:
     notes: tuple[str, ...] = ()  # what is worth knowing and decided nothing
     later: tuple["Verdict", ...] = ()  # failures of other kinds, which this one must not hide
     tests: dict[str, str] = field(default_factory=dict)  # each one's outcome, or `skipped`
+    obstacle: Obstacle = "trouble"  # only where the outcome is no finding
+    test_obstacles: dict[str, Obstacle] = field(default_factory=dict)  # of tests without a verdict
 
     @property
     def reason(self) -> str | None:

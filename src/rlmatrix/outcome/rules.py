@@ -37,7 +37,7 @@ QUOTES_DATA = re.compile(
     r"(Assertion|Lookup|Key|Index|Type|Value|Attribute|Name|Syntax|Arithmetic|Unicode\w*"
     r"|NotImplemented|FileNotFound|FileExists|Permission|Import|ModuleNotFound|JSONDecode)Error"
 )
-STACK_MISMATCH, KILLED = "stack mismatch", "killed for memory"
+STACK_MISMATCH, BINARY_MISMATCH, KILLED = "stack mismatch", "binary mismatch", "killed for memory"
 _IPC = r"_new_shared_cuda|rebuild_cuda_tensor|_share_cuda_|ipc_handle|rebuild_event|cudaIpc"
 IN_A_WORKER = r"in (_bootstrap|spawn_main|_worker_loop|reporting_run)"
 _SHM = r"shared_memory\.py|multiprocessing/(synchronize|heap)\.py|_share_\w+_cpu_|/dev/shm|</torch_"
@@ -70,11 +70,11 @@ MESSAGES = (
     Rule("environment", "pidfd refused",
          r"pidfd_(open|getfd): ?(Operation not permitted|Function not implemented)"
          r"|The kernel on this machine does not support the pidfd_"),
-    Rule("environment", "binary mismatch",
+    Rule("environment", BINARY_MISMATCH,
          r"undefined symbol|cannot open shared object|version `\w+_[\d.]+' not found"
          r"|Symbol not found|\S*multiarray failed to import", type="ImportError"),
-    Rule("environment", "binary mismatch", r"numpy\.dtype size changed", type="ValueError"),
-    Rule("environment", "binary mismatch",
+    Rule("environment", BINARY_MISMATCH, r"numpy\.dtype size changed", type="ValueError"),
+    Rule("environment", BINARY_MISMATCH,
          rf"{_STACK_LIBRARY}\S*: (undefined symbol|cannot open shared object|version `)"
          r"|Numpy is not available|cuDNN version incompatibility"
          r"|operator torchvision::\w+ does not exist"
@@ -149,7 +149,7 @@ LAST_WORDS = (
     Rule("environment", "driver mismatch", r"^Failed to initialize NVML: Driver/library"),
     Rule("environment", "GPU not available",
          r"^Failed to initialize NVML: |GPU has fallen off the bus"),
-    Rule("environment", "binary mismatch",
+    Rule("environment", BINARY_MISMATCH,
          r": (error while loading shared libraries|symbol lookup error): "
          r"|version `\w+_[\d.]+' not found \("),
     Rule("host-oom", KILLED,

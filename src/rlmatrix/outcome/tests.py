@@ -8,8 +8,9 @@ from dataclasses import replace
 
 from rlmatrix.model.evidence import Evidence, Process, TestRun
 from rlmatrix.model.text import one_line, plural
-from rlmatrix.model.verdict import FAILURES, Verdict
+from rlmatrix.model.verdict import FAILURES, Obstacle, Verdict
 from rlmatrix.outcome import processes, race, signature
+from rlmatrix.outcome.obstacles import obstacle_of
 
 Judge = Callable[[Evidence], Verdict]  # of a program, which a test's part of the evidence is
 _SKIPPED = Verdict("skipped")
@@ -37,12 +38,16 @@ def of_suite(evidence: Evidence, judge: Judge) -> Verdict:
     elif any(each.outcome == "pass" for each in tests.values()):
         whole = Verdict("pass")
     else:
-        known = filter(None, [*(each.reason for each in outside), *reasons])
-        whole = Verdict("not-run", lines=(next(known, None) or _why_none(evidence, tests),))
+        whole = _why_none(evidence, [*outside, *tests.values()])
     notes = (f"no verdict on {plural(n, 'test')}: {why}" for why, n in reasons.most_common(5))
     outcomes = {name: verdict.outcome for name, verdict in tests.items()}
     of_races = dict.fromkeys(n for each in failures for n in each.notes if n == race.NOTE)
-    return replace(whole, notes=(*of_races, *notes), tests=outcomes)
+    obstacles = {
+        name: obstacle_of(verdict)
+        for name, verdict in tests.items()
+        if verdict is not _SKIPPED and verdict.reason
+    }
+    return replace(whole, notes=(*of_races, *notes), tests=outcomes, test_obstacles=obstacles)
 
 
 def _named(verdict: Verdict, test: str) -> Verdict:
@@ -146,14 +151,23 @@ def _refusal(last: Evidence) -> Verdict | None:
     return Verdict("error", f"pytest exit status {status} with no test failed", (*lines,))
 
 
-def _why_none(evidence: Evidence, tests: dict[str, Verdict]) -> str:
-    if tests:
-        return "pytest skipped every test"
+def _why_none(evidence: Evidence, parts: list[Verdict]) -> Verdict:
+    """Return the verdict on a suite in which no test passed or failed."""
+
+    def not_run(reason: str, obstacle: Obstacle) -> Verdict:
+        return Verdict("not-run", lines=(reason,), obstacle=obstacle)
+
+    for part in parts:
+        if part is not _SKIPPED and part.reason:
+            return not_run(part.reason, obstacle_of(part))
+    if _SKIPPED in parts:
+        return not_run("pytest skipped every test", "unsupported")
     if evidence.not_run:
-        return evidence.not_run.reason
+        return not_run(evidence.not_run.reason, "trouble")
     if any(each.role == "main" and each.exit_code == _NO_TESTS for each in evidence.processes):
-        return "pytest found no test that its arguments select"
-    return f"pytest ran no test: {one_line(' '.join(_complaints(evidence.output)), 300)}"
+        return not_run("pytest found no test that its arguments select", "broken")
+    complaint = one_line(" ".join(_complaints(evidence.output)), 300)
+    return not_run(f"pytest ran no test: {complaint}", "broken")
 
 
 def _complaints(output: str) -> list[str]:

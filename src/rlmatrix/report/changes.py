@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from rlmatrix.model.text import one_line, plural
 from rlmatrix.outcome.signature import parts_of
@@ -13,14 +14,16 @@ from rlmatrix.results.changes import Change
 
 _HEADERS = ("change", "cell", "before", "after", "CUDA contexts")
 _COVERAGE = ("no longer covered", "newly covered")
-_MOST_CAUSES, _MOST_FAILURES, _MOST_OTHERS = 3, 3, 5
+_MOST_CAUSES, _MOST_FAILURES, _MOST_OTHERS, _MOST_TESTS = 3, 3, 5, 20
 
 
 def _title(change: Change) -> str:
+    if change.is_worse and change.excuse:
+        return "no longer runs"
     if change.is_worse:
-        return change.kind + " (unconfirmed)" * change.is_suspect
+        return f"{change.kind} (unconfirmed)" if change.is_suspect else change.kind
     if change.excuse:
-        return "could not run"
+        return "not tested any more" if change.test else "could not run"
     if change.new_failures:
         return "failing, with no baseline"
     if change.kind == "unchanged" and change.more_contexts:
@@ -53,9 +56,12 @@ def _in_order(changes: Sequence[Change]) -> list[Change]:
     )
 
 
-def headline(changes: Sequence[Change]) -> Headline:
+def headline(changes: Sequence[Change], *, is_in_doubt: bool = False) -> Headline:
     parts = [f"{n} {title}" for title, n in Counter(map(_title, _in_order(changes))).items()]
-    if not any(change.old and change.new for change in changes) and not any(map(_is_news, changes)):
+    is_compared = any(change.old and change.new for change in changes)
+    if is_in_doubt:
+        parts.insert(0, "⚠ Cannot tell")
+    elif not is_compared and not any(map(_is_news, changes)):
         parts.insert(0, "Nothing to compare")
     elif not any(map(_is_news, changes)):
         parts.insert(0, "✓ No change")
@@ -65,9 +71,9 @@ def headline(changes: Sequence[Change]) -> Headline:
     return Headline([*parts, *[screen.gpus_of(ran)] * bool(ran)])
 
 
-def first_screen(changes: Sequence[Change]) -> Iterator[Block]:
-    """Cells that got worse in the same way are told of once."""
-    yield headline(changes)
+def first_screen(changes: Sequence[Change], doubts: Sequence[Block] = ()) -> Iterator[Block]:
+    """Cells that got worse in the same way are told of once. `doubts` are the gate's."""
+    yield headline(changes, is_in_doubt=bool(doubts))
     by_cause = grouped(
         filter(_is_alarming, _in_order(changes)),
         lambda c: (_title(c), c.excuse, *(_cause(c, each) for each in c.new_failures[:1])),
@@ -79,11 +85,25 @@ def first_screen(changes: Sequence[Change]) -> Iterator[Block]:
     others = [each for each in _in_order(changes) if _is_news(each) and not _is_alarming(each)]
     if others and len(others) <= _MOST_OTHERS:
         yield Bullets([*map(_sentence, others)])
+    if lost_tests := [change.test for change in changes if change.test and change.excuse]:
+        yield from _lost_tests([*dict.fromkeys(lost_tests)])
     suspects = [change for change in changes if change.is_suspect]
-    if any(change.next_look for change in suspects):
+    if doubts:
+        yield from doubts
+    elif any(change.next_look for change in suspects):
         yield Paragraph("Unconfirmed: too few trials so far. run --baseline adds more.")
     elif suspects:
         yield Paragraph("Unconfirmed: only more trials of the baseline can tell.")
+
+
+def _lost_tests(tests: Sequence[str]) -> Iterator[Block]:
+    """Name the tests that are gone or skipped, since nothing else would show that they are."""
+    if len(tests) > 1:
+        names = list(tests[:_MOST_TESTS])
+        if len(tests) > _MOST_TESTS:
+            names.append(f"and {len(tests) - _MOST_TESTS} more, which `rlmatrix diff` lists")
+        yield Paragraph("Tests with a verdict in the baseline, and none now:")
+        yield Bullets(names)
 
 
 def _cause(change: Change, failure: Failure) -> str:
@@ -132,7 +152,7 @@ def _row(change: Change) -> list[str]:
     return [_title(change), name, *results, contexts]
 
 
-def to_json(changes: Sequence[Change], unread: Sequence[str] = ()) -> str:
+def to_json(changes: Sequence[Change], unread: Sequence[str], gate: dict[str, Any]) -> str:
     described = [
         {
             "change": change.kind,
@@ -140,6 +160,7 @@ def to_json(changes: Sequence[Change], unread: Sequence[str] = ()) -> str:
             "regression": change.is_regression,
             "suspect": change.is_suspect,
             "supported": change.is_supported,
+            "excuse": change.excuse,
             "more_contexts": change.more_contexts,
             "new_findings": change.new_findings,
             "old": as_json.describe(change.old) if change.old else None,
@@ -147,4 +168,4 @@ def to_json(changes: Sequence[Change], unread: Sequence[str] = ()) -> str:
         }
         for change in changes
     ]
-    return json.dumps({"format": 1, "unread": unread, "changes": described}) + "\n"
+    return json.dumps({"format": 1, "unread": unread, "gate": gate, "changes": described}) + "\n"

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlmatrix.report import as_json, changes, html, junit, layout, markdown, terminal
+from rlmatrix.report import as_json, changes, gate, html, junit, layout, markdown, terminal
 from rlmatrix.results.cells import CellResult
-from rlmatrix.results.changes import Change
+from rlmatrix.results.gate import Judgement
 
 DOCUMENTS = {"table": terminal.render, "markdown": markdown.render}
 
@@ -33,8 +33,10 @@ def published_page(cells: list[CellResult], unread: Sequence[str] = ()) -> str:
     return f"# Results {notice}\n\n{markdown.render(layout.folded(cells, (), unread))}"
 
 
-def of_changes(found: Sequence[Change], form: str, unread: Sequence[str] = ()) -> str:
+def of_comparison(judgement: Judgement, form: str, unread: Sequence[str] = ()) -> str:
+    """Render what changed since a baseline, with the gate's answer."""
+    found = judgement.changes
     if form == "json":
-        return changes.to_json(found, unread)
-    blocks = [*layout.left_out(unread), *changes.first_screen(found)]
+        return changes.to_json(found, unread, gate.describe(judgement))
+    blocks = [*layout.left_out(unread), *changes.first_screen(found, gate.doubts(judgement))]
     return DOCUMENTS[form]([*blocks, *changes.details(found, with_coverage=form == "markdown")])

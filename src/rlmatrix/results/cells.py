@@ -104,6 +104,19 @@ class CellResult:
     def failed(self) -> int:
         return sum(trial.failed for trial in self.trials)
 
+    @property
+    def has_passes(self) -> bool:
+        """Whether any trial passed, or any test in one."""
+        return any(
+            trial.outcome == "pass" or "pass" in (trial.tests or {}).values()
+            for trial in self.trials
+        )
+
+    @property
+    def lost(self) -> list[Trial]:
+        """The records that should have had a verdict, and have none."""
+        return [each for each in self.records if not each.has_verdict and each.outcome != "skipped"]
+
     def failed_with(self, outcomes: Container[str]) -> int:
         """How many trials have such a failure, whichever came first in them."""
         return sum(any(kind in outcomes for kind, _ in trial.failures) for trial in self.trials)

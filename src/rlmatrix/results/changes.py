@@ -1,7 +1,7 @@
 """Classes each cell. docs/pull-requests.md gives the statistics."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from rlmatrix.model.setup import Setup
@@ -9,6 +9,7 @@ from rlmatrix.model.verdict import FAILURES
 from rlmatrix.outcome import signature
 from rlmatrix.results import rates
 from rlmatrix.results.cells import CellResult, Failure
+from rlmatrix.results.pairing import Pair, pair_cells, split_by_test
 
 KINDS = (
     *("newly failing", "changed in rate", "failing differently", "fixed"),
@@ -16,7 +17,6 @@ KINDS = (
 )
 MOST_TRIALS = 60
 Count = tuple[int, int]  # failures that were not expected, and trials
-_Pair = tuple[CellResult | None, CellResult | None]
 
 
 class _Rise(NamedTuple):
@@ -32,6 +32,8 @@ class Change:
     new: CellResult | None
     is_worse: bool = False
     is_supported: bool = True
+    # Unconfirmed, and more than a flaky cell's usual ups and downs, so the gate cannot pass it.
+    is_in_doubt: bool = False
     # How many trials the new cell should have before it is looked at again.
     next_look: int | None = None
     new_failures: tuple[Failure, ...] = ()  # that make it worse, or that have no baseline
@@ -67,86 +69,59 @@ class Change:
 
 
 def compare(old: Sequence[CellResult], new: Sequence[CellResult]) -> list[Change]:
-    whole = _pairs([c for c in old if c.trials], [c for c in new if c.trials])
-    pairs = [each for pair in whole for each in _test_by_test(*pair)]
-    # Shared among the cells, so that it bounds the false alarms of the whole comparison.
-    alpha = rates.ALPHA / max(1, sum(_can_raise_an_alarm(*pair) for pair in pairs))
-    excuses = dict(_excuses(new))
-
-    def change(before: CellResult | None, after: CellResult | None) -> Change:
-        if before and after:
-            return _change(before, after, alpha)
-        if before:
-            excuse = excuses.get((before.setup.cell, before.test))
-            return Change("no longer covered", before, None, excuse=excuse)
-        failures = (*after.unexpected,) if after else ()
-        return Change("newly covered", None, after, new_failures=failures)
-
-    return sorted((change(*pair) for pair in pairs), key=_worst_first)
+    """Return what became of each cell that has a verdict on either side, the worst first."""
+    return changes_in([part for pair in pair_cells(old, new) for part in split_by_test(pair)])
 
 
-def _excuses(cells: Sequence[CellResult]) -> Iterator[tuple[object, str]]:
-    for cell in cells:
-        if not cell.trials and cell.reasons:
-            yield (cell.setup.cell, None), cell.reasons[-1]
-        for test, part in cell.tests.items():
-            if not part.trials:
-                yield (cell.setup.cell, test), f"the test is {part.records[-1].outcome} now"
+def changes_in(pairs: Sequence[Pair]) -> list[Change]:
+    """As `compare`, for cells and tests that are paired already."""
+    # The chance of a false alarm is shared among the cells that could raise one. The baseline
+    # alone says which those are, so that one cell's breaking never raises the bar for another.
+    flaky = sum(_is_flaky(pair.old) for pair in pairs if pair.old and pair.new)
+    alpha = rates.ALPHA / max(1, flaky)
+    changes = []
+    for pair in pairs:
+        old = pair.old if pair.old and pair.old.trials else None
+        new = pair.new if pair.new and pair.new.trials else None
+        if old and new:
+            changes.append(_change(old, new, alpha))
+        elif old:
+            changes.append(_loss(old, pair))
+        elif new:
+            changes.append(Change("newly covered", None, new, new_failures=(*new.unexpected,)))
+    return sorted(changes, key=_worst_first)
 
 
-def _test_by_test(old: CellResult | None, new: CellResult | None) -> Iterator[_Pair]:
-    """A suite's own cell stays, for what fails outside its tests."""
-    if not (old and new and old.tests and new.tests):
-        yield old, new
-        return
-    for test in {**old.parts, **new.parts}:
-        parts = (cell.parts.get(test) for cell in (old, new))
-        before, after = (part if part and part.trials else None for part in parts)
-        if test not in old.parts and after and after.failed:  # such as a file that will not import
-            passes = [replace(e, outcome="pass", tests=None) for e in old.trials]
-            before = CellResult(old.setup, passes, test=test, is_absent=True)
-        if before or after:
-            yield before, after
+def _is_flaky(cell: CellResult) -> bool:
+    return not cell.cases and len({(*trial.failures,) for trial in cell.trials}) > 1
 
 
-def _can_raise_an_alarm(old: CellResult | None, new: CellResult | None) -> bool:
-    """Not one whose trials are all alike, so it needs no share: Tarone's correction."""
-    if not old or not new or new.cases:
-        return False
-    return len({(*trial.failures,) for trial in (*old.trials, *new.trials)}) > 1
+def _loss(old: CellResult, pair: Pair) -> Change:
+    """Describe a cell or a test that had verdicts, and has none now."""
+    excuse, is_broken = None, False
+    if pair.new and pair.new.records:
+        last = pair.new.records[-1]
+        excuse = f"the test is {last.outcome} now" if old.test else last.reason
+        is_broken = any(record.obstacle == "broken" for record in pair.new.lost)
+    elif pair.new_suite and old.test:
+        excuse, is_broken = _why_gone(old.test, pair.new_suite)
+    is_worse = is_broken and old.has_passes
+    return Change("no longer covered", old, None, is_worse=is_worse, excuse=excuse)
+
+
+def _why_gone(test: str, suite: CellResult) -> tuple[str, bool]:
+    """Return why a suite no longer has this test, and whether that is a breakage."""
+    for name, part in suite.tests.items():
+        if test.startswith((f"{name}::", f"{name}/")):
+            if part.failed or any(record.obstacle == "broken" for record in part.lost):
+                return "the test can no longer be collected", True
+            return f"the test's file is {part.records[-1].outcome} now", False
+    return "the test is gone", False
 
 
 def _worst_first(change: Change) -> tuple[bool, bool, int, int]:
     gravest = min((FAILURES.index(each.outcome) for each in change.new_failures), default=0)
     return not change.is_regression, not change.is_worse, gravest, KINDS.index(change.kind)
-
-
-def _pairs(old: list[CellResult], new: list[CellResult]) -> Iterator[_Pair]:
-    def without(setup: Setup, **axes: str | None) -> object:
-        return replace(setup, stack=setup.stack.with_(**axes)).cell
-
-    def as_asked(setup: Setup) -> object:
-        return replace(setup, stack=setup.asked_as or setup.stack).cell
-
-    # A new lock may move tensordict, and that is just the kind of change to look at.
-    # A patch is compared with the newest torchrl beside it, an earlier patch before a release.
-    ordered = sorted(
-        old, key=lambda cell: (cell.setup.stack.is_patched, cell.setup.stack.sort_key())
-    )
-    same = {cell.setup.cell: cell for cell in old}
-    same_torchrl = {without(cell.setup, tensordict=None): cell for cell in ordered}
-    same_torch = {without(cell.setup, torchrl="", tensordict=None): cell for cell in ordered}
-    # So is a nightly, or a specifier, that its lock has moved.
-    same_request = {as_asked(cell.setup): cell for cell in ordered}
-    paired = set()
-    for cell in new:
-        before = same.get(cell.setup.cell) or same_torchrl.get(without(cell.setup, tensordict=None))
-        before = before or same_request.get(as_asked(cell.setup))
-        if not before and cell.setup.stack.is_patched:
-            before = same_torch.get(without(cell.setup, torchrl="", tensordict=None))
-        paired.add(id(before))
-        yield before, cell
-    yield from ((cell, None) for cell in old if id(cell) not in paired)
 
 
 def _count(cell: CellResult, expect: str | None) -> Count:
@@ -165,15 +140,18 @@ def _change(old: CellResult, new: CellResult, alpha: float) -> Change:
     if rises:
         unknown = [each for rise in rises if not rise.before[0] for each in rise.failures]
         kind = "failing differently" if unknown else "changed in rate"
-        alpha /= len(rises)  # each is a chance of a false alarm
+        if 0 < before[0] < before[1]:
+            alpha /= 2  # two chances of a false alarm: all failures together, and the unknown ones
         is_sure = any(_is_higher(each.after, each.before, alpha) for each in rises)
         looks = (_next_look(each.before, each.after, alpha) for each in rises if not is_sure)
+        has_stopped_passing = after[0] == after[1]
         return Change(
             kind if old.failed else "newly failing",
             old,
             new,
             is_worse=True,
             is_supported=is_sure,
+            is_in_doubt=not is_sure and (bool(unknown) or has_stopped_passing),
             next_look=max(filter(None, looks), default=None),
             new_failures=(*(unknown or new.unexpected),),
         )
@@ -206,19 +184,26 @@ def _rises(old: CellResult, new: CellResult, before: Count, after: Count) -> Ite
 def _change_in_findings(old: CellResult, new: CellResult) -> Change:
     """Cases are the same on both sides and findings are confirmed, so this needs no statistics."""
 
-    def only_in(one: CellResult, other: CellResult) -> tuple[Failure, ...]:
+    def only_in(one: CellResult, other: CellResult) -> list[Failure]:
         theirs = {failure.signature for failure in other.failures}
-        return tuple(
-            each
-            for each in one.failures
-            if each.signature not in theirs and each.outcome != new.setup.expect
-            if other.cases & {trial.seed for trial in each.trials}  # or it never had the chance
-        )
+        unexpected = (failure for failure in one.failures if failure.outcome != new.setup.expect)
+        return [failure for failure in unexpected if failure.signature not in theirs]
+
+    def had_its_chance(failure: Failure, other: CellResult) -> bool:
+        return any(trial.seed in other.cases for trial in failure.trials)
 
     if added := only_in(new, old):
-        kind = "failing differently" if old.failed else "newly failing"
-        return Change(kind, old, new, is_worse=True, new_failures=added)
-    if only_in(old, new):
+        certain = [failure for failure in added if had_its_chance(failure, old)]
+        return Change(
+            "failing differently" if old.failed else "newly failing",
+            old,
+            new,
+            is_worse=True,
+            is_supported=bool(certain),
+            is_in_doubt=not certain,
+            new_failures=(*(certain or added),),
+        )
+    if any(had_its_chance(failure, new) for failure in only_in(old, new)):
         return Change("failing differently" if new.failed else "fixed", old, new)
     return Change("unchanged", old, new)
 

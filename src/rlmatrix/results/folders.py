@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlmatrix.model.errors import BadInput
+from rlmatrix.model.errors import BadInput, CannotRun
 from rlmatrix.model.trial import Pool
 from rlmatrix.results import store
 from rlmatrix.results.cells import CellResult, cells_of
+from rlmatrix.results.gate import Results
+from rlmatrix.results.runs import Runs
 from rlmatrix.system import paths
 
 PUBLISHED, LOCAL = Path("results"), Path("results/local")
@@ -24,9 +26,29 @@ def known_results(folders: Sequence[Path]) -> list[Pool]:
 
 def cells_in(*folders: Path, unread: list[str] | None = None) -> list[CellResult]:
     """Files that cannot be read are added to `unread`, for the report to name."""
+    return cells_of(_pools_in(folders, [] if unread is None else unread))
+
+
+def results_in(*folders: Path) -> Results:
+    """Return the cells, with all that the gate must know of what the folders lack."""
+    unread: list[str] = []
+    pools, runs = _pools_in(folders, unread), Runs(folders, unread)
+    return Results(
+        [runs.without_earlier_losses(cell) for cell in cells_of(pools)],
+        unread,
+        runs.gaps({trial.id for pool in pools for trial in pool.trials}),
+        has_every_selected_cell=runs.are_known,
+    )
+
+
+def _pools_in(folders: Sequence[Path], unread: list[str]) -> list[Pool]:
     for folder in folders:
         if not folder.is_dir():
             raise BadInput(f"{folder}: no such results folder. `rlmatrix run` makes one.")
-    if cells := cells_of(store.load(*folders, unread=unread)):
-        return cells
-    raise BadInput(f"{', '.join(map(str, folders))}: no results there. `rlmatrix run` makes some.")
+    known_before = len(unread)
+    if pools := store.load(*folders, unread=unread):
+        return pools
+    names = ", ".join(map(str, folders))
+    if len(unread) > known_before:
+        raise CannotRun(f"{names}: no file of results there can be read. Restore them first.")
+    raise BadInput(f"{names}: no results there. `rlmatrix run` makes some.")

@@ -28,24 +28,45 @@ def merge(pools: Iterable[Pool]) -> list[Pool]:
 
 
 def current_pools(pools: Iterable[Pool], prefer_verdicts: bool = False) -> list[Pool]:
-    """For each cell the pool last asked for, without the excuses that trials have answered."""
+    """For each cell the pool last asked for, without the excuses that trials have answered.
+
+    `prefer_verdicts` keeps a cell's trials when a later run could not add any, unless that run
+    found the cell broken: they then describe code that is gone.
+    """
 
     def rank(pool: Pool) -> tuple[bool, bool, str]:
         return (
-            prefer_verdicts and pool.verdicts > 0,
-            prefer_verdicts and pool.was_started,
+            prefer_verdicts and (pool.verdicts > 0 or _is_broken(pool)),
+            prefer_verdicts and (pool.was_started or _is_broken(pool)),
             pool.selected,
         )
 
     chosen = {pool.setup.cell: pool for pool in sorted(_with_older_trials(pools), key=rank)}
-    answered = {key for pool in chosen.values() if pool.was_started for key in pool.setup.answers()}
+    oldest_first = sorted(chosen.values(), key=lambda pool: pool.selected)
+    started = [pool for pool in oldest_first if pool.was_started]
+    answered_at = {key: pool.selected for pool in started for key in pool.setup.answers()}
     excuses: dict[Key, Pool] = {}
-    for pool in sorted(chosen.values(), key=lambda each: each.selected):
-        if not pool.was_started and pool.setup.question not in answered:
+    for pool in oldest_first:
+        if pool.was_started:
+            continue
+        # Earlier trials say nothing of a failure since, but another host's do answer "not here".
+        outlives_trials = _is_broken(pool) or (_had_trouble(pool) and not prefer_verdicts)
+        answered = answered_at.get(pool.setup.question)
+        if answered is None or (outlives_trials and answered < pool.selected):
             for vaguer in pool.setup.answers():
                 excuses.pop(vaguer, None)
             excuses[pool.setup.question] = pool
-    return [pool for pool in chosen.values() if pool.was_started] + list(excuses.values())
+    broken = {question for question, pool in excuses.items() if _is_broken(pool)}
+    still_true = [pool for pool in started if broken.isdisjoint(pool.setup.answers())]
+    return still_true + list(excuses.values())
+
+
+def _is_broken(pool: Pool) -> bool:
+    return pool.trials[-1].obstacle == "broken"
+
+
+def _had_trouble(pool: Pool) -> bool:
+    return pool.trials[-1].obstacle == "trouble"
 
 
 def _with_older_trials(pools: Iterable[Pool]) -> list[Pool]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rlmatrix.model.digest import digest
-from rlmatrix.model.errors import BadInput
+from rlmatrix.model.errors import BadInput, Unavailable
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.setup import Key, Setup
 from rlmatrix.model.trial import Pool, Trial, now
@@ -21,7 +21,7 @@ class Recorder:
             (folder / "trials").mkdir(parents=True, exist_ok=True)
         except (FileExistsError, NotADirectoryError, PermissionError) as error:
             raise BadInput(f"--out {folder}: cannot make that folder ({error.strerror})") from None
-        if folder == folders.LOCAL:
+        if folder == folders.LOCAL and not (folder / ".gitignore").exists():
             files.write_atomically(folder / ".gitignore", "*\n")  # in any repository, not only ours
         self.folder = folder
         self.unread: list[str] = []
@@ -29,25 +29,38 @@ class Recorder:
         self._pools = {pool.setup.pool: pool for pool in earlier}
         self._latest = {p.setup.cell: p for p in sorted(earlier, key=lambda p: p.selected)}
         self._asked: dict[Key, Setup] = {}
+        self._reused: set[Key] = set()  # the pools whose earlier trials count for this run
+        self._filed: set[str] = set()  # the ids of this run's own records
+        self._excused_at = {p.setup.question: p.selected for p in earlier if not p.was_started}
         self._lock = threading.RLock()
 
-    def ask(self, setup: Setup) -> None:
+    def ask(self, setup: Setup, *, reuses_trials: bool = False) -> None:
         """Makes this the cell's current setup, as when an edit to a script is undone."""
         with self._lock:
             self._asked[setup.pool] = setup
+            if reuses_trials:
+                self._reused.add(setup.pool)
             # A trial is never filed again under builds that it did not record.
             older, unbuilt = self._pools.get(setup.pool_without_builds), setup.without_builds()
             if older and older.was_started and older.setup != unbuilt:
-                self.add(unbuilt, older.trials[-1])
+                self._file_again(unbuilt, older.trials[-1])
             own = self._pools.get(setup.pool)
-            if own and self._latest[setup.cell] is own and own.setup == setup:
+            if own and own.setup == setup and self._is_current(own):
                 return
             if own and own.was_started:
-                self.add(setup, own.trials[-1])
+                self._file_again(setup, own.trials[-1])
             elif older and older.was_started:
                 self._note(store.select(self.folder, setup))
 
+    def _is_current(self, pool: Pool) -> bool:
+        excuses = (self._excused_at.get(question, "") for question in pool.setup.answers())
+        return self._latest[pool.setup.cell] is pool and max(excuses) <= pool.selected
+
+    def _file_again(self, setup: Setup, trial: Trial) -> None:
+        self._note(store.add(self.folder, setup, trial))
+
     def add(self, setup: Setup, trial: Trial, evidence: Evidence | None = None) -> None:
+        self._filed.add(trial.id)
         self._note(store.add(self.folder, setup, trial, evidence))
 
     def _note(self, added: Pool) -> None:
@@ -57,16 +70,33 @@ class Recorder:
             pool.setup, pool.selected = setup, added.selected
             pool.trials = [*(each for each in pool.trials if each.id not in ids), *added.trials]
 
-    def excuse(self, setups: Iterable[Setup], outcome: str, reason: str) -> None:
+    def excuse(self, setups: Iterable[Setup], error: Unavailable) -> None:
+        """File why these cells could not be run."""
         for setup in setups:
             with self._lock:
                 self._asked[setup.pool] = setup
             # The same id each time, so that excuses do not pile up.
-            self.add(setup, Trial(f"excuse-{digest(setup.cell)}", now(), outcome, reason=reason))
+            name = f"excuse-{digest(setup.cell)}"
+            record = Trial(name, now(), error.outcome, reason=str(error), obstacle=error.obstacle)
+            self.add(setup, record)
 
     def unanswered(self) -> list[Setup]:
+        return [cell.setup for cell in self.cells_of_this_run() if not cell.records]
+
+    def cells_of_this_run(self) -> list[CellResult]:
+        """Return the cells asked for, with this run's records and the earlier ones it reuses."""
         with self._lock:
-            return [setup for setup in self._asked.values() if not self._counted_with(setup)]
+            return [CellResult(setup, self._records_for(setup)) for setup in self._asked.values()]
+
+    def _records_for(self, setup: Setup) -> list[Trial]:
+        records = []
+        for pool in self._counted_with(setup):
+            for trial in pool.trials:
+                # A case of `stress` is not run again, even if it got no verdict.
+                is_done = trial.has_verdict or trial.case is not None
+                if trial.id in self._filed or (is_done and setup.pool in self._reused):
+                    records.append(trial)
+        return records
 
     def last_reason(self, setup: Setup) -> str | None:
         pool = self._pools.get(setup.pool)

@@ -92,6 +92,8 @@ def read(path: str, unread: list[str] | None = None) -> list[Pool] | None:
     except OSError as error:
         cause = str(error.strerror)
     except ValidationError as error:
+        if Path(path).parent.name != "trials" and _is_other_json(data):
+            return []
         detail = error.errors()[0]
         version = re.search(rb'"format":\s*(\d+)', data[:200])
         if version and int(version[1]) > FORMAT:
@@ -104,6 +106,16 @@ def read(path: str, unread: list[str] | None = None) -> list[Pool] | None:
     if unread is not None:
         unread.append(f"{path}: {cause}")
     return None
+
+
+def _is_other_json(data: bytes) -> bool:
+    """Whether this is someone's own JSON, which a folder called results/ often has."""
+    try:
+        content = json.loads(data)
+    except ValueError:
+        return False
+    is_ours = isinstance(content, dict) and ("format" in content or "pools" in content)
+    return bool(content) and not is_ours
 
 
 def load(*folders: Path, unread: list[str] | None = None) -> list[Pool]:

@@ -129,4 +129,4 @@ def _why_none(batch: Trial, whole: Evidence) -> Unavailable:
     last_line = ["it said nothing", *whole.output.strip().splitlines()][-1]
     cause = batch.reason or batch.signature or last_line
     kind = Unusable if batch.outcome == "environment" else Unavailable
-    return kind(f"the cases could not all be run: {cause}")
+    return kind(f"the cases could not all be run: {cause}", batch.obstacle)

@@ -12,6 +12,7 @@ from rlmatrix.model.errors import BadInput, CannotRun, EngineFailed, Unavailable
 from rlmatrix.model.evidence import Gpu, HostFacts
 from rlmatrix.model.lock import Lock
 from rlmatrix.model.text import one_line
+from rlmatrix.model.verdict import Obstacle
 from rlmatrix.model.versions import is_within
 from rlmatrix.plan import catalog
 from rlmatrix.plan.plan import Plan
@@ -31,6 +32,7 @@ class Driver:
     excuse: str | None = None
     capability: str | None = None
     libcuda: str | None = None  # its version, where that is not the driver's
+    obstacle: Obstacle = "elsewhere"  # of the excuse: `trouble` where the row's host failed
 
     @property
     def name(self) -> str:
@@ -77,7 +79,7 @@ def open_drivers(
             raise
         subject = url or "leaving this machine out, since no row needs it"
         progress.say(f"{subject}: {error.with_log}")
-        return None, [Driver(row, excuse=f"{url}: {error}") for row in rows]
+        return None, [_in_trouble(row, options.gpu, f"{url}: {error}") for row in rows]
 
 
 def _local(all_rows: Sequence[DriverRow], host: Host, options: Options) -> list[Driver]:
@@ -112,7 +114,8 @@ def _remote(rows: Sequence[DriverRow], host: Host, mode: str) -> list[Driver]:
     except EngineFailed:
         raise
     except CannotRun as error:
-        return [_without_gpu(row, mode, one_line(f"{host.url}: {error}", 1200)) for row in rows]
+        cause = one_line(f"{host.url}: {error}", 1200)
+        return [_without_gpu(r, mode) if r.simulated else _in_trouble(r, mode, cause) for r in rows]
     assert seen and seen.driver
     return _with_gpus(rows, seen, seen.gpus)
 
@@ -121,7 +124,7 @@ def _in_cluster(row: DriverRow, host: Host) -> Driver:
     try:
         node = host.launcher.find_gpus(host.store.bare, True, row.driver)
     except Unavailable as error:
-        return Driver(row, excuse=f"{host.url}: {error}")
+        return Driver(row, excuse=f"{host.url}: {error}", obstacle="trouble")
     assert node
     if not is_within(node.driver, row.driver):
         return Driver(row, excuse=f"{host.url}: the node with that label has driver {node.driver}")
@@ -155,6 +158,13 @@ def _without_gpu(row: DriverRow, mode: str, why: str = "") -> Driver:
     if _is_ruled_out(row, mode):
         return Driver(row, excuse=f"--gpu {mode} was given")
     return Driver(row, gpu=simgpu.GPU_NAME) if row.simulated else Driver(row, excuse=why)
+
+
+def _in_trouble(row: DriverRow, mode: str, cause: str) -> Driver:
+    """Return the excuse of a row whose host failed, unless `--gpu` leaves the row out anyway."""
+    if _is_ruled_out(row, mode):
+        return _without_gpu(row, mode)
+    return Driver(row, excuse=cause, obstacle="trouble")
 
 
 def _beside_gpu(row: DriverRow, version: str) -> Driver:

@@ -13,6 +13,7 @@ from rlmatrix.model.trial import LaterFailure, Trial, now
 from rlmatrix.model.verdict import Verdict
 from rlmatrix.outcome import signature
 from rlmatrix.outcome.classify import classify
+from rlmatrix.outcome.obstacles import obstacle_of
 
 # Results get published, and a path is no use on another machine.
 _HOST_PATH = re.compile(
@@ -43,6 +44,8 @@ def trial_of(
         context_calls=tuple(f"{count} in {call}" for call, count in calls.most_common()),
         notes=(*verdict.notes, *map(one_line, evidence.notes)),
         tests=verdict.tests or None,
+        obstacle=obstacle_of(verdict) if verdict.reason else None,
+        test_obstacles=verdict.test_obstacles or None,
         extension_error=extension_error,
         later=tuple(
             LaterFailure(each.outcome, each.signature or each.outcome, _lines_of(each))

@@ -61,7 +61,8 @@ def trial_for(result: dict[str, Any], found: list[Finding], judged: Trial) -> Tr
         return trial  # a crash counts, however rare
     if doubts or "found" not in result:
         *notes, reason = trial.notes
-        return replace(trial, outcome="not-run", signature=None, reason=reason, notes=(*notes,))
+        trial = replace(trial, outcome="not-run", signature=None, reason=reason, notes=(*notes,))
+        return replace(trial, obstacle="trouble" if doubts else "unsupported")
     return (
         trial
         if result["evidence"]

@@ -48,7 +48,7 @@ def lock_cells(run: Run, host: Host | None, drivers: Sequence[Driver], mode: Mod
             for scenario in plan.scenarios:
                 if not plan.selects(None if installed else stack, driver.row, scenario):
                     continue
-                excuse = driver.excuse and Unavailable(driver.excuse)
+                excuse = driver.excuse and Unavailable(driver.excuse, driver.obstacle)
                 try:
                     lock = excuse or lock_or_error(number, scenario.requires)
                     if isinstance(lock, Unavailable):
@@ -58,7 +58,7 @@ def lock_cells(run: Run, host: Host | None, drivers: Sequence[Driver], mode: Mod
                 except Unavailable as error:
                     setup = outline(best_known, driver, scenario, mode, host)
                     setup = replace(setup, asked_as=stack.looser_than(best_known))
-                    run.recorder.excuse([setup], error.outcome, str(error))
+                    run.recorder.excuse([setup], error)
 
     stacks = [PlannedStack(installed.stack, installed.stack)] if installed else plan.stacks
     cells = (cell for number in range(len(stacks)) for cell in cells_of(number))
@@ -84,7 +84,9 @@ def in_its_source(
     try:
         workload = scenario.workload.with_luggage(travelling.of_entry(entry, folder, source))
     except travelling.Problem as error:
-        raise Unavailable(f"in the source of torchrl {version}, {error}") from None
+        # A release is as it is, and a patch may have removed the path.
+        cause = f"in the source of torchrl {version}, {error}"
+        raise Unavailable(cause, "broken" if given else "unsupported") from None
     return replace(scenario, workload=workload.copied_to(scratch / f"source-{digest(version)}"))
 
 

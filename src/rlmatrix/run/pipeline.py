@@ -6,16 +6,18 @@ from pathlib import Path
 
 from rlmatrix.lock.obtain import settled_plan
 from rlmatrix.matrix.load import MatrixFile
-from rlmatrix.model.errors import BadInput, CannotRun
+from rlmatrix.model.digest import digest
+from rlmatrix.model.errors import BadInput, CannotRun, Unavailable
 from rlmatrix.model.setup import Mode
 from rlmatrix.model.text import plural
 from rlmatrix.model.trial import Trial
+from rlmatrix.plan.plan import Plan
 from rlmatrix.plan.selection import Selection
-from rlmatrix.report import changes, formats, layout
+from rlmatrix.report import changes, formats, gate, layout
 from rlmatrix.report.document import Block
-from rlmatrix.results import folders
+from rlmatrix.results import folders, runs
 from rlmatrix.results.cells import CellResult, cells_of
-from rlmatrix.results.changes import Change, compare
+from rlmatrix.results.gate import Results, judge
 from rlmatrix.results.publish import publish
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.context import Run, open_run, side_by_side
@@ -33,16 +35,19 @@ Sequel = Callable[[Run, list[Cell], bool], Iterable[Block]]  # told whether cell
 class Finished:
     report: list[Block]
     cells: list[CellResult]
-    verdicts: list[tuple[int, int]]  # of each cell: how many it got, and how many it should have
-    failed: int  # cells in which this run counts a failure that is not expected
-    regressed: int  # cells
+    counted: Results  # this run's own trials, and earlier ones only if it resumed
+    baseline: Results | None
+    goals: dict[str, int]  # the number of trials that each scenario asks for
 
     def require_verdicts(self, all_of_them: bool) -> None:
-        if not any(got for got, _ in self.verdicts):
-            was_tried = any(cell.setup.engine or cell.setup.remote for cell in self.cells)
+        """Raise CannotRun if no cell got a verdict, or with `all_of_them` if any got too few."""
+        cells = self.counted.cells
+        if not any(cell.trials for cell in cells):
+            was_tried = any(cell.setup.engine or cell.setup.remote for cell in cells)
             hint = "" if was_tried else " `--gpu simulated` needs no GPU."
             raise CannotRun(f"no trial reached a verdict.{hint}")
-        if all_of_them and (short := sum(got < goal for got, goal in self.verdicts)):
+        short = sum(len(cell.trials) < self.goals[cell.setup.scenario] for cell in cells)
+        if all_of_them and short:
             cause = f"{plural(short, 'cell')} did not get all verdicts"
             raise CannotRun(f"{cause}, and --require-complete is set")
 
@@ -60,9 +65,8 @@ def run_matrix(
         raise BadInput("--stream shows one trial; name one scenario, other than stress")
     if options.budget is None and selection.profile:
         options = replace(options, budget=source.matrix.profiles[selection.profile].budget)
-    unread: list[str] = []
-    before = folders.cells_in(baseline, unread=unread) if baseline else []
-    top_up, new = options.resume or bool(before), dict[Cell, list[Trial]]()
+    before = folders.results_in(baseline) if baseline else None
+    top_up, new = options.resume, dict[Cell, list[Trial]]()
 
     def run_on(url: str | None) -> None:
         try:
@@ -71,7 +75,8 @@ def run_matrix(
         except tools.Stopped:
             if run.is_late():  # another host met the deadline before this one had its cells
                 rows = (row for row in run.plan.rows if row.host == url)
-                lock_cells(run, None, [Driver(row, excuse=BUDGET_SPENT) for row in rows], mode)
+                late = [Driver(row, excuse=BUDGET_SPENT, obstacle="trouble") for row in rows]
+                lock_cells(run, None, late, mode)
             raise
         if options.stream and (count := len(new) + sum(c.scenario.trials for c in cells)) > 1:
             raise BadInput(
@@ -80,43 +85,50 @@ def run_matrix(
         new.update(run_trials(run, {cell: cell.scenario.trials for cell in cells}, top_up))
 
     with open_run(plan, options) as run:
+        record = runs.begin(options.out, _name_of_selection(plan, mode))
         try:
             side_by_side(run_on, urls_of(plan, options))
-            compared = _against(before, run, [*new]) if before else []
+            if before:
+                _settle(before, run, [*new])
+            counted = Results(_counted_cells(run), has_every_selected_cell=True)
+            runs.finish(record, counted.cells)
             results = cells_of(run.recorder.pools())
-            unread += run.recorder.unread
+            unread = [*(before.unread if before else ()), *run.recorder.unread]
             read = [options.out, *[folders.PUBLISHED] * options.publish]
             report = layout.for_a_terminal(results, read, unread)
-            report += changes.first_screen(compared) if compared else ()
+            if before:
+                judgement = judge(counted, before)
+                report += changes.first_screen(judgement.changes, gate.doubts(judgement))
             report += sequel(run, [*new], top_up) if sequel else ()
         finally:
             if options.publish:
                 publish(folders.PUBLISHED, run.recorder.pools(), formats.published_page)
     if top_up and new and not any(new.values()):
         progress.say(f"no trial was run; all are those that {options.out} had")
-    counted = results if top_up else _only_new(results, new)
     goals = {scenario.name: scenario.trials for scenario in run.plan.scenarios}
-    return Finished(
-        report,
-        results,
-        [(len(cell.trials), goals[cell.setup.scenario]) for cell in counted],
-        sum(bool(cell.unexpected) for cell in counted),
-        sum(change.is_regression for change in compared),
-    )
+    return Finished(report, results, counted, before, goals)
 
 
-def _against(before: list[CellResult], run: Run, cells: list[Cell]) -> list[Change]:
-    def current() -> list[CellResult]:
-        return cells_of(run.recorder.everything())
+def _name_of_selection(plan: Plan, mode: Mode) -> str:
+    """Return a digest that two runs share if they ask for the same cells."""
+    stacks = [str(stack.wanted) for stack in plan.stacks]
+    scenarios = [scenario.asked_by for scenario in plan.scenarios]
+    return digest(stacks, scenarios, [row.label for row in plan.rows], str(mode))
+
+
+def _counted_cells(run: Run) -> list[CellResult]:
+    """Return the cells for the gate. One that the run never got to has a reason filed for it."""
+    run.recorder.excuse(run.recorder.unanswered(), Unavailable(BUDGET_SPENT))
+    return run.recorder.cells_of_this_run()
+
+
+def _settle(baseline: Results, run: Run, cells: list[Cell]) -> None:
+    """Add trials to the cells that look worse than in the baseline."""
 
     def top_up(goals: Goals) -> None:
-        wanted = {cell: goals[cell.setup.cell] for cell in cells if cell.setup.cell in goals}
-        run_trials(run, {} if run.is_late() else wanted, top_up=True)
+        have = {cell.setup.cell: len(cell.trials) for cell in run.recorder.cells_of_this_run()}
+        missing = {key: goal - have[key] for key, goal in goals.items()}
+        if not run.is_late():
+            run_trials(run, {c: missing[c.setup.cell] for c in cells if c.setup.cell in missing})
 
-    settle(before, current, top_up)
-    return compare(before, current())
-
-
-def _only_new(results: list[CellResult], new: dict[Cell, list[Trial]]) -> list[CellResult]:
-    fresh = {trial.id for trials in new.values() for trial in trials}
-    return [CellResult(c.setup, [t for t in c.trials if t.id in fresh]) for c in results]
+    settle(baseline.cells, run.recorder.cells_of_this_run, top_up)

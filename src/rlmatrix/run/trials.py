@@ -52,6 +52,7 @@ class _HostsTrials:
         new: dict[Cell, list[Trial]],
     ) -> None:
         self._run, self._host, self._goals, self._new = run, host, goals, new
+        self._top_up = top_up
         self._extension_errors: dict[Lock, str | None] = {}
         self._disk = Disk(host, run.session, run.options.disk)
         self._have = {c: len(run.recorder.result(c.setup).trials) * top_up for c in goals}
@@ -69,11 +70,11 @@ class _HostsTrials:
         # Those that share the most are next to each other.
         for cell in sorted(self._goals, key=lambda each: [*self._host.store.parts(each.lock)]):
             stacks.setdefault(cell.lock, []).append(cell)
-            run.recorder.ask(cell.setup)
+            run.recorder.ask(cell.setup, reuses_trials=self._top_up)
             if reason := cell.driver.why_it_cannot_run(cell.lock):
-                self._give_up([cell], Unusable(reason))
+                self._give_up([cell], Unusable(reason, "elsewhere"))
             elif reason := cell.obstacle(self._host):
-                self._give_up([cell], Unavailable(reason))
+                self._give_up([cell], Unavailable(reason, "elsewhere"))
         with contextlib.suppress(Unavailable), run.on(self._host):
             self._disk.refuse_what_cannot_fit([*self._unfinished(stacks, most)])
 
@@ -85,7 +86,9 @@ class _HostsTrials:
             builds = [functools.partial(self._build, queue, lock, level) for lock in queue]
             if not Scheduler(self._host.capacity, builds, run.is_late).run():
                 progress.say("the budget is spent")
-                run.recorder.excuse(run.recorder.unanswered(), "not-run", BUDGET_SPENT)
+                here = {cell.setup.pool for cell in self._goals}
+                late = [setup for setup in run.recorder.unanswered() if setup.pool in here]
+                run.recorder.excuse(late, Unavailable(BUDGET_SPENT))
                 return
             stacks = dict(reversed(stacks.items()))  # those built last are still on the disk
 
@@ -101,7 +104,7 @@ class _HostsTrials:
         tools.raise_if_stopping()
         if self._host not in self._run.lost:
             progress.say(f"{cells[0].lock.stack}: {error.with_log}")
-        self._run.recorder.excuse((cell.setup for cell in cells), error.outcome, str(error))
+        self._run.recorder.excuse((cell.setup for cell in cells), error)
         for cell in cells:
             progress.plan(-self._missing(cell))
             self._have[cell] = self._goals[cell]
@@ -202,7 +205,9 @@ class _HostsTrials:
             if error is run.lost.get(self._host):
                 return self._give_up([cell], error)
             tools.raise_if_stopping()
-            trial = Trial(trial_id, now(), error.outcome, seed, reason=str(error))
+            trial = Trial(
+                trial_id, now(), error.outcome, seed, reason=str(error), obstacle=error.obstacle
+            )
         run.recorder.add(setup, trial, evidence)
         self._new[cell].append(trial)
         seconds = time.monotonic() - started
