@@ -98,6 +98,22 @@ def test_what_only_looks_handled_fails(name):
     assert (verdict.outcome, verdict.signature[: len(FAILING[name][1])]) == FAILING[name]
 
 
+@either_way
+@pytest.mark.parametrize(
+    "how",
+    [
+        "thread_ends_it",
+        "thread_ends_its_group",
+        "thread_interrupts_it",
+        "alarm_ends_its_group",
+        "process_ends_it",
+    ],
+)
+def test_a_script_that_its_watchdog_ends_did_not_pass(how, trace):
+    verdict = verdict_of(f"watchdog_{how}", trace=trace)
+    assert verdict.outcome == "error" and verdict.signature.startswith("ended by its own SIG")
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_adding_handled_failures_changes_no_verdict(seed):
     chance = random.Random(seed)

@@ -446,3 +446,37 @@ def test_a_crash_of_the_simulated_gpu_is_no_tests_failure():
         verdict = classify(evidence(processes=[main], tests=tests))
         assert (verdict.outcome, verdict.tests) == ("not-run", outcomes)
         assert verdict.reason.startswith("needs a GPU")
+
+
+PACKAGES = "/venv/lib/python3.11/site-packages"
+MISSING = "cannot open shared object file: No such file or directory"
+
+
+@pytest.mark.parametrize(
+    ("message", "importer", "outcome"),
+    [
+        ("ImportError: /work/tests/myext.so: undefined symbol: gone", "/work/a.py", "error"),
+        (f"ImportError: libmine.so: {MISSING}", "/work/a.py", "error"),
+        (f"OSError: libcustom_env.so: {MISSING}", "/lib/python3.11/ctypes/__init__.py", "error"),
+        ("OSError: /work/torch_ops.so: undefined symbol: f", f"{PACKAGES}/torch/_ops.py", "error"),
+        (f"ImportError: {PACKAGES}/mine/_C.so: undefined symbol: _ZN3c10", "/work/a.py", "error"),
+        ("ValueError: numpy.dtype size changed", f"{PACKAGES}/mine/fast.py", "error"),
+        ("ImportError: cannot import name 'x' from 'y'", "/work/torch_utils.py", "error"),
+        (
+            f"ImportError: {PACKAGES}/torchrl/_torchrl.so: undefined symbol: f",
+            "/a.py",
+            "environment",
+        ),
+        (f"ImportError: libgomp.so.1: {MISSING}", f"{PACKAGES}/torch/__init__.py", "environment"),
+        (f"OSError: libcuda.so.1: {MISSING}", "/work/a.py", "environment"),
+    ],
+)
+def test_only_a_library_of_the_stack_or_the_host_is_the_environment(message, importer, outcome):
+    text = traceback(message, importer, "<module>")
+    verdict = classify(evidence(status=1, errors=[{"at": 1, "pid": 1, "text": text}]))
+    assert verdict.outcome == outcome
+
+
+def test_a_program_of_the_users_that_lacks_its_library_is_their_error():
+    output = f"./simulator: error while loading shared libraries: libmine.so: {MISSING}"
+    assert classify(evidence(status=127, output=output)).outcome == "error"

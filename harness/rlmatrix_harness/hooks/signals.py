@@ -4,7 +4,9 @@ import itertools
 import os
 import signal
 import sys
+import threading
 import time
+import traceback
 from collections.abc import Iterable
 from types import FrameType
 
@@ -23,7 +25,15 @@ def report_sent(target: int, number: int) -> bool:
     targets = reached_by(os.getpid(), target, number) if number and not is_own_crash else []
     if targets:
         events.emit("sent", targets=targets, signal=int(number))
+    if os.getpid() in targets and target <= 0 and _is_the_programs_own_course():
+        events.emit("ends_its_group")
     return os.getpid() in targets
+
+
+def _is_the_programs_own_course() -> bool:
+    """Whether the main thread got here by itself. A watchdog is another thread, or a handler."""
+    callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    return threading.current_thread() is threading.main_thread() and not being_handled(callers)
 
 
 def being_handled(frames: Iterable[FrameType]) -> str | None:

@@ -115,6 +115,8 @@ class Journal:
                 self._processes[pid].role = "helper"
             case "planned_exit":
                 self._processes[pid].exit_was_planned = True
+            case "ends_its_group":
+                self._processes[pid].ended_its_group = True
             case "sent":
                 for target in event["targets"]:
                     self._processes[target].receive(event["signal"], at)

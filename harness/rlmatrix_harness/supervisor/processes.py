@@ -24,6 +24,7 @@ class Process:
     killed_for: str | None = None
     left_behind: bool = False
     exit_was_planned: bool = False
+    ended_its_group: bool = False
     exit_error: dict[str, Any] | None = None
     unnoticed: bool = False
     began_work: bool = False

@@ -67,6 +67,7 @@ class Process:
     killed_for: str | None = None
     left_behind: bool = False
     exit_was_planned: bool = False
+    ended_its_group: bool = False  # from its main thread, as programs do to end their workers
     exit_error: Error | None = None  # what it was handling or said when it last asked to exit
     unnoticed: bool = False  # no process of the trial read its status
     began_work: bool = True  # false for a worker that has not reached its target

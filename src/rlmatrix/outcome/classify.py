@@ -150,5 +150,5 @@ def _notes(handled: list[Failure], evidence: Evidence) -> Iterator[str]:
             name = failure.verdict.signature or failure.process.signal
             yield f"a child process crashed, and the program handled it: {name}"
     for main in (each for each in evidence.processes if each.role == "main"):
-        if processes.was_stopped(main):
+        if main.ended_its_group and processes.was_stopped(main):
             yield f"the program ended itself with {main.signal or ', '.join(main.received)}"

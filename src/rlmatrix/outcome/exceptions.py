@@ -6,15 +6,22 @@ from dataclasses import replace
 
 from rlmatrix.model.text import one_line
 from rlmatrix.model.verdict import Verdict
-from rlmatrix.outcome import signature, tracebacks
+from rlmatrix.outcome import libraries, signature, tracebacks
 from rlmatrix.outcome.endings import ending_in
-from rlmatrix.outcome.rules import MESSAGES, QUOTES_DATA, STACK_MISMATCH, SYMPTOMS, Rule
+from rlmatrix.outcome.rules import (
+    BINARY_MISMATCH,
+    MESSAGES,
+    QUOTES_DATA,
+    STACK_MISMATCH,
+    SYMPTOMS,
+    Rule,
+)
 from rlmatrix.outcome.tracebacks import Raised
 
 _FRAME_LINES_SHOWN = 8
 _ERRNO = re.compile(r"\[Errno \d+\]")
 _MISSING_NAME = re.compile(r"cannot import name|No module named|module '[\w.]+' has no attribute")
-_IMPORTING_THE_STACK = re.compile(r"(torch\w*|tensordict)\.<module>")
+_IMPORTING_THE_STACK = re.compile(r"(torch|torchrl|torchvision|torchaudio|tensordict)\.<module>")
 
 
 def of_traceback(text: str, types: Sequence[str] = ()) -> Verdict:
@@ -86,5 +93,7 @@ def rule_for(raised: Raised, names: Sequence[str] = ()) -> Rule | None:
     for rule in MESSAGES:
         fits = any(re.fullmatch(rule.type, each) for each in names) if rule.type else not is_data
         if fits and rule.as_clause.search(message) and re.search(rule.within, context):
-            return rule
+            files = [path for path, _ in raised.calls]
+            if rule.name != BINARY_MISMATCH or libraries.is_of_the_stack(message, files):
+                return rule
     return None

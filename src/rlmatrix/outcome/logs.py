@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from rlmatrix.model.verdict import Verdict
-from rlmatrix.outcome import exceptions, signature, tracebacks
+from rlmatrix.outcome import exceptions, libraries, signature, tracebacks
 from rlmatrix.outcome.endings import FORMS, ending_in
-from rlmatrix.outcome.rules import ANY_MESSAGE, IN_A_WORKER, LAST_WORDS, MILD_LEVEL
+from rlmatrix.outcome.rules import ANY_MESSAGE, BINARY_MISMATCH, IN_A_WORKER, LAST_WORDS, MILD_LEVEL
 from rlmatrix.outcome.tracebacks import EXCEPTION, Raised
 
 GAP = "[rlmatrix: the run went on]"  # in the place of output that was left out
@@ -180,6 +180,8 @@ def _up_to_its_quote(line: str, quoted: re.Match[str]) -> str:
 def _last_words(line: str) -> Verdict | None:
     if _ANY_LAST_WORDS.search(line):
         rule = next(each for each in LAST_WORDS if re.search(each.pattern, line))
+        if rule.name == BINARY_MISMATCH and not libraries.is_of_the_stack(line):
+            return Verdict("error", "a library does not load", (line,))
         return Verdict(rule.outcome, rule.name, (line,), is_symptom=rule.is_symptom)
     return ending_in(line)
 

@@ -37,9 +37,12 @@ def failures_of(process: Process, errors: list[Error], evidence: Evidence) -> It
         if error.text and (verdict := _raised(error, process))
     ]
     yield from raised
-    if not ended or was_stopped(process):
+    if not ended:
         return
-    if process.signal in FAULTS:
+    if was_stopped(process):
+        if process.role == "main" and not process.ended_its_group and not raised:
+            yield Failure(process, ended, _cut_short(process), is_bare=True)
+    elif process.signal in FAULTS:
         yield Failure(process, process.fault or ended, _crash(process, evidence))
     elif process.killed_for == "memory" or (process.signal == "SIGKILL" and evidence.oom_kills):
         yield Failure(process, ended, killed_for_memory(process.label))
@@ -98,6 +101,13 @@ def _bare_end(process: Process) -> Verdict:
         who = "exit" if process.role == "main" else "worker exit"
         name, what = f"{who} status {process.exit_code}", f"exited with status {process.exit_code}"
     return Verdict("error", name, (f"{process.label} {what}",), is_symptom=True)
+
+
+def _cut_short(script: Process) -> Verdict:
+    """Return the verdict on a script that one of its own threads or children ended."""
+    name = script.signal or ", ".join(script.received)
+    line = f"{script.label} was ended by {name} from the program itself, as a watchdog does"
+    return Verdict("error", f"ended by its own {name}", (line,), is_symptom=True)
 
 
 def killed_for_memory(who: str) -> Verdict:

@@ -179,6 +179,32 @@ def ends_its_own_group():
 # Each of these fails.
 
 
+def watchdog_thread_ends_it():
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGTERM]).start()
+    time.sleep(600)
+
+
+def watchdog_thread_ends_its_group():
+    threading.Timer(0.2, os.killpg, [0, signal.SIGKILL]).start()
+    time.sleep(600)
+
+
+def watchdog_thread_interrupts_it():
+    threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+    time.sleep(600)
+
+
+def watchdog_alarm_ends_its_group():
+    signal.signal(signal.SIGALRM, lambda _number, _frame: os.killpg(0, signal.SIGTERM))
+    signal.alarm(1)
+    time.sleep(600)
+
+
+def watchdog_process_ends_it():
+    start(os.kill, os.getpid(), signal.SIGKILL)
+    time.sleep(600)
+
+
 def bare_exit():
     sys.exit(1)
 
