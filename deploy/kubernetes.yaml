@@ -7,6 +7,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [create, get, list, delete]}
   - {apiGroups: [""], resources: [pods, events], verbs: [list]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}  # only for `pass_env`
 ---
 # Takes the network from trials, where the cluster's network plugin enforces policies.
 apiVersion: networking.k8s.io/v1

@@ -6,11 +6,12 @@ import shlex
 import shutil
 from pathlib import Path
 
-from rlmatrix_harness.supervisor import launch
+from rlmatrix_harness.supervisor import launch, passed
 
 if __name__ == "__main__":
     folder = Path(__file__).resolve().parents[1]
     request = json.loads((folder / "request.json").read_text())
+    request["passed"] = passed.take(folder)
     for name in ("work", "stacks"):
         (folder / name).mkdir(exist_ok=True)
     (folder / "events").touch()

@@ -455,20 +455,20 @@ MISSING = "cannot open shared object file: No such file or directory"
 @pytest.mark.parametrize(
     ("message", "importer", "outcome"),
     [
-        ("ImportError: /work/tests/myext.so: undefined symbol: gone", "/work/a.py", "error"),
-        (f"ImportError: libmine.so: {MISSING}", "/work/a.py", "error"),
+        ("ImportError: /project/tests/myext.so: undefined symbol: gone", "/project/a.py", "error"),
+        (f"ImportError: libmine.so: {MISSING}", "/project/a.py", "error"),
         (f"OSError: libcustom_env.so: {MISSING}", "/lib/python3.11/ctypes/__init__.py", "error"),
-        ("OSError: /work/torch_ops.so: undefined symbol: f", f"{PACKAGES}/torch/_ops.py", "error"),
-        (f"ImportError: {PACKAGES}/mine/_C.so: undefined symbol: _ZN3c10", "/work/a.py", "error"),
+        ("OSError: /project/torch_ops.so: undefined symbol: f", f"{PACKAGES}/torch/_ops.py", "error"),
+        (f"ImportError: {PACKAGES}/mine/_C.so: undefined symbol: _ZN3c10", "/project/a.py", "error"),
         ("ValueError: numpy.dtype size changed", f"{PACKAGES}/mine/fast.py", "error"),
-        ("ImportError: cannot import name 'x' from 'y'", "/work/torch_utils.py", "error"),
+        ("ImportError: cannot import name 'x' from 'y'", "/project/torch_utils.py", "error"),
         (
             f"ImportError: {PACKAGES}/torchrl/_torchrl.so: undefined symbol: f",
             "/a.py",
             "environment",
         ),
         (f"ImportError: libgomp.so.1: {MISSING}", f"{PACKAGES}/torch/__init__.py", "environment"),
-        (f"OSError: libcuda.so.1: {MISSING}", "/work/a.py", "environment"),
+        (f"OSError: libcuda.so.1: {MISSING}", "/project/a.py", "environment"),
     ],
 )
 def test_only_a_library_of_the_stack_or_the_host_is_the_environment(message, importer, outcome):

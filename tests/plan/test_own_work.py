@@ -115,7 +115,7 @@ def test_requires_takes_what_pip_takes(scenario, encoding):
         ("{command: a, pytest: b}", "only one of"),
         ("{command: a, repo: nowhere}", "no such folder"),
         ("{command: a, requires: -r nope.txt}", "no such file: nope.txt"),
-        ("{command: a, requires: -r bad.txt}", "bad.txt:2: '--index-url=x' is not a requirement"),
+        ("{command: a, requires: -r bad.txt}", "bad.txt:2: '--index-url' is not a requirement"),
         ("{command: a, requires: 'toy --pre'}", "is not a requirement"),
         ("{command: a, requires: -e --pre}", "is not a requirement"),
         ('{command: a, requires: "toy\\n--pre"}', "is not a requirement"),

@@ -2,8 +2,10 @@
 
 import gc
 import importlib.metadata
+import json
 import os
 import sys
+from urllib.parse import unquote, urlsplit
 
 from rlmatrix_harness import events
 
@@ -15,6 +17,16 @@ def _extension_error() -> str | None:
     except ImportError as error:
         return str(error)
     return None
+
+
+def _editable_folders() -> list[str]:
+    """Return the projects that are installed in place, whose edits change no version."""
+    folders = []
+    for package in importlib.metadata.distributions():
+        origin = json.loads(package.read_text("direct_url.json") or "{}")
+        if origin.get("dir_info", {}).get("editable"):
+            folders.append(unquote(urlsplit(origin["url"]).path))
+    return sorted(folders)
 
 
 def _report() -> None:
@@ -31,6 +43,7 @@ def _report() -> None:
             "python": "{}.{}".format(*sys.version_info),
         },
         installed=sorted(f"{each.name}=={each.version}" for each in installed),
+        editable=_editable_folders(),
         extension_error=_extension_error(),
     )
 

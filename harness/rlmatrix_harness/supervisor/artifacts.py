@@ -6,11 +6,13 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from rlmatrix_harness.supervisor.passed import Hider
+
 NAME = "artifacts.zip"
 _MOST_FILES, _BYTES_FOR_AN_ENTRY = 1000, 100
 
 
-def pack(folder: Path, patterns: list[str], room: int) -> list[str]:
+def pack(folder: Path, patterns: list[str], room: int, hider: Hider) -> list[str]:
     """The smallest first, so that one checkpoint cannot crowd out the logs. Returns notes."""
     work, notes, sizes = (folder / "work").resolve(), [], dict[Path, int]()
     for pattern in patterns:
@@ -28,12 +30,23 @@ def pack(folder: Path, patterns: list[str], room: int) -> list[str]:
             if (room := room - sizes[work / name] - _BYTES_FOR_AN_ENTRY) < 0:
                 break
             with contextlib.suppress(OSError):
-                archive.write(work / name, os.fsencode(name).decode(errors="replace"))
+                if not _add(archive, work, name, hider):
+                    notes.append(f"artifacts: {name} is left out, as it holds a passed variable")
                 left_out.remove(name)
     if left_out:
         more = f" and {len(left_out) - 1} more" * (len(left_out) > 1)
         notes.append(f"artifacts: {left_out[-1]}{more} left out, as unreadable or past {limit}")
     return notes[:10]
+
+
+def _add(archive: zipfile.ZipFile, work: Path, name: str, hider: Hider) -> bool:
+    """Add a file with passed values masked. Return False if it is binary and holds one."""
+    content = (work / name).read_bytes()
+    masked = hider.in_bytes(content)
+    if masked != content and b"\0" in content:
+        return False
+    archive.writestr(hider.in_bytes(os.fsencode(name)).decode(errors="replace"), masked)
+    return True
 
 
 def _files(work: Path, pattern: str) -> Iterator[Path]:

@@ -20,7 +20,12 @@ _MALLOC_DEBUG = "libc_malloc_debug.so.0"  # from glibc 2.34, MALLOC_CHECK_ does 
 
 
 def environment(folder: Path, request: dict[str, Any]) -> dict[str, str]:
-    variables = {**os.environ, "PYTHONUNBUFFERED": "1", **request["env"]}
+    variables = {
+        **os.environ,
+        "PYTHONUNBUFFERED": "1",
+        **request.get("passed", {}),
+        **request["env"],
+    }
 
     def prepend(name: str, value: object) -> None:
         variables[name] = ":".join(filter(None, [str(value), variables.get(name)]))

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from rlmatrix_harness import procfs
-from rlmatrix_harness.supervisor import artifacts, isolation, launch
+from rlmatrix_harness.supervisor import artifacts, isolation, launch, passed
 from rlmatrix_harness.supervisor.output import CappedOutput
 from rlmatrix_harness.supervisor.processes import Process
 from rlmatrix_harness.supervisor.telling import Teller
@@ -31,6 +31,8 @@ def main(folder: Path, enter: Callable[[], None] | None = None) -> None:
     request = json.loads((folder / "request.json").read_text())
     if request["format"] != FORMAT:
         raise SystemExit(f"this harness reads format {FORMAT}, not {request['format']}")
+    request["passed"] = passed.take(folder)
+    hider = passed.Hider(request["passed"].values())
     for name in ("stacks", "work", "cores"):
         (folder / name).mkdir(exist_ok=True)
     isolated = request["contained"] or (request["isolate"] and isolation.isolate(request["shm"]))
@@ -53,7 +55,7 @@ def main(folder: Path, enter: Callable[[], None] | None = None) -> None:
             if watch.abandoned or not (names := watch.journal.tests.to_skip(done)):
                 break
             done += names
-            session = _evidence(folder, request, watch)
+            session = hider.in_json(_evidence(folder, request, watch))
             sessions.append({**session, "output": session["output"][-_OUTPUT_OF_A_SESSION:]})
     if watch.abandoned:
         return
@@ -65,11 +67,12 @@ def main(folder: Path, enter: Callable[[], None] | None = None) -> None:
         # The hooks replaced torch's kernels. Results go by the GPU's name, so that says it.
         for gpu in host.get("gpus", ()):
             gpu["name"] += " (kernels replaced)"
-    evidence = {**_evidence(folder, request, watch), "host": host, "isolated": isolated}
+    evidence = hider.in_json(_evidence(folder, request, watch))
+    evidence |= {"host": host, "isolated": isolated}
     evidence["earlier_sessions"] = sessions
     evidence["seconds"] += sum(each["seconds"] for each in sessions)
     if wanted := request.get("artifacts"):
-        evidence["notes"] = artifacts.pack(folder, wanted, request["room_for_artifacts"])
+        evidence["notes"] = artifacts.pack(folder, wanted, request["room_for_artifacts"], hider)
     (folder / "evidence.part").write_text(json.dumps(evidence))
     (folder / "evidence.part").rename(folder / "evidence.json")
 

@@ -17,6 +17,7 @@ from rlmatrix_harness.supervisor import launch, libc
 from rlmatrix_harness.supervisor.journal import Journal
 from rlmatrix_harness.supervisor.memory import MemoryWatch
 from rlmatrix_harness.supervisor.output import PIECE, CappedOutput
+from rlmatrix_harness.supervisor.passed import Hider
 from rlmatrix_harness.supervisor.patience import Patience
 from rlmatrix_harness.supervisor.processes import ProcessTable
 from rlmatrix_harness.supervisor.stalls import Clock
@@ -40,6 +41,7 @@ class Watch:
         self, folder: Path, request: dict[str, Any], output: CappedOutput, teller: Teller
     ) -> None:
         self._folder, self._request, self.output, self._teller = folder, request, output, teller
+        self._hider = Hider(request.get("passed", {}).values())
         self.processes = ProcessTable()
         self.journal = Journal(folder / "events", self.processes)
         # A brief workload has no reason to be idle, whether or not it reports progress.
@@ -75,6 +77,7 @@ class Watch:
                     self.processes[process.pid].left_behind = True
         finally:
             self._end_everything()
+            self._take_output(self._hider.flush())
             self._teller.flush()
             signal.set_wakeup_fd(-1)
             for descriptor in (self._output_out, self._output_in, self._wake_out, self._wake_in):
@@ -112,14 +115,17 @@ class Watch:
         while not until() and self._clock.now() < end:
             ready = select.select(self._sources, [], [], 0.05)[0]
             if self._output_out in ready:
-                self.output.add(piece := os.read(self._output_out, PIECE))
-                self._teller.add(piece)
+                self._take_output(self._hider.in_stream(os.read(self._output_out, PIECE)))
             if self._wake_out in ready:
                 os.read(self._wake_out, 4096)
             if 0 in ready and not os.read(0, 4096):
                 self._sources.remove(0)
                 self.abandoned = True
             self._reap()
+
+    def _take_output(self, piece: bytes) -> None:
+        self.output.add(piece)
+        self._teller.add(piece)
 
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):

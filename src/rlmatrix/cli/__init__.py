@@ -12,6 +12,7 @@ from rlmatrix.cli import host, investigate, options, reports, run
 from rlmatrix.model.errors import GO_ON, RlmatrixError
 from rlmatrix.model.text import one_line, printable
 from rlmatrix.system import logs, tools
+from rlmatrix.system.privacy import Mask
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -57,5 +58,5 @@ def invoke(arguments: list[str]) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    click.echo(f"rlmatrix: {printable(message)}", err=True)
+    click.echo(f"rlmatrix: {Mask().credentials_in(printable(message))}", err=True)
     return status

@@ -114,7 +114,10 @@ class ContainerLauncher(Launcher):
         try:
             command = ["python", f"{FOLDER}/harness/{program[0]}", *program[1:]]
             self._create(image, command, request, name=name, **options)
-            put_files(self._api, name, payload.files_of(request, contained=True))
+            files = payload.files_of(request, contained=True)
+            if request.passed:  # not as variables, which the engine stores and shows to any user
+                files[payload.PASSED_FILE] = request.passed_json.encode()
+            put_files(self._api, name, files)
             yield name
         except APIError as error:
             tools.raise_if_stopping()

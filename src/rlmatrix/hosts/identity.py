@@ -1,5 +1,6 @@
 """Imports a stack, to learn what it really is."""
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +32,12 @@ def identify(launcher: Launcher, handle: str, built_from: Lock | None = None) ->
         obstacle = "broken" if is_the_stacks_fault else obstacle_of(verdict)
         raise Unusable(f"the stack cannot be imported: {what_failed(verdict)}", obstacle)
     python, facts = evidence.host.python, evidence.facts
-    found = Lock(Stack(facts["stack"]), (), python, installed=digest(python, facts["installed"]))
+    installed = digest(python, facts["installed"])
+    if not built_from:  # the user's own interpreter, which may import code that they edit
+        on_the_path = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(":"))
+        if folders := [*facts["editable"], *on_the_path]:
+            installed = digest(installed, files.digest_of_modules(map(Path, folders)))
+    found = Lock(Stack(facts["stack"]), (), python, installed=installed)
     error = re.sub(r"/\S*/", "", one_line(facts["extension_error"] or ""))  # without its folder
     files.write_atomically(_extension_record(built_from or found), error)
     return found

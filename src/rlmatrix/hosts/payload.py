@@ -20,6 +20,8 @@ Files = dict[str, Path | bytes]
 _PROGRESS = re.compile(rb"^progress (.*)\n", re.MULTILINE)  # in what the supervisor prints
 _OUTPUT = re.compile(rb'^output (\d+) (".*")\n', re.MULTILINE)
 ARTIFACTS = "artifacts.zip"
+# The two ways in which the supervisor takes the values of `pass_env`, and then forgets them.
+PASSED_VARIABLE, PASSED_FILE = "RLMATRIX_PASSED", "passed.json"
 
 
 def files_of(request: Request, contained: bool) -> Files:

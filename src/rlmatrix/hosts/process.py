@@ -49,6 +49,8 @@ class ProcessLauncher(Launcher):
 
     def _environment_for(self, interpreter: str, request: Request) -> dict[str, str]:
         env = self._environment(interpreter)
+        if request.passed:
+            env[payload.PASSED_VARIABLE] = request.passed_json
         if request.simulated:
             env.pop("CUDA_VISIBLE_DEVICES", None)  # it speaks of the real ones
         elif request.gpus != ():

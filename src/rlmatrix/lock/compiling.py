@@ -16,7 +16,7 @@ from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.model.digest import digest
 from rlmatrix.model.errors import BuildFailed
 from rlmatrix.model.lock import Lock
-from rlmatrix.model.text import one_line
+from rlmatrix.model.text import one_line, without_url_paths
 from rlmatrix.system import files, logs, paths, tools
 
 _NATIVE = re.compile(
@@ -88,7 +88,9 @@ def _build(purpose: str, copy: Path, torch: Lock, source: MatrixFile, compiled: 
         uv.run(purpose, *command, cwd=scratch, **variables)
     except tools.Failed as error:
         said = next((found[0] for each in _CAUSES if (found := each.search(error.said))), None)
-        message = f"could not {purpose}: {one_line(said)}" if said else str(error)
+        message = (
+            f"could not {purpose}: {one_line(without_url_paths(said))}" if said else str(error)
+        )
         message = re.sub(rf"{re.escape(str(copy))}/?", "./", message)
         raise BuildFailed(message, "trouble" if uv.blames_the_network(error) else None) from None
 

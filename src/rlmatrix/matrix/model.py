@@ -52,6 +52,7 @@ class Limits(Section):
     shm: v.Size | None = None
     descriptors: Annotated[int, Field(ge=32, le=2**30)] | None = None
     env: dict[v.Variable, v.TextOrTexts] = {}
+    pass_env: v.PassedVariables = []
 
 
 class ScenarioEntry(Limits):

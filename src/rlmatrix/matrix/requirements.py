@@ -8,6 +8,8 @@ from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
 
 from rlmatrix.matrix import values
+from rlmatrix.model import credentials
+from rlmatrix.model.text import one_line
 
 FILE = "-r "
 _OPTION = re.compile(r"(?:(?P<file>-r|--requirement[= ])|-e|--editable[= ])\s*(?P<rest>\S.*)")
@@ -44,16 +46,17 @@ def checked(typed: str) -> str:
     if option := _OPTION.fullmatch(text):
         text = option["rest"].strip("'\"")
     if not text.isprintable() or len(text) > 1000:
-        raise ValueError(f"{typed[:80]!r} is not {_EXPECTED}")
+        raise ValueError(f"{credentials.masked(typed)[:80]!r} is not {_EXPECTED}")
     if text.startswith("-"):
         cause = "of pip's options, only -e and -r are taken, and the index is in pip's settings"
-        raise ValueError(f"{typed[:80]!r} is not a requirement: {cause}")
+        option_name = re.split(r"[\s=]", text)[0]  # its value may be an index's address and token
+        raise ValueError(f"{one_line(option_name, 80)!r} is not a requirement: {cause}")
     if option and option["file"]:
         return FILE + text
     try:
         return str(direct(text) or Requirement(text))
     except (InvalidRequirement, InvalidMarker):
-        raise ValueError(f"{typed[:80]!r} is not {_EXPECTED}") from None
+        raise ValueError(f"{credentials.masked(typed)[:80]!r} is not {_EXPECTED}") from None
 
 
 def direct(text: str) -> Direct | None:

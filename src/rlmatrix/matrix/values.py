@@ -190,6 +190,20 @@ def variable(text: str) -> str:
     return _full(r"[A-Za-z_]\w{0,199}", text, "an environment variable's name")[0]
 
 
+def variable_or_pattern(text: str) -> str:
+    """A name for `pass_env`, which may have a * after its first letter, as in WANDB_*."""
+    if "=" in text:  # not quoted back, since the value is likely a secret
+        raise ValueError("give only the variable's name; its value comes from the host")
+    _full(r"[A-Za-z_][\w*]{0,199}", text, "a variable's name, or a pattern such as WANDB_*")
+    variable(text.replace("*", "_"))
+    return text
+
+
+def names(given: Any) -> Any:
+    """One string may hold several names, as in tox.ini."""
+    return given.replace(",", " ").split() if isinstance(given, str) else as_list(given)
+
+
 def matching(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(lambda text: _full(pattern, text, expected)[0])
 
@@ -238,6 +252,9 @@ Seconds = Annotated[
 ]
 Trials = Annotated[int, Field(ge=1, le=100_000)]
 Variable = Annotated[str, AfterValidator(variable)]
+PassedVariables = Annotated[
+    list[Annotated[str, AfterValidator(variable_or_pattern)]], BeforeValidator(names)
+]
 Text = Annotated[str, matching(r"[^\0]{0,4096}", "text of at most 4096 characters")]
 Words = Annotated[list[Text], BeforeValidator(words), Field(min_length=1)]
 Inside = Annotated[Text, AfterValidator(inside)]

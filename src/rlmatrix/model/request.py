@@ -56,6 +56,12 @@ class Request:
     artifacts: Sequence[str] = ()
     keep_artifacts_in: Path | None = None
     room_for_artifacts: int = 100 * 2**20
+    # From `pass_env`. Each launcher hands these over apart from the rest, which gets stored.
+    passed: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+    @property
+    def passed_json(self) -> str:
+        return json.dumps({**self.passed})
 
     def as_json(self, contained: bool, watch_memory: bool = False) -> str:
         """`watch_memory` has the supervisor enforce the limit even in a container."""

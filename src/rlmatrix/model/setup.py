@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
@@ -84,9 +85,14 @@ class Setup:
         return (*self.stack.identity, self.work, *self.device, self.engine, self.mode)
 
     @property
+    def script(self) -> str | None:
+        """The path that was given, where the scenario is a script on the command line."""
+        return self.asked_by[-1] if self.asked_by and "--scenario" not in self.asked_by else None
+
+    @functools.cached_property
     def work(self) -> str:
-        """Names what its trials run."""
-        return self.scenario
+        """The scenario's name, after its script's folder: two folders may each have a train.py."""
+        return os.path.join(os.path.dirname(self.script or ""), self.scenario)
 
     @property
     def device(self) -> Key:
@@ -120,15 +126,15 @@ class Setup:
     @property
     def question(self) -> Key:
         """What an excuse with this setup is about."""
-        return (self.stack.identity, self.scenario, self.row, self.gpu, self.engine and self.mode)
+        return (self.stack.identity, self.work, self.row, self.gpu, self.engine and self.mode)
 
     def answers(self) -> list[Key]:
         """The questions that this setup settles. An excuse may lack the lock, or its host."""
         stacks = [self.stack, self.stack.with_(tensordict=None), self.asked_as or self.stack]
         return [
-            (stack.identity, self.scenario, self.row, gpu, mode)
+            (stack.identity, work, self.row, gpu, mode)
             for stack in stacks
-            for mode in (self.mode, None)
+            for work, mode in ((self.work, self.mode), (self.work, None), (self.scenario, None))
             for gpu in (self.gpu, None)
         ]
 

@@ -2,6 +2,8 @@
 
 import re
 
+from rlmatrix.model import credentials
+
 _ESCAPES = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\))")
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -12,12 +14,13 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
 
 
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+def without_url_paths(text: str) -> str:
+    """Cut each web address down to its host, since a private index may have a token in its path."""
+    return re.sub(r"(https?://[^\s/`'\"]+)/[^\s`'\")]+", r"\1/...", text)
 
 
 def one_line(text: str, limit: int = 400) -> str:
-    line = " ".join(without_credentials(printable(text)).split())
+    line = " ".join(credentials.masked(printable(text)).split())
     return line if len(line) <= limit else f"{line[: limit - 3]}..."
 
 

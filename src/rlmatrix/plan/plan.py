@@ -16,6 +16,7 @@ from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.plan.selection import Selection, parse_only
 from rlmatrix.plan.shards import shard_of
 from rlmatrix.plan.stacks import PlannedStack
+from rlmatrix.system.privacy import Mask
 
 MAX_CELLS = 100_000
 
@@ -79,7 +80,9 @@ def make_plan(
     everything = [stacks.planned(stack, locks)] if stack else stacks.expand(source, locks)
     groups = [group for group in (profile.only, [only] if only else []) if group]
     if selection.script:
-        groups = [_admitting(scenarios.name_for(selection.script), group) for group in groups]
+        groups = [
+            _admitting(scenarios.name_for(selection.script, source), group) for group in groups
+        ]
     names_drivers = any(each.driver for group in groups for each in group)
     plan = Plan(source, locks, [], [], [], [*map(Filters, groups)], names_drivers)
     for each in filter(plan.selects, everything):
@@ -132,7 +135,7 @@ def _scenarios(
     asked = [*selection.scenarios] or (only.scenario if only else [])
     names = asked if asked or script else profile.scenarios or [*source.matrix.scenarios]
     known, chosen = [*source.matrix.scenarios, *BUILTINS], {each.name: each for each in script}
-    for name in (each for each in names if family_of(each) not in own):
+    for name in (Mask().paths_in(each) for each in names if family_of(each) not in own):
         if family_of(name) not in known:
             raise BadInput(f"unknown scenario {name!r}; {nearest(name, known)}")
         family = {each.name: each for each in scenarios.from_matrix(source, family_of(name))}

@@ -1,5 +1,6 @@
 """From an entry of the matrix to scenarios: one for each value of its lists."""
 
+import fnmatch
 import itertools
 import math
 import os
@@ -12,6 +13,7 @@ from typing import Any
 from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.load import DEFAULT_MATRIX, MatrixFile
 from rlmatrix.matrix.model import ScenarioEntry, family_of
+from rlmatrix.model import credentials
 from rlmatrix.model.errors import BadInput
 from rlmatrix.plan import requires, travelling
 from rlmatrix.plan.workloads import (
@@ -24,6 +26,7 @@ from rlmatrix.plan.workloads import (
 )
 from rlmatrix.system import harness
 from rlmatrix.system.paths import source_folder
+from rlmatrix.system.privacy import Mask
 
 LIMITS = {"timeout": 600.0, "shm": 2**30, "memory": None, "descriptors": None}
 
@@ -45,13 +48,25 @@ class Scenario:
     artifacts: tuple[str, ...] = ()
     in_repo: ScenarioEntry | None = None  # whose paths are in each stack's torchrl source
     uses: str | None = None
+    pass_env: tuple[str, ...] = ()  # names and patterns, never values
 
     @property
     def settings(self) -> dict[str, Any]:
         """As they are recorded."""
         own = {name: getattr(self, name) for name in (*LIMITS, "env", "gpus")}
         every = {**self.workload.settings, **own, "requires": [*self.requires]}
+        every["pass_env"] = [*self.pass_env]
         return {name: value for name, value in every.items() if value or value == 0}
+
+    def passed_variables(self) -> dict[str, str]:
+        """Return the variables of this process that `pass_env` names. Those of `env` win."""
+        return {
+            name: value
+            for name, value in os.environ.items()
+            if any(fnmatch.fnmatchcase(name, pattern) for pattern in self.pass_env)
+            and name not in self.env
+            and not name.startswith("RLMATRIX_")
+        }
 
     @property
     def is_stress(self) -> bool:
@@ -86,6 +101,7 @@ class Scenario:
             env=settings.get("env", {}),
             requires=tuple(settings.get("requires", ())),
             gpus=settings.get("gpus", 1),
+            pass_env=tuple(settings.get("pass_env", ())),
             **limits,
         )
 
@@ -110,13 +126,21 @@ def from_script(source: MatrixFile, script: Path, arguments: Sequence[str]) -> l
         raise BadInput(f"{script}: {error}") from None
     entry, own = ScenarioEntry(script=str(script)), Script(args=(*arguments,)).with_luggage(luggage)
     asked_by = (*_naming(source), os.path.relpath(script))
-    made = _variants(source, name_for(script), entry, own)
+    made = _variants(source, name_for(script, source), entry, own)
     return [replace(each, asked_by=asked_by) for each in made]
 
 
-def name_for(script: Path) -> str:
+def name_for(script: Path, source: MatrixFile) -> str:
+    """Return the scenario's name for a script on the command line, which no other work has."""
     name = re.sub(r"[^\w.-]+", "-", script.stem, flags=re.ASCII).strip("-._")[:57] or "script"
-    return name + "-script" * (name in BUILTINS)
+    entry = source.matrix.scenarios.get(name)
+    is_that_entry = (
+        entry
+        and entry.script
+        and script.resolve() == (source_folder(entry.script, source.folder).resolve())
+    )
+    is_taken = name in BUILTINS or (entry and not is_that_entry)
+    return f"{name}-script" if is_taken else name
 
 
 def _entry(source: MatrixFile, name: str) -> ScenarioEntry:
@@ -150,16 +174,28 @@ def _variants(
     }
     limits |= {"artifacts": (*entry.artifacts,), "in_repo": entry.repo and entry}
     limits["uses"] = entry.use
+    limits["pass_env"] = tuple(dict.fromkeys([*defaults.pass_env, *entry.pass_env]))
     for values in itertools.product(*lists.values()):
         given: dict[str, Any] = {"with": {**entry.settings}, "env": {**defaults.env, **entry.env}}
         for (section, key), value in zip(lists, values, strict=True):
             given[section][key] = value
-        chosen = ",".join(f"{key}={given[section][key]}" for section, key in lists)
+        chosen = ",".join(
+            f"{key}={_in_a_name(key, value, lists[section, key])}"
+            for (section, key), value in zip(lists, values, strict=True)
+        )
         name = f"{family}[{chosen}]" if chosen else family
         workload, expect = (own, entry.expect) if own else _builtin(family, entry, given["with"])
         asked_by, env = (*_naming(source), "--scenario", name), given["env"]
         made.append(Scenario(name, workload, asked_by, env, needs, entry.gpus, expect, **limits))
     return made
+
+
+def _in_a_name(key: str, value: Any, listed: list[str]) -> str:
+    """Return a list's value as a scenario's name shows it. A credential is only numbered."""
+    text = str(value)
+    if credentials.in_variables({key: text}):
+        return f"{credentials.MASK}{listed.index(value) + 1}"
+    return Mask().paths_in(text)
 
 
 def _own_workload(source: MatrixFile, name: str, entry: ScenarioEntry) -> Workload:

@@ -12,7 +12,7 @@ from rlmatrix.results.store import FORMAT
 _FROM_SETUP = (
     *("driver", "simulated", "scenario", "gpu", "platform", "engine"),
     *("driver_version", "row", "mode", "expect", "settings", "lock", "code"),
-    *("python_build", "base"),
+    *("python_build", "base", "script"),
 )
 
 

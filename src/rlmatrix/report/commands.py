@@ -7,6 +7,7 @@ from pathlib import Path
 from rlmatrix.model.setup import Mode, Setup
 from rlmatrix.model.versions import is_built_from_source
 from rlmatrix.results.folders import USUAL
+from rlmatrix.system.privacy import Mask
 
 
 def run_again(setup: Setup, seed: int | None = None, test: str | None = None) -> str:
@@ -33,7 +34,7 @@ def run_again(setup: Setup, seed: int | None = None, test: str | None = None) ->
     elif seed is not None:
         words += ["--seed", str(seed)]
     arguments = setup.settings.get("args", []) if is_a_script else []
-    return shlex.join([*words, *["--"] * bool(arguments), *arguments])
+    return joined([*words, "--", *arguments] if arguments else words)
 
 
 def repro(trial_id: str, folders: Sequence[Path], signature: str | None = None) -> str:
@@ -41,4 +42,16 @@ def repro(trial_id: str, folders: Sequence[Path], signature: str | None = None) 
     is_found_unasked = {each.resolve() for each in folders} <= {each.resolve() for each in USUAL}
     named = [] if is_found_unasked else [word for each in folders for word in ("--results", each)]
     finding = ["--signature", signature] if signature else []
-    return shlex.join(["rlmatrix", "repro", trial_id, *finding, *map(str, named)])
+    return joined(["rlmatrix", "repro", trial_id, *finding, *map(str, named)])
+
+
+def joined(words: Sequence[str]) -> str:
+    """Return a command line without private paths, in which a shell can still expand ~."""
+    mask, quoted = Mask(), []
+    for word in words:
+        short = mask.paths_in(word) if word.startswith("/") else word
+        short = word if short.startswith("$") else short
+        quoted.append(
+            f"~/{shlex.quote(short[2:])}" if short.startswith("~/") else shlex.quote(short)
+        )
+    return " ".join(quoted)

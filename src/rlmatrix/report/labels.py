@@ -57,7 +57,7 @@ def site(setup: Setup) -> str:
 
 
 def scenario(setup: Setup) -> str:
-    return f"{setup.scenario} ({setup.mode})" if setup.mode else setup.scenario
+    return f"{setup.work} ({setup.mode})" if setup.mode else setup.work
 
 
 def cell_name(setup: Setup) -> str:

@@ -99,7 +99,7 @@ def remarks(cells: Sequence[CellResult]) -> Iterator[Fold]:
 
 
 def _settings(cells: Sequence[CellResult]) -> Iterator[Block]:
-    settings = {(cell.setup.scenario, labels.settings(cell.setup)) for cell in cells}
+    settings = {(cell.setup.work, labels.settings(cell.setup)) for cell in cells}
     if listed := [f"{scenario}: {text}" for scenario, text in sorted(settings) if text]:
         yield Bullets(listed)
 
@@ -116,7 +116,7 @@ def legend(cells: Sequence[CellResult]) -> Iterator[Paragraph]:
 def drivers_side_by_side(cells: Sequence[CellResult]) -> list[Block]:
     sites = by_site(cells)
     tried = [cell for group in sites.values() for cell in group]
-    tried.sort(key=lambda cell: (cell.setup.stack.sort_key(), cell.setup.scenario))
+    tried.sort(key=lambda cell: (cell.setup.stack.sort_key(), cell.setup.work))
     axes = axes_of(cell.setup.stack for cell in tried)
     rows = []
     for heading, group in grouped(

@@ -194,7 +194,7 @@ def cells_of(pools: list[Pool]) -> list[CellResult]:
 def _order(cell: CellResult) -> tuple[object, ...]:
     setup = cell.setup
     place = (setup.simulated, setup.driver != "simulated", natural(setup.driver), setup.gpu or "")
-    return (*place, setup.engine or "", setup.stack.sort_key(), setup.scenario, setup.mode)
+    return (*place, setup.engine or "", setup.stack.sort_key(), setup.work, setup.mode)
 
 
 def with_signature(failures: Iterable[Failure], text: str) -> list[Failure]:

@@ -13,6 +13,7 @@ from rlmatrix.results import folders, store
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.pools import merge
 from rlmatrix.system import files
+from rlmatrix.system.privacy import Mask
 
 
 class Recorder:
@@ -70,14 +71,15 @@ class Recorder:
             pool.setup, pool.selected = setup, added.selected
             pool.trials = [*(each for each in pool.trials if each.id not in ids), *added.trials]
 
-    def excuse(self, setups: Iterable[Setup], error: Unavailable) -> None:
+    def excuse(self, setups: Iterable[Setup], error: Unavailable, mask: Mask | None = None) -> None:
         """File why these cells could not be run."""
+        reason = (mask or Mask()).text(str(error))
         for setup in setups:
             with self._lock:
                 self._asked[setup.pool] = setup
             # The same id each time, so that excuses do not pile up.
             name = f"excuse-{digest(setup.cell)}"
-            record = Trial(name, now(), error.outcome, reason=str(error), obstacle=error.obstacle)
+            record = Trial(name, now(), error.outcome, reason=reason, obstacle=error.obstacle)
             self.add(setup, record)
 
     def unanswered(self) -> list[Setup]:

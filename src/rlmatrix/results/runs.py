@@ -11,6 +11,7 @@ from rlmatrix.model.text import plural
 from rlmatrix.model.trial import now
 from rlmatrix.results.cells import CellResult
 from rlmatrix.system import files
+from rlmatrix.system.privacy import Mask
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Runs:
             try:
                 self._records[path] = _RECORD.validate_json(path.read_bytes())
             except (OSError, ValidationError):
-                unread.append(f"{path}: it is damaged")
+                unread.append(f"{Mask().paths_in(str(path))}: it is damaged")
         self._counted: dict[str, list[str]] = {}
         for record in sorted(self._records.values(), key=lambda record: record.started):
             self._counted |= record.counted
@@ -61,7 +62,7 @@ class Runs:
     def gaps(self, stored_ids: set[str]) -> list[str]:
         """Describe each run that did not finish, and the counted trials that are gone."""
         gaps = [
-            f"the run that began at {record.started[:16]} UTC did not finish ({path})"
+            f"the run that began at {record.started[:16]} UTC did not finish ({path.name})"
             for path, record in self._records.items()
             if not record.is_finished
         ]

@@ -14,8 +14,10 @@ from rlmatrix.model.digest import digest
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.trial import Pool, Trial, evidence_adapter, now
+from rlmatrix.results.boundary import mask_for, masked_pool, rewritten
 from rlmatrix.results.pools import merge
 from rlmatrix.system import files, progress
+from rlmatrix.system.privacy import Mask
 
 FORMAT = 1
 
@@ -41,7 +43,7 @@ def to_text(pools: list[Pool]) -> str:
 def add(folder: Path, setup: Setup, trial: Trial, evidence: Evidence | None = None) -> Pool:
     if evidence:  # first, so that no record points at evidence that is missing
         add_evidence(folder, trial.id, evidence)
-    pool = Pool(setup, [trial], now())
+    pool = Pool(setup, [rewritten(trial, Mask().text)], now())
     files.write_atomically(folder / "trials" / f"{trial.id}.json", to_text([pool]))
     return pool
 
@@ -70,9 +72,12 @@ def evidence_of(folder: Path, trial_id: str) -> Evidence | None:
             evidence_path(folder, trial_id, ".json").read_bytes()
         )
         evidence.output = evidence_path(folder, trial_id, ".log").read_text(errors="replace")
+        # The first release stored it unmasked, and the trial's own file says what to look for.
+        path = folder / "trials" / f"{trial_id}.json"
+        pools = _FILE.validate_json(path.read_bytes()).pools if path.exists() else []
     except (OSError, ValidationError):
         return None
-    return evidence
+    return rewritten(evidence, mask_for(pools[0].setup.settings if pools else {}).text)
 
 
 def results_files(folder: Path) -> Iterator[str]:
@@ -104,7 +109,7 @@ def read(path: str, unread: list[str] | None = None) -> list[Pool] | None:
             )
     progress.say(f"skipping {path}: {cause}")
     if unread is not None:
-        unread.append(f"{path}: {cause}")
+        unread.append(Mask().text(f"{path}: {cause}"))
     return None
 
 
@@ -120,4 +125,5 @@ def _is_other_json(data: bytes) -> bool:
 
 def load(*folders: Path, unread: list[str] | None = None) -> list[Pool]:
     paths = (path for folder in folders for path in results_files(folder))
-    return merge(pool for path in paths for pool in read(path, unread) or ())
+    stored = merge(pool for path in paths for pool in read(path, unread) or ())
+    return merge(map(masked_pool, stored))  # again, since masked settings may now be alike

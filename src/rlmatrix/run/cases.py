@@ -14,10 +14,11 @@ from rlmatrix.model.request import Request
 from rlmatrix.model.trial import Finding, Trial, evidence_adapter, new_trial_id
 from rlmatrix.plan.workloads import StressWorkload
 from rlmatrix.results import store
+from rlmatrix.results.boundary import rewritten
 from rlmatrix.results.recorder import Recorder
 from rlmatrix.run import findings
 from rlmatrix.run.cell import Cell
-from rlmatrix.run.filing import trial_of
+from rlmatrix.run.filing import masked_trial_of
 
 CASES_FOR_A_TRIAL = 10  # in the rounds of a budget
 _LANES_FOR_A_CORE, _MEMORY_OF_A_LANE = 3, 3 * 2**29  # a case mostly waits for its own processes
@@ -88,7 +89,7 @@ class Cases:
             own = (
                 replace(evidence_adapter().validate_python(raw), host=whole.host) if raw else whole
             )
-            trial = trial_of(self.cell.setup, new_trial_id(), number, own, extension_error)
+            trial, own = masked_trial_of(self.cell, new_trial_id(), number, own, extension_error)
             if raw:
                 store.add_evidence(self._recorder.folder, trial.id, own)
             return replace(trial, traced=self.cell.mode.trace, cuda_contexts=None, context_calls=())
@@ -112,7 +113,9 @@ class Cases:
                         fresh = judged(result["number"], new[key]["evidence"])
                         found.append(known.setdefault(key, findings.finding_of(new[key], fresh)))
                 own = judged(result["number"], result.get("evidence"))
-                trials.append(findings.trial_for(result, found, own))
+                trials.append(
+                    rewritten(findings.trial_for(result, found, own), self.cell.mask.text)
+                )
                 self._recorder.add(self.cell.setup, trials[-1])
         is_short = len(trials) < len(numbers) and not whole.facts.get("ran_out_of_time")
         return trials, _why_none(batch, whole) if is_short or not trials else None

@@ -1,8 +1,11 @@
 """A cell that is ready to run: what it is measured with, and what its trials ask of the host."""
 
 import functools
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 from rlmatrix.hosts import simgpu
 from rlmatrix.hosts.capacity import Need
@@ -17,7 +20,10 @@ from rlmatrix.model.stack import Stack
 from rlmatrix.model.text import gigabytes, plural
 from rlmatrix.plan.scenarios import LIMITS, Scenario
 from rlmatrix.plan.workloads import Workload
+from rlmatrix.results.boundary import mask_for, masked_setup
 from rlmatrix.run.drivers import Driver
+from rlmatrix.system import files
+from rlmatrix.system.privacy import Mask
 
 # Host memory of a process that has imported torchrl: the least, and what to wait for.
 _LEAST_PER_PROCESS, _PER_SIMULATED_PROCESS, _PER_PROCESS = 200_000_000, 450_000_000, 10**9
@@ -28,9 +34,8 @@ def outline(
 ) -> Setup:
     """As much of a setup as there is without a lock."""
     row = driver.row
-    setup = Setup(
-        stack, scenario.name, row.label, driver.name, row.simulated, remote=bool(row.host)
-    )
+    setup = Setup(stack, scenario.name, row.label, driver.name, row.simulated)
+    setup = masked_setup(replace(setup, remote=bool(row.host), asked_by=scenario.asked_by))
     if driver.excuse or not host:
         return setup
     return replace(
@@ -41,7 +46,6 @@ def outline(
         engine=host.engine,
         mode=str(mode),
         expect=scenario.expect,
-        asked_by=scenario.asked_by,
         uses=scenario.uses,
     )
 
@@ -61,22 +65,43 @@ class Cell:
         return self.scenario.workload.fitted_to(self.lock.stack, self.driver.row.simulated)
 
     @functools.cached_property
-    def setup(self) -> Setup:
+    def settings(self) -> dict[str, Any]:
+        """As the trials get them. Those of `setup` are masked."""
         lock, row = self.lock, self.driver.row
         settings = replace(self.scenario, workload=self.workload).settings
         settings |= {"ipc": row.ipc} if row.simulated else {}
         settings |= {"libcuda": self.driver.libcuda} if self.driver.libcuda else {}
         if lock.base and self.base_image != DEFAULT_BASE:
             settings["base_image"] = self.base_image
-        return replace(
+        return settings
+
+    @functools.cached_property
+    def mask(self) -> Mask:
+        """Hides this cell's credentials, wherever its trials quote them."""
+        return mask_for(self.settings, self.scenario.passed_variables().values())
+
+    @functools.cached_property
+    def setup(self) -> Setup:
+        lock = self.lock
+        setup = replace(
             outline(lock.stack, self.driver, self.scenario, self.mode, self.host),
             lock=lock.digest,
-            code=digest(self.workload.code_digest, row.simulated and simgpu.code_digest()),
-            settings=settings,
+            code=self._code_digest(),
+            settings=self.settings,
             python_build=lock.python_build,
             base=lock.base,
             asked_as=self.asked_as,
         )
+        return masked_setup(setup)
+
+    def _code_digest(self) -> str:
+        parts = [self.workload.code_digest, self.driver.row.simulated and simgpu.code_digest()]
+        # Outside a container, a trial also imports from folders that are not copied for it.
+        is_contained = not self.host or self.host.engine not in ("venv", "current")
+        folders = [*filter(os.path.isabs, self.scenario.env.get("PYTHONPATH", "").split(":"))]
+        if folders and not is_contained:
+            parts.append(files.digest_of_modules(map(Path, folders)))
+        return digest(*parts)
 
     def obstacle(self, host: Host) -> str | None:
         scenario, cards = self.scenario, len(self.driver.uuids)
@@ -118,5 +143,6 @@ class Cell:
             gpus=None if simulated else gpus,
             packages=packages,
             artifacts=scenario.artifacts,
+            passed=scenario.passed_variables(),
         )
         return self.workload.shaping(usual)

@@ -13,7 +13,7 @@ from rlmatrix.system import files, paths, progress
 from rlmatrix.system.session import Session, building
 
 _FOR_BUILDING = ("uv", "layers", "conda", "kept")
-_FOR_ANY_RUN = ("base", "python", "simgpu", "sources", "logs", "extensions", "drivers")
+_FOR_ANY_RUN = ("base", "python", "simgpu", "sources", "logs", "extensions", "drivers", "settings")
 
 
 def clean(matrix: Path, dry_run: bool) -> Iterator[list[str]]:

@@ -1,7 +1,9 @@
 """What the trials of one command share: the plan, the hosts, the results folder and the clock."""
 
 import contextlib
+import fnmatch
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
@@ -71,6 +73,7 @@ def open_run(plan: Plan, options: Options) -> Iterator[Run]:
     budget = math.inf if options.budget is None else options.budget
     deadline = time.monotonic() + budget
     recorder = Recorder(options.out, options.publish)
+    _warn_about_passed_variables(plan, options)
     with Session() as session, contextlib.ExitStack() as cleanup, progress.shown(budget):
         copies = session.folder / "scenarios"
         scenarios = [
@@ -78,6 +81,14 @@ def open_run(plan: Plan, options: Options) -> Iterator[Run]:
             for each in plan.scenarios
         ]
         yield Run(replace(plan, scenarios=scenarios), options, recorder, session, cleanup, deadline)
+
+
+def _warn_about_passed_variables(plan: Plan, options: Options) -> None:
+    patterns = dict.fromkeys(name for scenario in plan.scenarios for name in scenario.pass_env)
+    if unset := [name for name in patterns if not fnmatch.filter(os.environ, name)]:
+        progress.say(f"`pass_env` names what is not set here: {', '.join(unset)}")
+    if options.keep_failed and len(unset) < len(patterns):
+        progress.say("--keep-failed keeps no trial that gets values from `pass_env`")
 
 
 def side_by_side(work: Callable[[T], object], items: Sequence[T]) -> None:

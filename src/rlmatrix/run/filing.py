@@ -14,11 +14,31 @@ from rlmatrix.model.verdict import Verdict
 from rlmatrix.outcome import signature
 from rlmatrix.outcome.classify import classify
 from rlmatrix.outcome.obstacles import obstacle_of
+from rlmatrix.results.boundary import rewritten
+from rlmatrix.run.cell import Cell
 
 # Results get published, and a path is no use on another machine.
 _HOST_PATH = re.compile(
     r'(?<![\w/.])/[^\s"]*/((site|dist)-packages|harness|work|python3\.\d+)/(\./)?'
 )
+
+
+def masked_trial_of(
+    cell: Cell, trial_id: str, seed: int, evidence: Evidence, extension_error: str | None
+) -> tuple[Trial, Evidence]:
+    """Return a trial and its evidence as they may be stored."""
+    trial = trial_of(cell.setup, trial_id, seed, evidence, extension_error)
+    masked = rewritten(evidence, cell.mask.credentials_in)
+    if masked != evidence:
+        # A signature cuts and respells a message, after which a secret in it could not be found.
+        again = trial_of(cell.setup, trial_id, seed, masked, extension_error)
+        if _outcomes(again) == _outcomes(trial):  # a mask never changes a verdict
+            trial = again
+    return rewritten(trial, cell.mask.text), rewritten(masked, cell.mask.paths_in)
+
+
+def _outcomes(trial: Trial) -> list[str]:
+    return [trial.outcome, *(trial.tests or {}).values(), *(each.outcome for each in trial.later)]
 
 
 def trial_of(

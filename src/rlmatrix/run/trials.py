@@ -15,12 +15,12 @@ from rlmatrix.model.lock import Lock
 from rlmatrix.model.request import Placement
 from rlmatrix.model.text import plural
 from rlmatrix.model.trial import Trial, new_trial_id, now
-from rlmatrix.results import store
+from rlmatrix.results import store, unmasked
 from rlmatrix.run.cases import CASES_FOR_A_TRIAL, Cases
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.context import Run, side_by_side
 from rlmatrix.run.disk import Disk, NoRoomYet
-from rlmatrix.run.filing import trial_of
+from rlmatrix.run.filing import masked_trial_of
 from rlmatrix.run.scheduler import Job, Postponed, Scheduler
 from rlmatrix.system import logs, progress, tools
 
@@ -71,6 +71,7 @@ class _HostsTrials:
         for cell in sorted(self._goals, key=lambda each: [*self._host.store.parts(each.lock)]):
             stacks.setdefault(cell.lock, []).append(cell)
             run.recorder.ask(cell.setup, reuses_trials=self._top_up)
+            unmasked.keep(cell.setup, cell.settings)
             if reason := cell.driver.why_it_cannot_run(cell.lock):
                 self._give_up([cell], Unusable(reason, "elsewhere"))
             elif reason := cell.obstacle(self._host):
@@ -104,8 +105,8 @@ class _HostsTrials:
         tools.raise_if_stopping()
         if self._host not in self._run.lost:
             progress.say(f"{cells[0].lock.stack}: {error.with_log}")
-        self._run.recorder.excuse((cell.setup for cell in cells), error)
         for cell in cells:
+            self._run.recorder.excuse([cell.setup], error, cell.mask)
             progress.plan(-self._missing(cell))
             self._have[cell] = self._goals[cell]
         return []
@@ -185,12 +186,14 @@ class _HostsTrials:
         run, setup, trial_id = self._run, cell.setup, new_trial_id()
         seed = random.randrange(2**31) if cell.mode.seed is None else cell.mode.seed
         cores = store.evidence_path(run.options.out, trial_id, ".cores")
+        request = cell.request(seed, gpus)
+        can_keep = not request.passed  # a core or a trial's folder would hold the values
         request = replace(
-            cell.request(seed, gpus),
-            keep_cores_in=cores if cell.mode.debug else None,
-            keep_as=trial_id if run.options.keep_failed else None,
+            request,
+            keep_cores_in=cores if cell.mode.debug and can_keep else None,
+            keep_as=trial_id if run.options.keep_failed and can_keep else None,
             keep_artifacts_in=store.evidence_path(run.options.out, trial_id, ".artifacts"),
-            on_output=progress.Stream().show if run.options.stream else None,
+            on_output=progress.Stream(cell.mask).show if run.options.stream else None,
         )
         mode = f" ({setup.mode})" if setup.mode else ""
         label = f"{setup.scenario}{mode} on {setup.stack}, {setup.driver}"
@@ -200,13 +203,15 @@ class _HostsTrials:
                 logs.note(f"trial {trial_id}, seed {seed}, in {handle}")
                 request = replace(request, on_progress=activity.tell)
                 evidence = self._host.launcher.run(handle, request)
-            trial = trial_of(setup, trial_id, seed, evidence, self._extension_errors[cell.lock])
+            extension_error = self._extension_errors[cell.lock]
+            trial, evidence = masked_trial_of(cell, trial_id, seed, evidence, extension_error)
         except Unavailable as error:
             if error is run.lost.get(self._host):
                 return self._give_up([cell], error)
             tools.raise_if_stopping()
+            reason = cell.mask.text(str(error))
             trial = Trial(
-                trial_id, now(), error.outcome, seed, reason=str(error), obstacle=error.obstacle
+                trial_id, now(), error.outcome, seed, reason=reason, obstacle=error.obstacle
             )
         run.recorder.add(setup, trial, evidence)
         self._new[cell].append(trial)

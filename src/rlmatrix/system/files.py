@@ -75,6 +75,24 @@ def digest_of_files(named: Iterable[tuple[str, Path]]) -> str:
     return total.hexdigest()[:16]
 
 
+def digest_of_modules(folders: Iterable[Path]) -> str:
+    """Return a digest of the modules that Python could import from these folders."""
+    named = []
+    for folder in folders:
+        for parent, children, names in os.walk(folder):
+            children[:] = sorted(each for each in children if _may_be_a_package(Path(parent, each)))
+            modules = (
+                Path(parent, name) for name in sorted(names) if name.endswith((".py", ".so"))
+            )
+            named += [(str(path.relative_to(folder)), path) for path in modules if path.is_file()]
+    return digest_of_files(named)
+
+
+def _may_be_a_package(folder: Path) -> bool:
+    is_an_environment = any(os.path.exists(folder / e) for e in ("pyvenv.cfg", "conda-meta"))
+    return folder.name.isidentifier() and folder.name != "results" and not is_an_environment
+
+
 def size_on_disk(*folders: Path) -> int:
     """Files that are hard links to each other count once."""
     sizes = {}

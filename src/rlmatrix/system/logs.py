@@ -10,8 +10,8 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from rlmatrix.model.errors import RlmatrixError
-from rlmatrix.model.text import without_credentials
 from rlmatrix.system import paths, progress
+from rlmatrix.system.privacy import Mask
 
 verbose = threading.Event()
 _current: ContextVar[Path | None] = ContextVar("log", default=None)
@@ -25,7 +25,7 @@ def _new_log(subject: str) -> Path:
 
 def keep(subject: str, text: str) -> Path:
     """In a log of its own."""
-    (path := _new_log(subject)).write_text(without_credentials(text), errors="backslashreplace")
+    (path := _new_log(subject)).write_text(Mask().credentials_in(text), errors="backslashreplace")
     note(text)
     return path
 
@@ -52,11 +52,11 @@ def step(description: str) -> Iterator[None]:
 def write(text: str) -> None:
     if path := _current.get():
         with path.open("a", encoding="utf-8", errors="backslashreplace") as log:
-            print(time.strftime("%H:%M:%S"), without_credentials(text), file=log)
+            print(time.strftime("%H:%M:%S"), Mask().credentials_in(text), file=log)
 
 
 def note(line: str, always: bool = False) -> None:
     """For the log, and with `--verbose` for the terminal too."""
     write(line)
     if always or verbose.is_set():
-        progress.say(f"  {without_credentials(line)}")
+        progress.say(f"  {line}")

@@ -14,6 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from rlmatrix.model.text import printable
+from rlmatrix.system.privacy import Mask
 
 _LONGEST_SILENCE = 100.0  # seconds
 _MOST_ACTIVITIES, _MOST_VERDICTS = 10, 6
@@ -91,7 +92,7 @@ _live = Live(console=_console, get_renderable=_display, transient=True, redirect
 
 
 def _stamped(message: str) -> str:
-    return f"[{_clock(time.monotonic() - _started):>5}] {printable(message)}"
+    return f"[{_clock(time.monotonic() - _started):>5}] {Mask().credentials_in(printable(message))}"
 
 
 def say(message: str) -> None:
@@ -103,13 +104,14 @@ def say(message: str) -> None:
 class Stream:
     """A trial's own output, which comes in numbered pieces and some of them twice."""
 
-    def __init__(self) -> None:
-        self._shown = 0
+    def __init__(self, mask: Mask | None = None) -> None:
+        self._shown, self._mask = 0, mask or Mask()
 
     def show(self, number: int, text: str) -> None:
         global _last_said
         if number > self._shown:
             hide()
+            text = self._mask.credentials_in(text)
             gap = "\n[...]\n" * (number > self._shown + 1)
             _console.file.write(gap + "\r".join(map(printable, text.split("\r"))))
             _console.file.flush()

@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from rlmatrix.model import credentials
 from rlmatrix.model.errors import CannotRun, Unavailable
-from rlmatrix.model.text import one_line
+from rlmatrix.model.text import one_line, without_url_paths
 from rlmatrix.system import logs
 
 stopping = threading.Event()
@@ -107,6 +108,7 @@ def run(
     if process.returncode:
         # uv tells of its progress first, with this machine's paths.
         cause = re.split(r"(?m)^(?=error:| *\N{MULTIPLICATION SIGN})", complaint, maxsplit=1)[-1]
-        message = f"could not {purpose}: {one_line((cause or output)[-700:], 700)}"
+        cause = credentials.masked(without_url_paths(cause or output))  # before it is cut
+        message = f"could not {purpose}: {one_line(cause[-700:], 700)}"
         raise Failed(message, output + complaint)
     return output

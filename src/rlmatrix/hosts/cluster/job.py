@@ -5,7 +5,7 @@ import math
 import re
 from typing import Any
 
-from rlmatrix.hosts import container
+from rlmatrix.hosts import container, payload
 from rlmatrix.matrix.model import Cluster
 from rlmatrix.model.request import SUPERVISOR_ALLOWANCE, Placement, Request
 
@@ -42,7 +42,7 @@ def manifest(
             "seccompProfile": {"type": "RuntimeDefault"},
         },
         "nodeSelector": {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"},
-        "containers": [_container(image, request)],
+        "containers": [_container(name, image, request)],
         "volumes": [
             {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": str(request.shm)}}
         ],
@@ -77,7 +77,20 @@ def manifest(
     }
 
 
-def _container(image: str, request: Request) -> Object:
+def secret_for(job: Object, request: Request) -> Object:
+    """Return the Secret that holds the values of `pass_env`. It is deleted with its Job."""
+    name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": name, "ownerReferences": [owner]},
+        "immutable": True,
+        "stringData": {payload.PASSED_FILE: request.passed_json},
+    }
+
+
+def _container(job_name: str, image: str, request: Request) -> Object:
     placement = request.placement
     millicores = min(placement.processes * _MILLICORES_PER_PROCESS, _MOST_MILLICORES)
     limits = {"memory": str(request.memory + _MEMORY_HEADROOM)} if request.memory else {}
@@ -89,11 +102,15 @@ def _container(image: str, request: Request) -> Object:
         # Kubernetes expands $(NAME) in a value, and turns $$ into $.
         "RLMATRIX_REQUEST": request.as_json(contained=True, watch_memory=True).replace("$", "$$"),
     }
+    variables: list[Object] = [{"name": name, "value": value} for name, value in env.items()]
+    if request.passed:
+        reference = {"secretKeyRef": {"name": job_name, "key": payload.PASSED_FILE}}
+        variables.append({"name": payload.PASSED_VARIABLE, "valueFrom": reference})
     return {
         "name": CONTAINER,
         "image": image,
         "command": ["python", f"{container.FOLDER}/harness/in_pod.py"],
-        "env": [{"name": name, "value": value} for name, value in env.items()],
+        "env": variables,
         "resources": {
             "requests": {"cpu": f"{millicores}m", "memory": str(placement.memory)},
             "limits": limits,

@@ -66,6 +66,8 @@ class PodLauncher(Launcher):
             self._namespace.create_job(
                 job.manifest(name, image, request, self._settings, self._session.labels)
             )
+            if request.passed:
+                self._namespace.create_secret(job.secret_for(self._namespace.job(name), request))
             evidence = self._follow(name, request)
         except _NeverStarted as error:
             self._hopeless[kind] = error

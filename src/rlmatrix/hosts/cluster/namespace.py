@@ -54,6 +54,9 @@ class Namespace:
         # A conflict means that an attempt whose answer was lost has made it.
         self._call(self._batch.create_namespaced_job, body=job, harmless=409)
 
+    def create_secret(self, secret: Object) -> None:
+        self._call(self._core.create_namespaced_secret, body=secret, harmless=409)
+
     def delete_job(self, name: str) -> None:
         with contextlib.suppress(Gone):
             self._call(

@@ -25,7 +25,10 @@ from rlmatrix.run.locking import in_its_source
 from rlmatrix.system import paths
 
 _IMAGE = "torchrl-repro"
-_CLASSIFIER = ("outcome/*.py", "model/evidence.py", "model/text.py", "model/verdict.py")
+_CLASSIFIER = (
+    "outcome/*.py",
+    *(f"model/{name}.py" for name in ("credentials", "evidence", "text", "verdict")),
+)
 _DOCKERFILE = """\
 ARG BASE=python:{python}-slim-bookworm
 FROM $BASE

@@ -1,11 +1,14 @@
 """From a recorded trial back to a plan with that one cell."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from rlmatrix.investigate.repro.choose import Chosen, script_of
 from rlmatrix.matrix.load import DEFAULT_MATRIX, MatrixFile, load_if_there
 from rlmatrix.matrix.model import DriverRow, family_of
+from rlmatrix.model.credentials import MASK
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.setup import Mode, Setup
 from rlmatrix.model.stack import Stack
@@ -18,6 +21,8 @@ from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.plan.selection import Selection
 from rlmatrix.plan.workloads import Script
 from rlmatrix.report import labels
+from rlmatrix.results import unmasked
+from rlmatrix.results.boundary import mask_for, rewritten
 from rlmatrix.results.cells import CellResult
 from rlmatrix.system import progress
 
@@ -73,17 +78,42 @@ def plan_for(setup: Setup, matrix: Path) -> Plan:
     """Unless another is given, the matrix is the one that the trial named."""
     words = list(setup.asked_by)
     if words[:1] == ["-f"]:
-        matrix, words = Path(words[1]) if matrix == DEFAULT_MATRIX else matrix, words[2:]
-    source, script = load_if_there(matrix), Path(words[0]) if len(words) == 1 else None
+        matrix, words = (
+            Path(words[1]).expanduser() if matrix == DEFAULT_MATRIX else matrix,
+            words[2:],
+        )
+    source, script = load_if_there(matrix), Path(words[0]).expanduser() if len(words) == 1 else None
     row = _row(setup, source)
     only = [f"driver={row.label}"] if row.host else []  # or this machine's GPU would run it
-    names, arguments = [family_of(setup.scenario)] * (not script), setup.settings.get("args", ())
+    kept = unmasked.settings_of(setup)
+    names = [] if script else [family_of(setup.scenario)]
+    arguments = (kept or setup.settings).get("args", ())
     selection = Selection(None, only, names, script, arguments=arguments)
     with_one_row = replace(source, matrix=source.matrix.model_copy(update={"drivers": [row]}))
     plan = make_plan(with_one_row, selection, _wanted(setup, source))
     now = next((each for each in plan.scenarios if each.name == setup.scenario), plan.scenarios[0])
-    scenario = replace(now.as_recorded(setup.settings), name=setup.scenario, expect=setup.expect)
-    return replace(plan, scenarios=[scenario])
+    scenario = now.as_recorded(kept or _with_todays_values(setup, now))
+    return replace(plan, scenarios=[replace(scenario, name=setup.scenario, expect=setup.expect)])
+
+
+def _with_todays_values(setup: Setup, today: Scenario) -> dict[str, Any]:
+    """Return the recorded settings, with what is masked in them taken from today's matrix."""
+    masked_today = rewritten(today.settings, mask_for(today.settings).text)
+    settings = {
+        key: today.settings[key] if masked_today.get(key) == value else value
+        for key, value in setup.settings.items()
+    }
+    env = {
+        name: today.env.get(name, os.environ.get(name, value)) if MASK in value else value
+        for name, value in settings.get("env", {}).items()
+    }
+    settings |= {"env": env} if env else {}
+    if still_masked := [key for key, value in settings.items() if MASK in str(value)]:
+        progress.say(
+            f"that trial's `{'` and `'.join(still_masked)}` had a credential, which is not stored "
+            f"and which the matrix does not give; {MASK} stands in for it"
+        )
+    return settings
 
 
 def _row(setup: Setup, source: MatrixFile) -> DriverRow:

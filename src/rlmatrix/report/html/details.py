@@ -80,7 +80,11 @@ def artifacts(cell: CellResult, folders: Sequence[Path]) -> Iterator[tuple[Trial
         for home in (store.evidence_path(each, trial.id, ".artifacts") for each in folders):
             if home.is_dir():
                 found = files.files_under(home)
-                yield trial, {str(e.relative_to(home)): quote(os.fsencode(e)) for e in found}
+                yield trial, {str(path.relative_to(home)): _link_to(path) for path in found}
+
+
+def _link_to(path: Path) -> str:
+    return quote(os.fsencode(os.path.relpath(path)))
 
 
 def survival(cell: CellResult) -> Plot | None:

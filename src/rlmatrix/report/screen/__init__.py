@@ -56,7 +56,7 @@ def _without_reruns(cells: Sequence[CellResult]) -> list[CellResult]:
     """Beside an ordinary cell, a variation's failures are provoked, and a seed's are no news."""
 
     def place(cell: CellResult) -> object:
-        return labels.site(cell.setup), cell.setup.stack.identity, cell.setup.scenario
+        return labels.site(cell.setup), cell.setup.stack.identity, cell.setup.work
 
     def is_rerun(cell: CellResult) -> bool:
         mode, usual = Mode.parse(cell.setup.mode), ordinary.get(place(cell))

@@ -89,7 +89,7 @@ def _telling_axes(places: list[Place]) -> list[str]:
 def _showing(cells: Sequence[CellResult], column: str) -> set[str]:
     """The scenarios with such a failure. A stack that was spared one would look healthier."""
     return {
-        cell.setup.scenario
+        cell.setup.work
         for cell in cells
         if any(each.outcome in COLUMNS[column] for each in cell.unexpected)
         and not cell.setup.is_narrowed
@@ -102,8 +102,8 @@ def _mark(cells: list[CellResult], column: str, showing: set[str]) -> Mark:
         return Mark(FAILED, found)
     if column == "segfault" and cells[0].setup.simulated:
         return Mark(_NEEDS_GPU)
-    looking = [c for c in cells if c.setup.scenario in showing or _looks_for(c, column)]
-    ran = {cell.setup.scenario for cell in looking if cell.trials}
+    looking = [c for c in cells if c.setup.work in showing or _looks_for(c, column)]
+    ran = {cell.setup.work for cell in looking if cell.trials}
     is_whole = ran >= showing and all(cell.trials for cell in looking)
     had_the_chance = any(trial.met_every_check for cell in looking for trial in cell.trials)
     if ran and not had_the_chance and column != "other":
