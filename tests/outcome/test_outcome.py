@@ -458,8 +458,16 @@ MISSING = "cannot open shared object file: No such file or directory"
         ("ImportError: /project/tests/myext.so: undefined symbol: gone", "/project/a.py", "error"),
         (f"ImportError: libmine.so: {MISSING}", "/project/a.py", "error"),
         (f"OSError: libcustom_env.so: {MISSING}", "/lib/python3.11/ctypes/__init__.py", "error"),
-        ("OSError: /project/torch_ops.so: undefined symbol: f", f"{PACKAGES}/torch/_ops.py", "error"),
-        (f"ImportError: {PACKAGES}/mine/_C.so: undefined symbol: _ZN3c10", "/project/a.py", "error"),
+        (
+            "OSError: /project/torch_ops.so: undefined symbol: f",
+            f"{PACKAGES}/torch/_ops.py",
+            "error",
+        ),
+        (
+            f"ImportError: {PACKAGES}/mine/_C.so: undefined symbol: _ZN3c10",
+            "/project/a.py",
+            "error",
+        ),
         ("ValueError: numpy.dtype size changed", f"{PACKAGES}/mine/fast.py", "error"),
         ("ImportError: cannot import name 'x' from 'y'", "/project/torch_utils.py", "error"),
         (

@@ -134,10 +134,10 @@ def test_a_new_finding_is_a_regression_beside_a_known_one(cli, stress):
     assert "growth with batches" in cli("diff", "old", "new", status=1).out
 
 
-def test_a_finding_in_cases_that_the_baseline_never_ran_is_no_regression(cli, stress):
+def test_a_finding_in_cases_that_the_baseline_never_ran_cannot_be_judged(cli, stress):
     stress(HANG, more=["--trials=1"], out="old")
     assert stress(HANG, out="new")["failures"]
-    cli("diff", "old", "new")
+    assert "give the baseline more trials" in cli("diff", "old", "new", status=3).out
 
 
 def test_repro_takes_a_finding(cli, fake, stress):

@@ -23,8 +23,8 @@ def environment(folder: Path, request: dict[str, Any]) -> dict[str, str]:
     variables = {
         **os.environ,
         "PYTHONUNBUFFERED": "1",
-        **request.get("passed", {}),
         **request["env"],
+        **request.get("passed", {}),
     }
 
     def prepend(name: str, value: object) -> None:

@@ -6,6 +6,7 @@ and a pod's log is stored before the host reads it.
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,13 @@ def take(folder: Path) -> dict[str, str]:
         text = path.read_text()
         path.unlink()
     return dict(json.loads(text))
+
+
+def filled_in(word: str, variables: dict[str, str]) -> str:
+    """Return an argument of an export, with the credentials that were taken out of it."""
+    return re.sub(
+        r"\$\{(RLMATRIX_SECRET_\d+)\}", lambda place: variables.get(place[1], _MASK), word
+    )
 
 
 class Hider:

@@ -32,6 +32,9 @@ def main(folder: Path, enter: Callable[[], None] | None = None) -> None:
     if request["format"] != FORMAT:
         raise SystemExit(f"this harness reads format {FORMAT}, not {request['format']}")
     request["passed"] = passed.take(folder)
+    request["arguments"] = [
+        passed.filled_in(word, request["passed"]) for word in request["arguments"]
+    ]
     hider = passed.Hider(request["passed"].values())
     for name in ("stacks", "work", "cores"):
         (folder / name).mkdir(exist_ok=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from rlmatrix.report import as_json, changes, gate, html, junit, layout, markdown, terminal
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.gate import Judgement
+from rlmatrix.results.publish import NOTICE
 
 DOCUMENTS = {"table": terminal.render, "markdown": markdown.render}
 
@@ -29,8 +30,7 @@ def of_results(
 
 
 def published_page(cells: list[CellResult], unread: Sequence[str] = ()) -> str:
-    notice = "<!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->"
-    return f"# Results {notice}\n\n{markdown.render(layout.folded(cells, (), unread))}"
+    return f"# Results {NOTICE}\n\n{markdown.render(layout.folded(cells, (), unread))}"
 
 
 def of_comparison(judgement: Judgement, form: str, unread: Sequence[str] = ()) -> str:

@@ -1,6 +1,5 @@
 """A whole report: its first screen, and the details that lie behind that."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -29,7 +28,7 @@ def for_a_terminal(
     cells: Sequence[CellResult], folders: Sequence[Path], unread: Sequence[str] = ()
 ) -> list[Block]:
     named = [] if [*folders] == [*or_default(())] else [*map(str, folders)]
-    more = shlex.join(["rlmatrix", "report", "--all", *named])
+    more = commands.joined(["rlmatrix", "report", "--all", *named])
     return [
         *screen.blocks(cells, left_out(unread)),
         Paragraph(f"Every cell, with causes and commands: {more}"),

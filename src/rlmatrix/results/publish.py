@@ -1,20 +1,25 @@
-"""Merges results into the folder that is committed."""
+"""Merges results into the folder that is committed, and touches no file there but its own."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
 
-from rlmatrix.model.errors import CannotRun
+from rlmatrix.model.errors import BadInput, CannotRun
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.text import plural
 from rlmatrix.model.trial import Pool
 from rlmatrix.results import store
+from rlmatrix.results.boundary import masked_pool
 from rlmatrix.results.cells import CellResult, cells_of
 from rlmatrix.results.pools import current_pools, merge
 from rlmatrix.system import files, paths, progress
+
+# In the first line of the page, where it tells that page from one of the user's.
+NOTICE = "<!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->"
+_PAGE, _STAGING = "README.md", ".rlmatrix-publishing"
 
 
 def file_name(setup: Setup) -> str:
@@ -24,9 +29,42 @@ def file_name(setup: Setup) -> str:
     return "_".join(words) + ".json"
 
 
+def require_room(folder: Path, setups: Iterable[Setup] = ()) -> None:
+    """Raise if the page, or the file of one of these setups, would replace what is not ours."""
+    page = folder / _PAGE
+    if folder.exists() and not folder.is_dir():
+        raise _in_the_way(folder)
+    if page.is_symlink() or (page.exists() and not _is_our_page(page)):
+        raise _in_the_way(page)
+    for path in sorted({folder / file_name(setup) for setup in setups}):
+        if not path.exists() and not path.is_symlink():
+            continue
+        pools = store.read(str(path))
+        if pools is None:
+            raise CannotRun(f"not publishing over {path}, which cannot be read. Restore it first.")
+        if not _is_our_file(path, pools):
+            raise _in_the_way(path)
+
+
+def _in_the_way(path: Path) -> BadInput:
+    return BadInput(
+        f"--publish would replace {path}, which rlmatrix did not write. Move or rename it first."
+    )
+
+
+def _is_our_page(page: Path) -> bool:
+    return page.is_file() and NOTICE.encode() in page.read_bytes().partition(b"\n")[0]
+
+
+def _is_our_file(path: Path, pools: list[Pool]) -> bool:
+    """Whether it has the name that publishing gave it. A copy under another is the user's."""
+    return {file_name(pool.setup) for pool in pools} == {path.name} and not path.is_symlink()
+
+
 def publish(
     folder: Path, new: list[Pool], render: Callable[[list[CellResult], list[str]], str]
 ) -> None:
+    """Merge these pools into the folder's files, and write its page again."""
     if count := len({pool.setup.cell for pool in new if pool.setup.only_looks_real}):
         progress.say(
             f"not publishing {plural(count, 'cell')} in which the CPU stood in for a real GPU's "
@@ -34,34 +72,31 @@ def publish(
         )
         if not (new := [pool for pool in new if not pool.setup.only_looks_real]):
             return
+    # That this machine lacks a row's driver says nothing about the row.
+    tried = [pool for pool in new if pool.setup.engine]
     with FileLock(paths.cache() / "publishing.lock"):
+        require_room(folder, [pool.setup for pool in tried])
         unread: list[str] = []
-        old = {path: store.read(str(path), unread) for path in sorted(folder.glob("*.json"))}
-        # That this machine lacks a row's driver says nothing about the row.
-        tried = [pool for pool in new if pool.setup.engine]
-        merged = merge([*(pool for pools in old.values() for pool in pools or ()), *tried])
-        kept = _current_trials(merged)
-        by_file: dict[Path, list[Pool]] = {}
-        for pool in sorted(
-            kept, key=lambda each: (each.setup.stack.sort_key(), str(each.setup.cell))
-        ):
-            by_file.setdefault(folder / file_name(pool.setup), []).append(pool)
-        for path in by_file:
-            if old.get(path, []) is None:
-                raise CannotRun(
-                    f"not publishing over {path}, which cannot be read. Restore it first."
-                )
-        for path, pools in by_file.items():
-            if _content(pools) != _content(old.get(path) or []):
-                files.write_atomically(path, store.to_text(pools))
-        for path, before in old.items():
-            if before and path not in by_file:
-                path.unlink()  # it held only excuses, which trials have now answered
-        files.write_atomically(folder / "README.md", render(cells_of(kept), unread))
+        stored = {path: store.read(str(path), unread) or [] for path in sorted(folder.glob("*.json"))}
+        ours = {path: pools for path, pools in stored.items() if _is_our_file(path, pools)}
+        published = [masked_pool(pool) for pools in ours.values() for pool in pools]
+        copies = [masked_pool(pool) for path in stored if path not in ours for pool in stored[path]]
+        kept = _current_trials(merge([*published, *tried]))
+        by_file = _by_file(folder, kept)
+        texts = {
+            path: store.to_text(pools)
+            for path, pools in by_file.items()
+            if _content(pools) != _content(ours.get(path, []))
+        }
+        texts[folder / _PAGE] = render(cells_of(_current_trials(merge([*copies, *kept]))), unread)
+        _write_together(texts, folder / _STAGING)
+        for path in ours.keys() - by_file.keys():
+            path.unlink()  # later trials have answered all that it held
+    _say_what_was_replaced(published, kept)
 
 
 def _current_trials(pools: list[Pool]) -> list[Pool]:
-    """Each under the setup that it was stored with."""
+    """Return each cell's current trials, under the setups that they were stored with."""
     current = {
         id(trial)
         for pool in current_pools(pools, prefer_verdicts=True)
@@ -72,6 +107,44 @@ def _current_trials(pools: list[Pool]) -> list[Pool]:
     return [pool for pool in kept if pool.trials]
 
 
+def _by_file(folder: Path, pools: list[Pool]) -> dict[Path, list[Pool]]:
+    by_file: dict[Path, list[Pool]] = {}
+    for pool in sorted(pools, key=lambda pool: (pool.setup.stack.sort_key(), str(pool.setup.cell))):
+        by_file.setdefault(folder / file_name(pool.setup), []).append(pool)
+    return by_file
+
+
 def _content(pools: list[Pool]) -> list[object]:
-    """Without the times, which alone are no reason to touch a committed file."""
-    return [(pool.setup, [(each.id, each.reason) for each in pool.trials]) for pool in pools]
+    """Return all but the times, which alone are no reason to touch a committed file."""
+    return [
+        (pool.setup, [replace(trial, finished="") for trial in pool.trials]) for pool in pools
+    ]
+
+
+def _write_together(texts: dict[Path, str], staging: Path) -> None:
+    """Write every file in a folder that git ignores, so that a kill leaves nothing to commit."""
+    files.remove_tree(staging)
+    staging.mkdir(parents=True)
+    try:
+        (staging / ".gitignore").write_text("*\n")
+        for path, text in texts.items():
+            files.write_atomically(staging / path.name, text)
+        for path in texts:
+            (staging / path.name).replace(path)
+    finally:
+        files.remove_tree(staging)
+
+
+def _say_what_was_replaced(published: list[Pool], kept: list[Pool]) -> None:
+    staying = {trial.id for pool in kept for trial in pool.trials}
+    replaced = [
+        pool.setup.cell
+        for pool in published
+        for trial in pool.trials
+        if trial.has_verdict and trial.id not in staying
+    ]
+    if replaced:
+        progress.say(
+            f"replaced {plural(len(replaced), 'published trial')} of "
+            f"{plural(len(set(replaced)), 'cell')}, whose code, lock or settings have changed"
+        )

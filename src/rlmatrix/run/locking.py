@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from rlmatrix.hosts.host import Host
 from rlmatrix.lock import checkout
@@ -71,7 +70,7 @@ def _lock(run: Run, stack: PlannedStack, host: Host, requires: Sequence[str]) ->
 
 
 def in_its_source(
-    source: MatrixFile, stack: PlannedStack, lock: Lock, scenario: Scenario, scratch: Path
+    source: MatrixFile, stack: PlannedStack, lock: Lock, scenario: Scenario
 ) -> Scenario:
     """With its files, if they lie in this stack's torchrl: its checkout, or its release's tag."""
     if not (entry := scenario.in_repo) or not entry.repo:
@@ -87,7 +86,7 @@ def in_its_source(
         # A release is as it is, and a patch may have removed the path.
         cause = f"in the source of torchrl {version}, {error}"
         raise Unavailable(cause, "broken" if given else "unsupported") from None
-    return replace(scenario, workload=workload.copied_to(scratch / f"source-{digest(version)}"))
+    return replace(scenario, workload=workload)
 
 
 def _cell(
@@ -100,5 +99,8 @@ def _cell(
     mode: Mode,
 ) -> Cell:
     asked_as = None if lock.installed else stack.looser_than(lock.stack)
-    scenario = in_its_source(run.plan.source, stack, lock, scenario, run.session.folder)
+    scenario = in_its_source(run.plan.source, stack, lock, scenario)
+    if scenario.in_repo:
+        copies = run.session.folder / f"source-{digest(lock.stack.torchrl)}"
+        scenario = replace(scenario, workload=scenario.workload.copied_to(copies))
     return Cell(lock, driver, scenario, mode, host, asked_as, run.plan.source.matrix.base_image)

@@ -18,7 +18,7 @@ from rlmatrix.report.document import Block
 from rlmatrix.results import folders, runs
 from rlmatrix.results.cells import CellResult, cells_of
 from rlmatrix.results.gate import Results, judge
-from rlmatrix.results.publish import publish
+from rlmatrix.results.publish import publish, require_room
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.context import Run, open_run, side_by_side
 from rlmatrix.run.drivers import Driver, urls_of
@@ -60,6 +60,8 @@ def run_matrix(
     baseline: Path | None = None,
     sequel: Sequel | None = None,
 ) -> Finished:
+    if options.publish:
+        require_room(folders.PUBLISHED)
     plan = settled_plan(source, selection)
     if options.stream and (len(plan.scenarios) > 1 or plan.scenarios[0].is_stress):
         raise BadInput("--stream shows one trial; name one scenario, other than stress")
@@ -78,6 +80,8 @@ def run_matrix(
                 late = [Driver(row, excuse=BUDGET_SPENT, obstacle="trouble") for row in rows]
                 lock_cells(run, None, late, mode)
             raise
+        if options.publish:  # only now is it known which files these cells go to
+            require_room(folders.PUBLISHED, [cell.setup for cell in cells])
         if options.stream and (count := len(new) + sum(c.scenario.trials for c in cells)) > 1:
             raise BadInput(
                 f"--stream shows one trial, and this selects {count}; narrow with --only"

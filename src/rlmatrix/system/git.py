@@ -4,7 +4,9 @@ import contextlib
 import os
 import re
 import shutil
+import subprocess
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from filelock import FileLock
@@ -21,6 +23,23 @@ def run(folder: Path, purpose: str, *arguments: str, **variables: str) -> str:
         raise Unavailable(f"could not {purpose}: git is not installed")
     env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **variables}
     return tools.run(purpose, "git", *arguments, cwd=folder, env=env)
+
+
+def ignored_among(root: Path, names: Iterable[str]) -> set[str]:
+    """Return the names that git ignores in this folder, which need not be a repository."""
+    purpose = "see which files git ignores"
+    with tempfile.TemporaryDirectory() as empty:
+        run(Path(empty), purpose, "init", "--quiet", "--bare")
+        where = [] if (root / ".git").exists() else ["--git-dir", empty, "--work-tree=."]
+        done = subprocess.run(
+            ["git", *where, "check-ignore", "-z", "--stdin"],
+            input=b"".join(os.fsencode(f"./{name}\0") for name in names),
+            cwd=root,
+            capture_output=True,
+        )
+    if done.returncode not in (0, 1):  # 1 says that it ignores none
+        raise Unavailable(f"could not {purpose}: {os.fsdecode(done.stderr).strip()}")
+    return {name.removeprefix("./") for name in os.fsdecode(done.stdout).split("\0") if name}
 
 
 def url_and_ref(source: str) -> tuple[str, str]:

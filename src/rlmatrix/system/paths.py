@@ -13,11 +13,26 @@ RESULTS = _BUNDLE / "results"
 
 def cache(*parts: str) -> Path:
     """A folder of the cache, which is made if need be."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rlmatrix"
-    folder = Path(os.environ.get("RLMATRIX_CACHE") or default).expanduser().resolve()
-    folder = folder.joinpath(*parts)
+    if given := os.environ.get("RLMATRIX_CACHE"):
+        root = _cache_in(Path(given).expanduser().resolve())
+    else:
+        usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        root = (usual / "rlmatrix").expanduser().resolve()
+    folder = root.joinpath(*parts)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def _cache_in(given: Path) -> Path:
+    """Return the folder itself, unless it holds other things, which cleaning must not touch."""
+    sign = given / "sessions.lock"  # every cache has one
+    if sign.exists():
+        return given
+    given.mkdir(parents=True, exist_ok=True)
+    if set(given.iterdir()) - {sign} and not sign.exists():
+        return given / "rlmatrix"
+    sign.touch()
+    return given
 
 
 def source_folder(typed: str, base: Path) -> Path:

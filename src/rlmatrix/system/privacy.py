@@ -36,6 +36,10 @@ class Mask:
             text = self._secrets.sub(MASK, text)
         return credentials.masked(text, is_code=is_code)
 
+    def finds_a_secret_in(self, text: str) -> bool:
+        """Whether the text has a value that is known to be secret. Forms are not looked for."""
+        return bool(self._secrets and self._secrets.search(text))
+
     def paths_in(self, text: str) -> str:
         """Return the text with paths relative to the trial, the project, the cache or home."""
         for pattern, replacement in self._folders if "/" in text else ():

@@ -8,12 +8,15 @@ from pathlib import Path
 
 from rlmatrix.hosts import payload
 from rlmatrix.investigate.repro.restore import Recorded
-from rlmatrix.lock import torch_index, wheels
+from rlmatrix.investigate.repro.user_files import Inventory, copy_into
+from rlmatrix.investigate.repro.variables import without_credentials
+from rlmatrix.lock import torch_index
 from rlmatrix.lock.obtain import obtain
 from rlmatrix.matrix.model import Mirrors
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.lock import Lock, requirements
 from rlmatrix.model.request import Request
+from rlmatrix.model.text import one_line
 from rlmatrix.model.trial import Trial
 from rlmatrix.plan.plan import Plan
 from rlmatrix.report import labels, layout, markdown
@@ -22,9 +25,10 @@ from rlmatrix.results.cells import CellResult
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.drivers import Driver
 from rlmatrix.run.locking import in_its_source
-from rlmatrix.system import paths
+from rlmatrix.system import paths, progress
 
 _IMAGE = "torchrl-repro"
+_NEEDS_VARIABLES = "Credentials are left out. If the trial needs them, set these variables first:"
 _CLASSIFIER = (
     "outcome/*.py",
     *(f"model/{name}.py" for name in ("credentials", "evidence", "text", "verdict")),
@@ -46,36 +50,59 @@ CMD ["python", "/trial/replay.py"]
 
 
 def export(folder: Path, recorded: Recorded) -> None:
+    """Write the export, and say which of the user's files are in it."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"--export {folder}: that exists already, and is left as it is")
     with tempfile.TemporaryDirectory() as scratch:
-        _write(folder, recorded, recorded.with_standalone_script(Path(scratch)), Path(scratch))
+        staged = Path(scratch, "export")  # so that a refusal leaves no half of one
+        inventory = _write(staged, recorded, recorded.with_standalone_script(Path(scratch)))
+        shutil.copytree(staged, folder, dirs_exist_ok=True)
+    for title, names in _listing(inventory).items():
+        progress.say("\n  ".join([title, *names]))
 
 
-def _write(folder: Path, recorded: Recorded, plan: Plan, scratch: Path) -> None:
+def _write(folder: Path, recorded: Recorded, plan: Plan) -> Inventory:
     before = recorded.cell.setup
     lock = obtain(plan, plan.stacks[0], plan.scenarios[0].requires)
-    scenario = in_its_source(plan.source, plan.stacks[0], lock, plan.scenarios[0], scratch)
+    scenario = in_its_source(plan.source, plan.stacks[0], lock, plan.scenarios[0])
     cell, lock = Cell(lock, Driver(plan.rows[0]), scenario, recorded.mode), lock.stored
     measured = {name: getattr(cell.setup, name) for name in ("stack", "lock", "code", "settings")}
     differences = recorded.differences(replace(before, **measured))
-    request = cell.request(recorded.trial.seed or 0, ())
+    whole = cell.request(recorded.trial.seed or 0, ())
+    inventory = copy_into(folder, plan, cell, whole)
+    request, variables = without_credentials(whole, cell)
     payload.write(request, folder / "trial", contained=True)
     _copy_classifier(folder / "trial")
+    (folder / "trial/variables.txt").write_text("".join(f"{name}\n" for name in variables))
     (folder / "trial/work").mkdir(exist_ok=True)
     if request.simulated:
         shutil.copytree(paths.IMAGES / "simgpu", folder / "trial/simgpu/source")
-    (folder / "packages").mkdir()
+    (folder / "packages").mkdir(exist_ok=True)
     (folder / "packages/requirements.txt").write_text(requirements(lock.pins))
-    for pin in (each for each in lock.pins if each.is_in_cache):
-        shutil.copy(wheels.of_pin(pin), folder / "packages")
     (folder / "Dockerfile").write_text(_dockerfile(lock))
-    commands = [f'docker build -t {_IMAGE} "$@" . || exit 3', _run_command(request)]
+    commands = [f'docker build -t {_IMAGE} "$@" . || exit 3', _run_command(request, variables)]
     script = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *commands, ""]
     (folder / "run.sh").write_text("\n".join(script))
     (folder / "run.sh").chmod(0o755)
-    summary = markdown.render(_summary(request, recorded.cell, recorded.trial, differences))
-    (folder / "README.md").write_text(summary, encoding="utf-8")
+    blocks = _summary(request, recorded.cell, recorded.trial, differences)
+    if variables:
+        blocks += [Paragraph(_NEEDS_VARIABLES), Code(variables)]
+    for title, names in _listing(inventory).items():
+        blocks += [Paragraph(title), Code(names)]
+    (folder / "README.md").write_text(markdown.render(blocks), encoding="utf-8")
+    return inventory
+
+
+def _listing(inventory: Inventory) -> dict[str, list[str]]:
+    """Return the lists of the user's files that are not empty, by their titles."""
+    lists = {
+        "Files of the project in this export:": inventory.taken,
+        "Of those, these have credentials or paths masked:": inventory.masked,
+        "Left out, so the trial may differ until they are put back:": [
+            f"{name} ({reason})" for name, reason in inventory.left_out.items()
+        ],
+    }
+    return {title: [*map(one_line, names)] for title, names in lists.items() if names}
 
 
 def _copy_classifier(trial: Path) -> None:
@@ -101,13 +128,14 @@ def _dockerfile(lock: Lock) -> str:
     )
 
 
-def _run_command(request: Request) -> str:
+def _run_command(request: Request, variables: list[str]) -> str:
     words = ["docker", "run", "--rm", "--init", "--network=none", "--hostname=localhost"]
     words += [] if request.simulated else [f"--gpus={request.placement.gpus}"]
     words += [f"--shm-size={request.shm}"]
     words += [f"--memory={request.memory}", f"--memory-swap={request.memory}"] * bool(
         request.memory
     )
+    words += [f"--env={name}" for name in variables]
     return shlex.join([*words, _IMAGE])
 
 

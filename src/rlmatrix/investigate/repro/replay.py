@@ -6,6 +6,7 @@ file and of rlmatrix's classifier, which need only the standard library.
 
 import dataclasses
 import json
+import os
 import subprocess
 import sys
 import typing
@@ -28,9 +29,19 @@ def revive(kind: Any, value: Any) -> Any:
     return value
 
 
+def given_variables(folder: Path) -> dict[str, str]:
+    """Return the credentials that the export lacks and this process was given. Name the rest."""
+    names = (folder / "variables.txt").read_text().split()
+    if missing := [name for name in names if name not in os.environ]:
+        print(f"not set, though the trial may need it: {', '.join(missing)}", file=sys.stderr)
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
 if __name__ == "__main__":
     folder = Path(__file__).resolve().parent
-    if subprocess.run([sys.executable, folder / "harness/supervise.py", folder]).returncode:
+    env = {**os.environ, "RLMATRIX_PASSED": json.dumps(given_variables(folder))}
+    supervisor = [sys.executable, str(folder / "harness/supervise.py"), str(folder)]
+    if subprocess.run(supervisor, env=env).returncode:
         sys.exit(3)
     evidence = revive(Evidence, json.loads((folder / "evidence.json").read_text()))
     verdict = classify(evidence)
