@@ -10,6 +10,7 @@ import click
 from rlmatrix.cli import options
 from rlmatrix.cli.options import flag, gather
 from rlmatrix.investigate.bisect import bisection
+from rlmatrix.investigate.bisect.conclusion import Conclusion
 from rlmatrix.investigate.repro import again, choose, export
 from rlmatrix.investigate.repro.restore import Recorded
 from rlmatrix.investigate.triage.summary import Triage
@@ -18,10 +19,21 @@ from rlmatrix.matrix.load import load_if_there
 from rlmatrix.model.errors import BadInput, CannotRun
 from rlmatrix.plan.selection import Selection
 from rlmatrix.report import terminal
+from rlmatrix.results.boundary import rewritten
 from rlmatrix.results.cells import cells_of
 from rlmatrix.results.folders import known_results
 from rlmatrix.run.options import Options
 from rlmatrix.system import progress
+from rlmatrix.system.privacy import Mask
+
+
+def _show_masked(found: Triage | Conclusion, *, as_json: bool) -> None:
+    """Print an answer, which may quote a log, as it can be pasted into an issue."""
+    mask = Mask()
+    if as_json:
+        options.show(json.dumps(rewritten(found.as_json(), mask.text)) + "\n")
+    else:
+        options.show(terminal.render(rewritten(found.blocks(), mask.text)))
 
 
 @click.command()
@@ -31,7 +43,7 @@ from rlmatrix.system import progress
 def triage(file: IO[bytes], folders: Sequence[Path], as_json: bool) -> None:
     """Read a log or an issue's text from FILE, or from - for standard input."""
     found = Triage.of(file, cells_of(known_results(folders)), folders)
-    options.show(json.dumps(found.as_json()) + "\n" if as_json else terminal.render(found.blocks()))
+    _show_masked(found, as_json=as_json)
 
 
 @click.command()
@@ -79,7 +91,7 @@ def bisect(file: Path, scenario: str | None, as_json: bool, **given: Any) -> Non
     selection = gather(Selection, {**given, "scenarios": [scenario] if scenario else []})
     question, chosen = gather(bisection.Question, given), gather(Options, given)
     found = bisection.bisect(load_if_there(file), selection, question, chosen)
-    options.show(json.dumps(found.as_json()) + "\n" if as_json else terminal.render(found.blocks()))
+    _show_masked(found, as_json=as_json)
     if found.answer.kind != "found":
         raise CannotRun(found.headline())
 
