@@ -208,3 +208,23 @@ def test_podman_builds_and_runs_and_is_told_what_a_gpu_needs(project, skip_witho
             finally:
                 service.terminate()
     assert project.evidence()[0]["output"] == "9.1.0 9.1.0\n"
+
+
+@pytest.mark.parametrize("way", ["editable", "PYTHONPATH"])
+def test_an_edit_to_code_that_the_current_engine_imports_makes_trials_stale(project, way):
+    interpreter = project.run("build", "--engine=venv").stdout.split(": ")[1].strip()
+    code = project.write("elsewhere/mine.py", "").parent
+    project.env["PYTHONPATH"] = str(code)
+    if way == "editable":  # as pip records one, in a folder whose own modules stay the same
+        origin = {"url": code.as_uri(), "dir_info": {"editable": True}}
+        project.write("site/mine-1.dist-info/METADATA", "Name: mine\nVersion: 1")
+        project.write("site/mine-1.dist-info/direct_url.json", json.dumps(origin))
+        project.write("site/mine.py", f"exec(open({str(code / 'mine.py')!r}).read())")
+        project.env["PYTHONPATH"] = str(project.folder / "site")
+    project.write("job.py", "import mine")
+    command = ("run", "job.py", "--engine=current", "--python", interpreter, "--gpu=simulated")
+    command += ("--trials=1", "--resume", "--fail-on=failure")
+    project.run(*command)
+    assert "no trial was run" in project.run(*command).stderr
+    project.write("elsewhere/mine.py", "raise KeyError")
+    project.run(*command, status=1)

@@ -33,7 +33,7 @@ def _show_masked(found: Triage | Conclusion, *, as_json: bool) -> None:
     if as_json:
         options.show(json.dumps(rewritten(found.as_json(), mask.text)) + "\n")
     else:
-        options.show(terminal.render(rewritten(found.blocks(), mask.text)))
+        options.show(terminal.render(rewritten([*found.blocks()], mask.text)))
 
 
 @click.command()
