@@ -66,7 +66,7 @@ def test_what_an_earlier_release_published_is_masked_by_the_next_publishing(cli,
     published.write_text(published.read_text().replace("***", "FAKEKEY"))
     shutil.rmtree("results/local")
     assert "FAKEKEY" not in everything_that_leaves(cli).replace(published.read_text(), "")
-    assert "no trial was run" in cli("run", "--publish", "--resume").err
+    cli("run", "--publish", "--resume")
     assert "FAKEKEY" not in everything_that_leaves(cli)
 
 
@@ -91,6 +91,25 @@ def test_the_refusal_of_a_requirement_does_not_repeat_its_password(cli, fake):
     write_matrix(a={"script": "job.py", "requires": ["-r req.txt"]})
     message = cli("plan", status=2).err
     assert "req.txt:1" in message and "FAKEPW" not in message
+
+
+def test_a_change_to_what_is_masked_still_makes_trials_stale(cli, fake):
+    Path("job.py").write_text("assert 'FAKEONE' in request.arguments")
+    cli("run", "job.py", "--", "--token", "FAKEONE")
+    cli("run", "job.py", "--resume", "--fail-on=failure", "--", "--token", "FAKETWO", status=1)
+
+
+def test_a_credential_of_the_script_is_masked_where_a_trial_quotes_it(cli, fake):
+    Path("job.py").write_text("api_key = 'FAKE-123'\nraise ValueError(f'refused {api_key}')")
+    cli("run", "job.py", "--publish")
+    assert "FAKE" not in everything_that_leaves(cli)
+
+
+def test_a_short_word_that_a_pattern_passes_stays_readable(cli, fake, monkeypatch):
+    monkeypatch.setenv("WANDB_PROJECT", "torchrl")
+    Path("job.py").write_text("raise ValueError('torchrl failed')")
+    write_matrix(a={"script": "job.py", "pass_env": ["WANDB_*"]})
+    assert "torchrl failed" in cli("run").out
 
 
 def test_triage_masks_what_it_quotes_of_a_log(cli):
@@ -124,17 +143,17 @@ def test_a_token_in_the_path_of_an_index_is_masked(project):
 
 
 USES_A_PASSED_VALUE = """
-import hashlib, os
+import hashlib, json, os
 value = os.environ["PLAIN_NAME"]
 print(hashlib.sha256(value.encode()).hexdigest(), value, "RLMATRIX_PASSED" in os.environ)
-open("out.txt", "w").write(value)
+open("out.txt", "w").write(json.dumps(value)[1:-1])
 raise ValueError(value)
 """
 
 
 @pytest.mark.stack
 def test_every_host_hands_a_passed_value_over_and_keeps_it_nowhere(project, place):
-    value = f"$(odd) 'one' {uuid.uuid4().hex}"
+    value = f"$(odd) 'é' {uuid.uuid4().hex}"
     project.env["PLAIN_NAME"] = value
     project.write("job.py", USES_A_PASSED_VALUE)
     entry = "{script: job.py, pass_env: PLAIN_NAME, artifacts: out.txt, trials: 1}"

@@ -38,6 +38,8 @@ def test_its_plan_report_and_evidence_are_as_they_were(cli, cells):
     assert json.loads(cli("plan", "--json").out) == json.loads(Path("plan.json").read_text())
     now, then = cli("report", "stored", "--format=json").out, Path("report.json").read_text()
     for new, old in zip(*(json.loads(each)["cells"] for each in (now, then)), strict=True):
+        for failure, stored in zip(new.pop("failures"), old.pop("failures"), strict=True):
+            assert failure.items() >= stored.items()
         assert new.items() >= old.items()
     assert "Exception in process" in cli("report", "stored", "--format=html").out
 

@@ -25,6 +25,7 @@ def test_a_file_in_the_way_is_refused_before_any_trial(cli, fake, name, text):
     Path("results", name).write_text(text)
     assert f"results/{name}, which rlmatrix did not" in cli("run", "--publish", status=2).err
     assert (Path("results", name).read_text(), fake.requests) == (text, [])
+    assert {*os.listdir("results")} <= {name, "local"} and not [*Path().glob("results/local/runs/*")]
 
 
 def test_a_damaged_file_is_refused_before_any_trial(cli, fake):

@@ -272,3 +272,26 @@ def test_a_cell_that_the_budget_left_out_is_not_passed(cli, fake):
     matrix("a: {script: job.py}, b: {script: job.py}, c: {script: job.py}")
     cli("run", "--publish")
     assert "budget" in cli(*GATE, "--budget=1s", status=3).err
+
+
+def test_a_missing_shard_is_not_passed(cli, fake):
+    Path("matrix.yaml").write_text("axes: {torch: [2.3.1, 2.4.1]}")
+    cli("run", "job.py", "--shard=1/2", "--out=first", "--fail-on=failure")
+    assert "shard 2/2 is missing" in cli("report", "first", "--fail-on=failure", status=3).err
+    cli("run", "job.py", "--shard=2/2", "--out=second")
+    cli("report", "first", "second", "--fail-on=failure")
+
+
+def test_a_baseline_of_another_platform_passes_no_failure(cli, fake):
+    cli("run", "job.py", "--publish", "--out=first")
+    published = Path("results/simulated_linux.json")
+    published.write_text(published.read_text().replace('"linux"', '"wsl2"'))
+    Path("job.py").write_text(BROKEN)
+    cli("run", "job.py", "--baseline=results", "--fail-on=regression", status=3)
+
+
+@pytest.mark.parametrize("text", ["[]", '{"format": "csv"}'])
+def test_the_users_own_json_among_the_results_is_ignored(cli, fake, text):
+    cli("run", "job.py", "--publish", "--out=first")
+    Path("results/episodes.json").write_text(text)
+    assert "no worse" in cli("report", "results", "--fail-on=failure").err

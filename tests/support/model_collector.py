@@ -1,35 +1,58 @@
 """`stress`'s own search over a TorchRL that is only a list of bugs."""
 
+import json
 import tempfile
 from pathlib import Path
 
-from rlmatrix_harness.stress.__main__ import cases_of
-from rlmatrix_harness.stress.cases import contains, in_words
+from rlmatrix_harness.stress.case import from_words
+from rlmatrix_harness.stress.failures import is_a_check
 from rlmatrix_harness.stress.knowledge import Knowledge
 from rlmatrix_harness.stress.search import Search
+from rlmatrix_harness.stress.tasks import carry_out, tasks_of
 
 
-def evidence_with(symptoms):
-    """A crash or a hang hides the checks, as it does in a real case."""
-    crash = next((each for each in symptoms if each.startswith("SIG")), None)
-    is_hung = "hang" in symptoms and not crash
-    said = [] if crash or is_hung else [f"{each}: it is so" for each in symptoms]
-    ended = None if is_hung else {"at": 1}
-    main = {"pid": 1, "role": "main", "signal": crash, "ended": ended}
-    main["exit_code"] = None if crash or is_hung else int(bool(said))
-    stopped = {"at": 1, "stalled": True, "reports_progress": True, "silent_for": 3, "phase": None}
-    return {
-        "seconds": 1,
-        "output": "\n".join(said) or "nothing is wrong",
-        "processes": [main],
-        "errors": [],
-        "not_run": None,
-        "stopped": stopped if is_hung else None,
-    }
+def traceback_of(function, exception, path="/site-packages/torchrl/a.py"):
+    text = (
+        f'Traceback (most recent call last):\n  File "{path}", line 1, in {function}\n{exception}\n'
+    )
+    return {"at": 0.5, "pid": 1, "text": text, "ignored": False, "types": [exception.split(":")[0]]}
+
+
+def evidence_with(symptoms, is_script=False):
+    """A crash, an exception or a hang hides the checks, as it does in a real case."""
+    fatal = next((name for name in symptoms if not is_a_check(name)), "")
+    kind, _, place = fatal.partition(" in ")
+    main = {"pid": 1, "role": "main", "signal": None, "exit_code": 0, "ended": {"at": 1}}
+    main |= {"fault": None, "python_stack": None}
+    evidence = {"seconds": 1, "output": "", "processes": [main], "errors": [], "facts": {}}
+    evidence |= {"not_run": None, "stopped": None, "early_reads": []}
+    if kind.startswith("SIG"):
+        main |= {"signal": kind, "exit_code": None}
+    elif kind == "hang":
+        stack = (
+            f'Thread 1:\n  File "/site-packages/torchrl/a.py", line 1 in {place}' if place else None
+        )
+        main |= {"ended": None, "exit_code": None, "python_stack": stack}
+        evidence["stopped"] = {"at": 1, "stalled": True, "reports_progress": True, "silent_for": 3}
+    elif fatal:
+        main["exit_code"], evidence["errors"] = 1, [traceback_of(place, f"{kind}: no")]
+    elif is_script and symptoms:
+        raised = traceback_of(symptoms[0], "AssertionError: it is so", "finding.py")
+        main["exit_code"], evidence["errors"] = 1, [raised]
+    else:
+        evidence["facts"]["violations"] = dict.fromkeys(symptoms, "it is so")
+    return evidence
+
+
+def has(case, words):
+    """Whether the case has these options, and these calls among its own."""
+    part = from_words(words)
+    calls = part.calls if "calls=" in words else ()
+    return part.options.items() <= case.options.items() and {*calls} <= {*case.calls}
 
 
 class ModelRunner:
-    """A bug is a symptom with the settings that bring it about, or with a function of the case."""
+    """A bug is a symptom with the words that bring it about, or with a function of the case."""
 
     def __init__(self, bugs, in_fresh_processes=None):
         self.bugs, self.runs, self.scripts = bugs, [], []
@@ -37,32 +60,30 @@ class ModelRunner:
 
     @staticmethod
     def _symptoms(case, bugs):
-        return [
-            s for s, cause in bugs if (cause(case) if callable(cause) else contains(case, cause))
-        ]
+        return [name for name, why in bugs if (why(case) if callable(why) else has(case, why))]
 
-    def with_every_check(self, case, is_patient):
+    def run_watched(self, case, *, is_patient):
         self.runs.append(case)
         return evidence_with(self._symptoms(case, self._fresh_bugs if is_patient else self.bugs))
 
-    def as_script(self, case, symptom):
-        self.scripts.append((symptom, case))
-        script = f"raise SystemExit({f'{symptom} with {in_words(case)}'!r})\n"
-        return script, evidence_with(self._symptoms(case, self._fresh_bugs))
+    def write_script(self, case, symptom, style):
+        return f"raise SystemExit({json.dumps([symptom, str(case)])})\n"
+
+    def run_script(self, script, *, is_fresh):
+        symptom, words = json.loads(script.removeprefix("raise SystemExit(")[:-2])
+        if is_fresh:
+            self.scripts.append((symptom, words))
+        symptoms = self._symptoms(from_words(words), self._fresh_bugs if is_fresh else self.bugs)
+        shown = [name for name in symptoms if name == symptom or not is_a_check(name)]
+        return evidence_with(shown, is_script=True)
 
 
 def facts_for(job, runner, most=None):
     """What the harness would report. With `most`, its time runs out after so many cases."""
+    tasks = tasks_of(job)
     with tempfile.TemporaryDirectory() as name:
         knowledge = Knowledge(Path(name), job["known"])
         search = Search(knowledge, runner)
-        cases = [
-            {"number": number, "case": case, "skipped": [], **search.examine(case, not job["case"])}
-            for number, case in cases_of(job)[:most]
-        ]
-        findings = knowledge.confirmations()
-    return {
-        "cases": cases,
-        "findings": findings,
-        "ran_out_of_time": len(cases) < len(job["numbers"]),
-    }
+        cases = [carry_out(task, job, search, lambda case: (case, [])) for task in tasks[:most]]
+        findings = knowledge.proofs()
+    return {"cases": cases, "findings": findings, "ran_out_of_time": len(cases) < len(tasks)}

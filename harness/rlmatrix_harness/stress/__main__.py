@@ -1,7 +1,6 @@
 """Usage: python -m rlmatrix_harness.stress JOB_AS_JSON. Examines some cases, and reports them."""
 
 import contextlib
-import itertools
 import json
 import os
 import signal
@@ -12,19 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from rlmatrix_harness import events, libcuda, procfs
-from rlmatrix_harness.stress.cases import Case, from_words
 from rlmatrix_harness.stress.knowledge import Knowledge
-from rlmatrix_harness.stress.sequence import sequence
 
 _GPU_MEMORY_OF_A_LANE = 5 * 2**30  # up to ten processes, each with a context
 _SECONDS_BETWEEN_COUNTS = 3
-
-
-def cases_of(job: dict[str, Any]) -> list[tuple[int, Case]]:
-    if job["case"]:
-        return [(number, from_words(job["case"])) for number in job["numbers"]]
-    drawn = [*itertools.islice(sequence(), max(job["numbers"]) + 1)]
-    return [(number, drawn[number]) for number in job["numbers"]]
 
 
 def _lanes(asked: int, request: dict[str, Any]) -> int:
@@ -62,14 +52,14 @@ def main(job: dict[str, Any]) -> None:
     own = {"contained": True, "gpu": False, "watch_memory": False, "is_brief": True}
     own["tells_progress"] = own["streams"] = False
     job["request"] = {**whole, **own, "trace": job["trace"], "timeout": job["timeout"]}
-    job |= {"cases": cases_of(job), "lanes": _lanes(job["lanes"], whole)}
+    job["lanes"] = _lanes(job["lanes"], whole)
     folder.mkdir()
     (folder / "job").write_text(json.dumps(job))
     knowledge = Knowledge(folder, job["known"])
     was_in_time = _serve(folder, job["seconds"])
     events.fact(
         cases=[json.loads(path.read_text()) for path in folder.glob("*.result")],
-        findings=knowledge.confirmations(),
+        findings=knowledge.proofs(),
         ran_out_of_time=not was_in_time,
     )
 

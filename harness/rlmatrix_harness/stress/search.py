@@ -1,130 +1,182 @@
 """From a case to its findings: runs it, and shrinks and confirms whatever is new."""
 
 import functools
+from dataclasses import asdict
 from typing import Any, Protocol
 
-from rlmatrix_harness.stress import shrink
-from rlmatrix_harness.stress.cases import Case, contains, without
+from rlmatrix_harness.stress import emit, shrink
+from rlmatrix_harness.stress.case import Case, from_words
+from rlmatrix_harness.stress.failures import (
+    REFUSED,
+    Evidence,
+    Failure,
+    failures_in,
+    is_a_check,
+    shown_by_script,
+)
 from rlmatrix_harness.stress.knowledge import Finding, Knowledge
-from rlmatrix_harness.stress.symptoms import FOUNDATION, Evidence, Symptoms, symptoms_in
 
-_ROUNDS, _TRIES = 4, 3
+_ROUNDS = 3  # of one case, each without the trigger of what stopped the last
+_TRIES = 3  # for a failure to happen again
+_RUNS_FOR_A_RATE = 5
+Result = dict[str, Any]
 
 
 class Runner(Protocol):
-    def with_every_check(self, case: Case, is_patient: bool) -> Evidence:
-        """A patient run gives a hang as long as a fresh one does."""
+    def run_watched(self, case: Case, *, is_patient: bool) -> Evidence:
+        """Run it with every check. A patient run gives a hang as long as a fresh one does."""
 
-    def as_script(self, case: Case, symptom: str) -> tuple[str, Evidence]:
-        """In fresh processes."""
+    def write_script(self, case: Case, symptom: str, style: str) -> str:
+        """Return its script, with this release's names."""
+
+    def run_script(self, script: str, *, is_fresh: bool) -> Evidence:
+        """Run it in fresh processes, or else in forked ones."""
 
 
 class Search:
     def __init__(self, knowledge: Knowledge, runner: Runner) -> None:
         self._knowledge, self._runner = knowledge, runner
 
-    def examine(self, case: Case, shrinks: bool = True) -> dict[str, Any]:
-        waits = self._knowledge.long_waits()
-        result = self._examined(case, shrinks)
-        hangs = [each["case"] for each in result["found"] if each["symptom"] == "hang"]
-        for each in hangs:
-            self._knowledge.wait_for_confirmation("hang", each)
-        # What looked like a hang may have been a wait that ends, and have hidden what follows.
-        learnt = (each["case"] for each in self._knowledge.long_waits() if each not in waits)
-        return self.examine(case, shrinks) if any(each in hangs for each in learnt) else result
-
-    def _examined(self, case: Case, shrinks: bool) -> dict[str, Any]:
-        """A finding may hide others, so the case runs again without one of its settings."""
-        is_patient = self._is_patient(case)
-        evidence = self._runner.with_every_check(case, is_patient)
-        symptoms = self._knowledge.of_run(case, is_patient, 0, lambda: symptoms_in(evidence), True)
-        found, seen_once = list[Finding](), list[str]()
-        for _ in range(_ROUNDS):
-            causes = []
-            shown_by, symptoms = (
-                self._cause_of_a_hang(case, symptoms) if shrinks else (case, symptoms)
-            )
-            for symptom in symptoms:
-                met = self._known(shown_by, symptom) or self._new(shown_by, symptom, shrinks)
-                if not met:
-                    seen_once.append(symptom)
-                    continue
-                finding = {"symptom": symptom, "case": met["case"]}
-                found += [finding] * (finding not in found)
-                causes += [*met["seen_as"]][-1:]
-            if not causes or not shrinks:
+    def probe(self, case: Case, symptom: str, style: str, runs: int) -> Result:
+        """Look for a known bug, in as many runs as its rate needs. It is not shrunk again."""
+        for _ in range(runs):
+            evidence = self._runner.run_watched(case, is_patient=False)
+            failures = failures_in(evidence)
+            if failure := next((each for each in failures if each.symptom == symptom), None):
+                finding = {"symptom": symptom, "case": str(case)}
+                script = self._runner.write_script(case, symptom, style)
+                self._add_proof(finding, failure, script=script, is_confirmed=True)
+                self._knowledge.add(finding)
+                return _result(evidence, [finding], [])
+            if evidence["not_run"] or any(each.hides_others for each in failures):
                 break
-            case = without(case, *causes)
-            symptoms = self._symptoms(case, 0)
-        is_unusual = evidence["not_run"] or evidence["stopped"] or seen_once
-        return {
-            "found": found,
-            "seen_once": seen_once,
-            "seconds": evidence["seconds"],
-            "evidence": evidence if is_unusual and not found else None,
-        }
+        result = _result(evidence, [], [])
+        first = next((each for each in failures if each.hides_others), None)
+        if first and first.symptom == REFUSED:
+            return result | {"refused": first.message}
+        return result | {"hidden_by": first.symptom} if first else result
 
-    def _cause_of_a_hang(self, case: Case, symptoms: Symptoms) -> tuple[Case, Symptoms]:
-        """Where a dead worker hangs its collector, each exception would be found a second time."""
-        if "hang" in symptoms and "collector" in case:
-            in_one_process = self._symptoms(single := without(case, "collector"), 0)
-            if any(each.startswith("raised") for each in in_one_process):
-                return single, in_one_process
-        return case, symptoms
+    def examine(self, case: Case, *, shrinks: bool = True) -> Result:
+        """Return the case's findings. A finding may hide others, so it runs again without it."""
+        evidence = self._runner.run_watched(case, is_patient=False)
+        failures, found, seen_once = failures_in(evidence), list[Finding](), list[str]()
+        if failures and failures[0].symptom == REFUSED:
+            return _result(evidence, [], []) | {"refused": failures[0].message}
+        for round_ in range(1, _ROUNDS + 1):
+            if self._has_a_new_hang(case, failures):  # which may be only a long wait
+                patient = self._runner.run_watched(case, is_patient=True)
+                evidence, failures = patient if round_ == 1 else evidence, failures_in(patient)
+            triggers = []
+            for failure in (each for each in failures if each.symptom != REFUSED):
+                known = self._known(case, failure) if shrinks else None
+                if not (finding := known or self._new(case, failure, shrinks=shrinks)):
+                    seen_once.append(failure.symptom)
+                    continue
+                if finding not in found:
+                    found.append(finding)
+                if failure.hides_others:
+                    triggers += _to_leave_out(case, from_words(finding["case"]))
+            if not triggers or not shrinks or round_ == _ROUNDS:
+                break
+            case = case.without(*triggers)
+            failures = self._failures(case, 0)
+        return _result(evidence, found, seen_once)
 
-    def _is_patient(self, case: Case) -> bool:
-        return any(contains(case, each["seen_as"]) for each in self._knowledge.long_waits())
+    def _has_a_new_hang(self, case: Case, failures: list[Failure]) -> bool:
+        hangs = (each for each in failures if each.symptom.startswith("hang"))
+        return any(not self._known(case, hang) for hang in hangs)
 
-    def _symptoms(self, case: Case, run: int) -> Symptoms:
-        is_patient = self._is_patient(case)
-        return self._knowledge.of_run(
-            case,
-            is_patient,
-            run,
-            lambda: symptoms_in(self._runner.with_every_check(case, is_patient)),
+    def _failures(self, case: Case, run: int) -> list[Failure]:
+        """Return those of a case's first run, its second and so on."""
+        return self._knowledge.remembered(
+            f"{case} {run}", lambda: failures_in(self._runner.run_watched(case, is_patient=False))
         )
 
     def _has(self, symptom: str, runs: range, case: Case) -> bool:
-        return any(symptom in self._symptoms(case, each) for each in runs)
+        return any(each.symptom == symptom for run in runs for each in self._failures(case, run))
 
-    def _known(self, case: Case, symptom: str) -> Finding | None:
-        waits = self._knowledge.long_waits()
-        alike = (each for each in self._knowledge.with_symptom(symptom) if each not in waits)
-        return next((each for each in alike if contains(case, each["seen_as"])), None)
+    def _known(self, case: Case, failure: Failure) -> Finding | None:
+        alike = self._knowledge.with_symptom(failure.symptom)
+        for finding in alike:
+            if shrink.triggers_in(case, from_words(finding["case"])) is not None:
+                return finding
+        # An exception's place says where it comes from, which a check or a hang does not.
+        has_a_place = not is_a_check(failure.symptom) and not failure.symptom.startswith("hang")
+        return alike[0] if alike and has_a_place else None
 
-    def _new(self, case: Case, symptom: str, shrinks: bool) -> Finding | None:
-        """None if it does not happen again."""
+    def _new(self, case: Case, failure: Failure, *, shrinks: bool) -> Finding | None:
+        """Return the finding, shrunk and confirmed, or None if the failure does not come again."""
+        symptom = failure.symptom
         with self._knowledge.alone_with(symptom):
-            if meanwhile := self._known(case, symptom):
+            if shrinks and (meanwhile := self._known(case, failure)):
                 return meanwhile
-            if shrinks and not self._has(symptom, range(1, _TRIES), case):
+            if shrinks and not self._has(symptom, range(_TRIES - 1), case):
                 return None
-            alike = [each["case"] for each in self._knowledge.with_symptom(symptom)]
-            fewest, smallest = self._shrunk(case, symptom, alike) if shrinks else (case, case)
-            self._knowledge.add(
-                finding := {"symptom": symptom, "case": smallest, "seen_as": fewest}
-            )
-        if smallest not in alike:
-            self._confirm(smallest, symptom)
+            if shrinks:
+                case = self._shrunk(case, symptom)
+            finding = {"symptom": symptom, "case": str(case)}
+            if finding in self._knowledge.with_symptom(symptom):
+                return finding
+            self._knowledge.add(finding)
+        self._confirm(finding, failure)
         return finding
 
-    def _shrunk(self, case: Case, symptom: str, alike: list[Case]) -> tuple[Case, Case]:
-        """A new one is shrunk again with more tries, so that one lucky pass keeps nothing."""
-        once, again = (functools.partial(self._has, symptom, range(n)) for n in (1, 2))
-        fewest = shrink.fewest(shrink.like_one_of(case, alike, once), once)
-        if (smallest := shrink.simplest(fewest, once)) not in alike:
-            smallest = shrink.simplest(shrink.fewest(smallest, again), again)
-        return fewest, smallest
+    def _shrunk(self, case: Case, symptom: str) -> Case:
+        """A race is shrunk again with more tries, so that one lucky pass keeps nothing."""
+        case = shrink.smallest(case, functools.partial(self._has, symptom, range(1)))
+        if all(self._has(symptom, range(run, run + 1), case) for run in range(_TRIES)):
+            return case
+        return shrink.smallest(case, functools.partial(self._has, symptom, range(2)))
 
-    def _confirm(self, case: Case, symptom: str) -> None:
-        for _ in range(2):
-            script, evidence = self._runner.as_script(case, symptom)
-            if (said := symptoms_in(evidence).get(symptom)) is not None:
+    def _confirm(self, finding: Finding, failure: Failure) -> None:
+        """Write its shortest script, and run that in fresh processes."""
+        case, symptom = from_words(finding["case"]), failure.symptom
+        *shorter, full = emit.styles_for(case, symptom)
+        style = next((each for each in shorter if self._is_enough(case, symptom, each)), full)
+        for tried in (style, full):
+            script = self._runner.write_script(case, symptom, tried)
+            evidence = self._runner.run_script(script, is_fresh=True)
+            if shown := shown_by_script(evidence, symptom):
                 break
-        self._knowledge.add_confirmation(
-            {"symptom": symptom, "case": case, "seen_as": case, "is_confirmed": said is not None},
-            said=said,
-            hides_others=not said or symptom == FOUNDATION,
+        runs = range(_RUNS_FOR_A_RATE if shown else 0)
+        fails = sum(self._has(symptom, range(run, run + 1), case) for run in runs)
+        self._add_proof(
+            finding,
+            shown or failure,
             script=script,
+            is_confirmed=bool(shown),
             evidence=evidence,
+            style=tried,
+            fails=f"{fails}/{len(runs)}",
         )
+
+    def _is_enough(self, case: Case, symptom: str, style: str) -> bool:
+        script = self._runner.write_script(case, symptom, style)
+        runs = (self._runner.run_script(script, is_fresh=False) for _ in range(2))
+        return all(shown_by_script(evidence, symptom) for evidence in runs)
+
+    def _add_proof(self, finding: Finding, failure: Failure, **proof: object) -> None:
+        proof |= {
+            "hides_others": failure.hides_others,
+            "options": from_words(finding["case"]).as_json(),
+        }
+        self._knowledge.add_proof({**finding, **asdict(failure), **proof})
+
+
+def _to_leave_out(case: Case, known: Case) -> list[str]:
+    """Return the option or call of this case whose absence is likeliest to avoid a finding."""
+    shared = [
+        name for name in (*known.options, *known.calls) if name in (*case.options, *case.calls)
+    ]
+    triggers = shrink.triggers_in(case, known) or shared
+    return [name for name in triggers if name not in ("subject", "next", "iterate")][-1:]
+
+
+def _result(evidence: Evidence, found: list[Finding], seen_once: list[str]) -> Result:
+    is_unusual = evidence["not_run"] or evidence["stopped"] or seen_once
+    return {
+        "found": found,
+        "seen_once": seen_once,
+        "seconds": evidence["seconds"],
+        "evidence": evidence if is_unusual and not found else None,
+    }

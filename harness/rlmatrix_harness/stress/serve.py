@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rlmatrix_harness.stress import release, script, warm
-from rlmatrix_harness.stress.cases import FATAL_FAULTS, Case
+from rlmatrix_harness.stress import emit, library, release, warm
+from rlmatrix_harness.stress.case import Case
+from rlmatrix_harness.stress.failures import Evidence
 from rlmatrix_harness.stress.knowledge import Knowledge
 from rlmatrix_harness.stress.search import Search
-from rlmatrix_harness.stress.symptoms import Evidence
+from rlmatrix_harness.stress.tasks import Job, carry_out, tasks_of
 
 _USUAL_IMPORT = 8  # CPU seconds, with room to spare
 
@@ -24,36 +25,32 @@ class _Runner:
     is_fresh: bool
     slowness: float
 
-    def with_every_check(self, case: Case, is_patient: bool) -> Evidence:
-        program = script.write(case, script.checks_for(case), release.NAMES, is_watched=True)
-        return self._run(case, program, self.is_fresh, is_patient)
+    def run_watched(self, case: Case, *, is_patient: bool) -> Evidence:
+        program = emit.watched(case, release.RENAMED)
+        return warm.run(
+            program, self.request, self.slowness, is_fresh=self.is_fresh, is_patient=is_patient
+        )
 
-    def as_script(self, case: Case, symptom: str) -> tuple[str, Evidence]:
-        # Without a hang's time limit, which a loaded host could reach by being slow.
-        program = script.write(case, [symptom] * (symptom != "hang"), release.NAMES)
-        return script.write(case, [symptom], release.NAMES), self._run(case, program, True, True)
+    def write_script(self, case: Case, symptom: str, style: str) -> str:
+        return emit.script(case, symptom, style, release.RENAMED)
 
-    def _run(self, case: Case, program: str, is_fresh: bool, is_patient: bool) -> Evidence:
-        evidence = warm.run(program, self.request, is_fresh, is_patient, self.slowness)
-        if case.get("fault") in FATAL_FAULTS:  # what follows from it is meant
-            evidence["errors"] = []
-            for process in evidence["processes"]:
-                process["exit_was_planned"] = not process["fault"]
-        return evidence
+    def run_script(self, script: str, *, is_fresh: bool) -> Evidence:
+        return warm.run(script, self.request, self.slowness, is_fresh=is_fresh or self.is_fresh)
 
 
-def _lane(folder: Path, job: dict[str, Any]) -> None:
+def _lane(folder: Path, job: Job) -> None:
     _manager = release.start_shared_memory_manager()
     search = Search(Knowledge(folder), _Runner(job["request"], job["fresh"], job["slowness"]))
-    for index, (number, asked) in enumerate(job["cases"]):
+    probes = [folder / f"{index}.result" for index in range(len(job["probes"]))]
+    for index, task in enumerate(tasks_of(job)):
         try:
             (folder / f"{index}.taken").touch(exist_ok=False)
         except FileExistsError:
             continue
-        case, skipped = release.supported_part(asked)
-        result = {"number": number, "case": case, "skipped": skipped}
-        if not (skipped and job["case"]):  # what is left would not be the case that was asked for
-            result |= search.examine(case, shrinks=not job["case"])
+        # A case's failure can be put down to a known bug only once that was seen on this stack.
+        while "probe" not in task and not all(map(Path.exists, probes)):
+            time.sleep(0.2)
+        result = carry_out(task, job, search, release.supported_part)
         (folder / f"{index}.part").write_text(json.dumps(result))
         (folder / f"{index}.part").rename(folder / f"{index}.result")
 
@@ -65,7 +62,7 @@ def main(folder: Path) -> None:
     job["slowness"] = max(
         1, time.process_time() / _USUAL_IMPORT, 3 * (not job["request"]["simulated"])
     )
-    script.all_checks()
+    library.definitions()  # once, for all lanes
     gc.freeze()  # or each fork's first collection copies every page
     for _ in [warm.in_child(_lane, folder, job) for _ in range(job["lanes"])]:
         if os.wait()[1]:  # the others might wait for it

@@ -1,57 +1,104 @@
-"""Finds the fewest and simplest settings that still fail."""
+"""Finds the fewest calls, and the fewest and simplest options, that still fail in one way."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
-from rlmatrix_harness.stress.cases import SETTINGS, Case, valid, without
+from rlmatrix_harness.stress.case import Case, valid
+from rlmatrix_harness.stress.options import OPTIONS
+from rlmatrix_harness.stress.subjects import SUBJECTS
 
 Fails = Callable[[Case], bool]
-_COSTLY = ("collector", "env")  # which bring processes
-# Settings that reach much of the same code, the simplest first, with the value that it gets in
-# another's place. Trying those gives a bug that several can reach one smallest case.
-_KIN: list[Case] = [
-    dict.fromkeys(["policy_device", "storing_device", "env_device", "device"]),
-    {"reset": True, "set_seed": True},
-    {"state_dict": True, "second_collector": "resumed"},
-]
+_COSTLY = ("collector", "env", "processes")  # which bring processes
+# Options that reach much of the same code, the simplest first. Trying one in place of another
+# gives a bug that several can reach one smallest case.
+_DEVICES = ("policy_device", "storing_device", "env_device", "device")
+_SIMPLER_CALLS = {
+    **{"seed": "reset", "static_seed": "seed", "reset_one": "reset", "resume": "reload"},
+    **{"train": "iterate", "soak": "iterate", "send": "update", "send_module": "send"},
+    **{"pause_update": "pause", "pause_ask": "pause", "step_apart": "step", "rollout": "step"},
+    **{"evaluate_module": "evaluate_weights", "trigger": "evaluate_weights", "queue": "evaluate"},
+}
+_ONLY_DELIVER = ("next", "iterate", "step", "evaluate")
 
 
-def like_one_of(case: Case, smallest: Sequence[Case], fails: Fails) -> Case:
-    """A short cut: with only the settings that a known case has, or their kin, if that fails."""
-    for known in smallest:
-        names = {*known, *(name for kin in _KIN if kin.keys() & known.keys() for name in kin)}
-        part = without(case, *case.keys() - names)
-        if len(known) <= len(part) < len(case) and fails(part):
-            return part
+def smallest(case: Case, fails: Fails) -> Case:
+    """Drop calls, then options, then simplify what is left, until none of that still fails."""
+    while True:
+        case = _fewest_options(_fewest_calls(case, fails), fails)
+        simpler = next((other for other in _simpler(case) if other != case and fails(other)), None)
+        if simpler is None:
+            return case
+        case = simpler
+
+
+def _fewest_calls(case: Case, fails: Fails) -> Case:
+    usual = valid(case.options, SUBJECTS[case.subject].usual_calls)
+    if case == usual or fails(usual):  # so that bugs which need no special call end alike
+        return usual
+    for index in reversed(range(len(case.calls))):
+        fewer = valid(case.options, case.calls[:index] + case.calls[index + 1 :])
+        if fewer != case and fails(fewer):
+            case = fewer
     return case
 
 
-def fewest(case: Case, fails: Fails) -> Case:
-    """Drops runs of settings, the last first, and then ever shorter runs."""
+def _fewest_options(case: Case, fails: Fails) -> Case:
+    """Drop runs of options, the last first, and then ever shorter runs."""
     for name in _COSTLY:
-        if name in case and fails(cheaper := without(case, name)):
+        if name in case.options and fails(cheaper := case.without(name)):
             case = cheaper
-    size = max(1, len(case) // 2)
+    size = max(1, len(case.options) // 2)
     while True:
-        before, names = case, [*reversed(case)]
+        before, names = case, [name for name in reversed(case.options) if name != "subject"]
         for start in range(0, len(names), size):
-            smaller = without(case, *names[start : start + size])
-            if smaller != case and fails(smaller):
-                case = smaller
+            fewer = case.without(*names[start : start + size])
+            if fewer != case and fails(fewer):
+                case = fewer
         if size == 1 and case == before:
             return case
         size = max(1, size // 2)
 
 
-def simplest(case: Case, fails: Fails) -> Case:
-    """So that cases which differ only in what does not matter end alike."""
-    simpler = next(filter(fails, map(valid, _simpler(case))), None)
-    return case if simpler is None else simplest(fewest(simpler, fails), fails)
-
-
 def _simpler(case: Case) -> Iterator[Case]:
-    for name, value in case.items():
-        values = SETTINGS[name].values
-        yield from ({**case, name: each} for each in values[1 : values.index(value, 1)])
-        for kin in (each for each in _KIN if name in each):
-            for other in (each for each in [*kin][: [*kin].index(name)] if each not in case):
-                yield {**without(case, name), other: kin[other] or value}
+    for name, value in case.chosen:
+        values = OPTIONS[name].values if name != "subject" else (None, value)
+        for simpler in values[1 : values.index(value, 1)]:
+            yield valid({**case.options, name: simpler}, case.calls)
+        for kin in _DEVICES[: _DEVICES.index(name)] if name in _DEVICES else ():
+            if kin not in case.options:
+                yield valid({**case.without(name).options, kin: value}, case.calls)
+    for call in dict.fromkeys(case.calls):
+        if call in _SIMPLER_CALLS:
+            calls = [_SIMPLER_CALLS[call] if other == call else other for other in case.calls]
+            yield valid(case.options, calls)
+
+
+def triggers_in(case: Case, known: Case) -> list[str] | None:
+    """Return the options and calls of a case that stand for a known one's, or None if it lacks any.
+
+    An option stands for those that shrinking would turn it into, and so does a call.
+    """
+    if case.subject != known.subject:
+        return None
+    found = []
+    for name, value in known.chosen:
+        kin = _DEVICES[_DEVICES.index(name) :] if name in _DEVICES else (name,)
+        having = [other for other in kin if _is_no_simpler(case.options.get(other), name, value)]
+        if not having:
+            return None
+        found.append(having[0])
+    for call in known.calls:
+        having = [other for other in case.calls if call in _as_simplified(other)]
+        if call not in _ONLY_DELIVER:
+            if not having:
+                return None
+            found.append(having[0])
+    return found
+
+
+def _is_no_simpler(value: object, name: str, known: object) -> bool:
+    values = OPTIONS[name].values
+    return value is not None and (value == known or (known == values[1] and value in values[1:]))
+
+
+def _as_simplified(call: str) -> list[str]:
+    return [call, *_as_simplified(_SIMPLER_CALLS[call])] if call in _SIMPLER_CALLS else [call]

@@ -5,6 +5,7 @@ import json
 import multiprocessing.context
 import multiprocessing.forkserver
 import os
+import runpy
 import socket
 import sys
 import tempfile
@@ -15,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from rlmatrix_harness import events, hooks
-from rlmatrix_harness.stress.symptoms import Evidence
+from rlmatrix_harness.hooks import errors
+from rlmatrix_harness.stress.failures import Evidence
 from rlmatrix_harness.supervisor import isolation, trial
 
 MODULE = "stress_case"
@@ -25,7 +27,12 @@ _BRIEF, _PATIENT = {"stall": 3, "spin": 4}, {"stall": 12, "spin": 30}
 
 
 def run(
-    program: str, request: dict[str, Any], is_fresh: bool, is_patient: bool, slowness: float
+    program: str,
+    request: dict[str, Any],
+    slowness: float,
+    *,
+    is_fresh: bool,
+    is_patient: bool = False,
 ) -> Evidence:
     """`request` is the whole trial's. `slowness` multiplies the time that a hang is given."""
     usual = _PATIENT if is_fresh or is_patient else _BRIEF
@@ -60,7 +67,12 @@ def _enter() -> None:
     hooks.install()
     sys.path.insert(0, os.getcwd())
     _spawn_from_a_copy()
-    importlib.import_module(MODULE).main()
+    try:
+        runpy.run_path(os.path.abspath(f"{MODULE}.py"), run_name="__main__")
+    except Exception as error:
+        errors.report(error)
+        os._exit(1)
+    os._exit(0)
 
 
 def _spawn_from_a_copy() -> None:

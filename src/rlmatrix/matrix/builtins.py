@@ -50,12 +50,13 @@ class ChildCuda(Settings):
 
 
 def _a_case(words: str) -> str:
-    return words and harness.case_in_words(harness.case_from_words(words))
+    return words and harness.checked_case(words)
 
 
 class Stress(Section):
     case: Annotated[str, AfterValidator(_a_case)] = ""
     fresh: bool = False
+    known_bugs: bool = True
 
     @property
     def processes(self) -> int:

@@ -11,8 +11,10 @@ MASK = "***"
 Span = tuple[int, int]
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
-_SECRET_WORD = re.compile(r"\w*(password|passwd|passphrase|secret|apikey)|credentials?|creds")
-_SECRET_LAST_WORDS = {"auth", "authorization", "cookie", "pat", "dsn", "webhook"}
+_SECRET_WORD = re.compile(
+    r"\w*(password|passwd|passphrase|secret|apikey|accesskey|privatekey)|credentials?|creds"
+)
+_SECRET_LAST_WORDS = {"auth", "authorization", "cookie", "pat", "dsn", "webhook", "pw"}
 # These say where a credential is, or what it is like.
 _DESCRIBING = {"file", "path", "dir", "name", "length", "len", "size", "type", "env", "var"}
 # Training code has many keys, tokens and passes that open nothing.
@@ -20,12 +22,13 @@ _ORDINARY = set(
     """action obs observation state reward return value done in out input output next last first
     sort group cache priority advantage loss metric log traj index primary agent pixels image
     pad padding eos bos unk sep cls mask start end stop special per new think rng prng seed
-    forward backward second single two multi low high band""".split()
+    forward backward second single two multi low high band env policy target model task""".split()
 )
 _KINDS_OF_KEY = set(
     """api access secret private auth license licence subscription account signing encryption
     master session client app service deploy ssh wandb""".split()
 )
+_UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SWITCH_OR_NUMBER = re.compile(r"(?i)true|false|yes|no|on|off|none|null|-?\d{0,4}|-?\d{0,4}\.\d+")
 
 _TOKENS = re.compile(
@@ -50,12 +53,20 @@ _QUOTED = re.compile(
     r"""(?P<quote>["'])(?=(?P<value>[^"'\n]{1,2000})(?P=quote))"""
 )
 _UNQUOTED = re.compile(
-    rf"{_NAME}(?P<sign> ?= ?|: | )(?=(?P<value>[^\s\"'=][^\s\"'&,;)]{{0,2000}}))"
+    rf"{_NAME}(?P<sign> ?= ?|: | )(?=(?P<value>[^\s\"'=][^\s\"'&,;)\]}}]{{0,2000}}))"
+)
+# A line of a .env, .ini or YAML file, whose value is all the rest: DB_PASSWORD=a;b c
+_WHOLE_LINE = re.compile(
+    r"(?m)^ {0,20}(?:export )?(?P<name>[\w.-]{2,80})(?P<sign> ?= ?|: )(?P<value>[^\s\"'=][^\r\n]*)"
+)
+_WITH_A_DEFAULT = re.compile(r"(?:getenv|environ\.get|setdefault)\([\"']$")  # getenv("KEY", "x")
+_LOGIN = re.compile(  # curl -u me:pw, and a line of .netrc
+    r"(?<!\S)(?:-u|--user)[ =][\w.@-]{1,80}:(?!\d+\b)(\S+)|\blogin \S{1,80}\s{1,20}password (\S+)"
 )
 _CODE = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)+|[\w.]+[(\[].*|str")
 _PLACEHOLDER = re.compile(r"\$?\{.*\}|\$[A-Z_]+|<.*>|%s")
 # A quick look, which spares most text the patterns above.
-_MAY_NAME_ONE = re.compile(r"(?i)pass|pwd|secret|token|key|cred|auth|cookie|pat\b|dsn|webhook")
+_MAY_NAME_ONE = re.compile(r"(?i)pass|pw|secret|token|key|cred|auth|cookie|pat\b|dsn|webhook")
 
 
 def is_worth_hiding(value: str) -> bool:
@@ -66,23 +77,30 @@ def is_worth_hiding(value: str) -> bool:
 def is_credential(name: str, value: str) -> bool:
     """Whether a variable, an option or a key of this name holds a credential."""
     words = [word.lower() for word in _WORD.findall(name)]
-    if not words or words[-1] in _DESCRIBING or not is_worth_hiding(value):
+    if not words or words[0] == "no" or words[-1] in _DESCRIBING or not is_worth_hiding(value):
         return False
     before, last = ["", *words][-2:]
     if any(map(_SECRET_WORD.fullmatch, words)) or last in _SECRET_LAST_WORDS:
         return True
+    if {"token", "tokens", "key", "keys", "pass"} & {*words} and _looks_random(value):
+        return True
+    if any(
+        kind in _KINDS_OF_KEY and word in ("key", "keys")
+        for kind, word in itertools.pairwise(words)
+    ):
+        return True
     if before in _ORDINARY:
         return False
-    if last == "key":
-        is_variable = bool(before) and name.isupper()
-        return before in _KINDS_OF_KEY or is_variable or _looks_random(value)
-    return last.endswith("token") or (last in ("pass", "pwd") and bool(before))
+    if name.isupper() and ("token" in words or (last == "key" and before) or name == "PASS"):
+        return True
+    return last.endswith("token") or (last in ("pass", "pwd") and bool(before)) or name == "Pwd"
 
 
 def _looks_random(value: str) -> bool:
-    is_mixed = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
-    is_words = value.islower() and re.fullmatch(r"([a-z]{0,15}\d{0,4}[_./-]){1,9}[a-z]*\d*", value)
-    return len(value) >= 12 and bool(is_mixed) and not is_words
+    """Whether digits and letters alternate as in a token, and not as in Llama-3-8B or Conv2d."""
+    pieces = (piece for piece in re.split(r"[_./:-]", value) if len(piece) >= 10)
+    runs = (len(re.findall(r"\d+|[^\d]+", piece)) for piece in pieces)
+    return any(count >= 5 for count in runs) or bool(_UUID.fullmatch(value))
 
 
 def masked(text: str, *, is_code: bool = False) -> str:
@@ -95,9 +113,9 @@ def masked(text: str, *, is_code: bool = False) -> str:
     return "".join([*pieces, text[position:]])
 
 
-def in_text(text: str) -> set[str]:
+def in_text(text: str, *, is_code: bool = False) -> set[str]:
     """Return the credentials in a text, and of `user:password` the password too."""
-    found = {text[start:end] for start, end in _spans(text, is_code=False)}
+    found = {text[start:end] for start, end in _spans(text, is_code=is_code)}
     passwords = {match[1].partition(":")[2] for match in _USER_AND_PASSWORD.finditer(text)}
     return set(filter(is_worth_hiding, found | passwords))
 
@@ -121,6 +139,8 @@ def in_arguments(words: Sequence[str]) -> set[str]:
         if equals and " " not in name and is_credential(name, value):
             found.add(value)
         is_its_value = previous.startswith("-") and "=" not in previous and word[:2] != "--"
+        if previous in ("-u", "--user"):
+            found |= in_text(f"{previous} {word}")
         if is_its_value and is_credential(previous, word):
             found.add(word)
     return found
@@ -129,13 +149,19 @@ def in_arguments(words: Sequence[str]) -> set[str]:
 def _spans(text: str, *, is_code: bool) -> Iterator[Span]:
     yield from (match.span() for match in _TOKENS.finditer(text))
     yield from (match.span(1) for match in _BEARER.finditer(text))
+    yield from (match.span(match.lastindex or 0) for match in _LOGIN.finditer(text))
     if "://" in text:
         yield from _in_urls(text)
     if not _MAY_NAME_ONE.search(text):
         return
     for match in _QUOTED.finditer(text):
         is_listed = "," in match[0] and not match["name"].startswith("-")  # as in ["token", "id"]
-        if not is_listed and _is_given_as_credential(match):
+        has_default = _WITH_A_DEFAULT.search(text, max(0, match.start() - 15), match.start())
+        if (has_default or not is_listed) and _is_given_as_credential(match):
+            yield match.span("value")
+    for match in () if is_code else _WHOLE_LINE.finditer(text):
+        is_password = _SECRET_WORD.search(match["name"].lower()) and "Error" not in match["name"]
+        if is_password and not _CODE.fullmatch(match["value"]) and _is_given_as_credential(match):
             yield match.span("value")
     for match in () if is_code else _UNQUOTED.finditer(text):
         if _is_assignment(match) and _is_given_as_credential(match):

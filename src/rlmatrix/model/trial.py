@@ -19,6 +19,7 @@ def evidence_adapter() -> TypeAdapter[Evidence]:
     return TypeAdapter(Evidence)
 
 
+CaseKey = tuple[str | int | None, str | None]
 _ID = r"^[\w-]{1,64}$"
 
 
@@ -79,11 +80,18 @@ class Trial:
     notes: tuple[str, ...] = ()  # such as a crash that the program handled
     extension_error: str | None = None  # why TorchRL's compiled extension does not load
     case: dict[str, Any] | None = None  # of `stress`, whose seed is the case's number
+    program: str | None = None  # a digest of that case's program; the first release stored none
+    probe: str | None = None  # the signature of the known bug that this case looks for
     findings: tuple[Finding, ...] = ()
     later: tuple[LaterFailure, ...] = ()
     tests: dict[str, str] | None = None  # of a suite: each test's outcome, or `skipped`
     obstacle: Obstacle | None = None  # why there is no verdict; the first release stored none
     test_obstacles: dict[str, Obstacle] | None = None  # the same, for the tests of a suite
+
+    @property
+    def case_key(self) -> CaseKey:
+        """What two trials share if they ran the same case."""
+        return self.probe or self.seed, self.program
 
     def test_in(self, signature: str) -> str | None:
         """A test's failure has its id where another has a function."""

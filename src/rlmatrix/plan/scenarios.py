@@ -24,7 +24,6 @@ from rlmatrix.plan.workloads import (
     Tests,
     Workload,
 )
-from rlmatrix.system import harness
 from rlmatrix.system.paths import source_folder
 from rlmatrix.system.privacy import Mask
 
@@ -68,18 +67,27 @@ class Scenario:
             and not name.startswith("RLMATRIX_")
         }
 
+    def passed_secrets(self) -> list[str]:
+        """Return the passed values, but for short words that only a pattern such as AWS_* took."""
+        return [
+            value
+            for name, value in self.passed_variables().items()
+            if name in self.pass_env
+            or credentials.is_credential(name, value)
+            or not re.fullmatch(r"[a-z]{0,7}", value)
+        ]
+
     @property
     def is_stress(self) -> bool:
-        return isinstance(self.workload, StressWorkload)
+        return self.workload.runs_cases
 
     @property
     def is_search(self) -> bool:
         """`stress`, going through its sequence of cases."""
         return self.is_stress and not self.workload.settings["case"]
 
-    def with_case(self, case: dict[str, Any], fresh: bool = False) -> "Scenario":
+    def with_case(self, words: str, fresh: bool = False) -> "Scenario":
         """`stress`, running only this case, in a cell of its own."""
-        words = harness.case_in_words(case)
         workload = self.workload.with_settings({"case": words, "fresh": fresh})
         return replace(self, name=f"{family_of(self.name)}[case={words}]", workload=workload)
 

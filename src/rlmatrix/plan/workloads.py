@@ -7,15 +7,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlmatrix.matrix.builtins import Builtin, Settings, Stress
+from rlmatrix.model.credentials import in_text
+from rlmatrix.model.digest import digest
 from rlmatrix.model.request import Request, Suite
 from rlmatrix.model.stack import Stack
 from rlmatrix.plan.travelling import Luggage
 from rlmatrix.system import files, harness
 
 _LONGEST_SUITE = 24 * 3600
+_LARGEST_SEARCHED = 2**16
+
+
+class Simulator(NamedTuple):
+    """Which simulated GPU a trial runs on."""
+
+    digest: str
+    revision: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +52,26 @@ class Workload(ABC):
     @functools.cached_property
     def code_digest(self) -> str:
         return files.digest_of_files(self.files.items())
+
+    @functools.cached_property
+    def credentials(self) -> set[str]:
+        """Those that are written in its small files, and that a trial could therefore quote."""
+        found = set()
+        for path in self.files.values():
+            if path.stat().st_size <= _LARGEST_SEARCHED and b"\0" not in (
+                data := path.read_bytes()
+            ):
+                found |= in_text(data.decode(errors="replace"), is_code=path.suffix == ".py")
+        return {value for value in found if len(value) >= 8 and not value.isalpha()}
+
+    def code_with(self, simulator: Simulator | None, *more: str) -> str:
+        """Return what a setup records of all the code that its trials run."""
+        return digest(self.code_digest, simulator.digest if simulator else False, *more)
+
+    @property
+    def runs_cases(self) -> bool:
+        """Whether its trials are cases, of which one container runs many."""
+        return False
 
     @property
     def env(self) -> dict[str, str]:
@@ -209,4 +239,13 @@ class StressWorkload(BuiltinWorkload):
 
     @functools.cached_property
     def code_digest(self) -> str:
-        return harness.digest_of("stress/", "scenarios/compat")
+        """Each case also has a digest of its program, so an edit spares the other cases."""
+        return f"checks {harness.revision_of_checks()}"
+
+    def code_with(self, simulator: Simulator | None, *more: str) -> str:
+        revisions = [self.code_digest, *([f"simulator {simulator.revision}"] if simulator else [])]
+        return ", ".join([*revisions, *more])
+
+    @property
+    def runs_cases(self) -> bool:
+        return True

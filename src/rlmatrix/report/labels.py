@@ -79,7 +79,7 @@ def bounds(failures: int, trials: int) -> str:
 def findings_in(cells: Sequence[CellResult]) -> str:
     """Of `stress`."""
     found = {failure.signature for cell in cells for failure in cell.failures}
-    cases = plural(sum(len(cell.cases) for cell in cells), "case")
+    cases = plural(sum(cell.case_count for cell in cells), "case")
     return f"{plural(len(found), 'finding') if found else 'no finding'} in {cases}"
 
 

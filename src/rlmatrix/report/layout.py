@@ -164,7 +164,7 @@ def failures(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> Itera
 def _occurrence(cell: CellResult, failure: Failure) -> str:
     name = labels.cell_name(cell.setup)
     if cell.cases:
-        numbers = {trial.seed for trial in failure.trials}
+        numbers = {trial.case_key for trial in failure.trials}
         return f"{name}: {len(numbers)} of {plural(len(cell.cases), 'case')}"
     count = f"{name}: {len(failure.trials)}/{len(cell.parts[failure.test].trials)}"
     if (first := failure.example).signature != failure.signature and not first.tests:

@@ -5,10 +5,13 @@ it as it was. So no format has anything left to hide.
 """
 
 import dataclasses
+import functools
+import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from rlmatrix.model import credentials
+from rlmatrix.model.credentials import MASK
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.trial import Pool, Trial
 from rlmatrix.system.privacy import Mask
@@ -17,7 +20,7 @@ T = TypeVar("T")
 # These hold rlmatrix's own words, which must stay as they are. Any other field may quote the user.
 _OWN_FIELDS = {
     *("id", "finished", "outcome", "obstacle", "gpu_uuids", "case", "symptom", "script"),
-    *("evidence", "host", "role", "signal", "received", "killed_for", "status", "context_gpu"),
+    *("program", "probe", "evidence", "host", "role", "signal", "received", "killed_for", "status", "context_gpu"),
 }
 _BY_TEST = ("tests", "test_obstacles")  # the user's names, each with a word of ours
 
@@ -62,8 +65,16 @@ def _renamed(by_test: dict[str, str], rewrite: Callable[[str], str]) -> dict[str
     renamed: dict[str, str] = {}
     for test, word in by_test.items():
         name = rewrite(test)
-        renamed[f"{name} ({len(renamed) + 1})" if name in renamed else name] = word
+        is_masked = name.count(MASK) > test.count(MASK)
+        renamed[f"{name} ({fingerprint(test)})" if is_masked or name in renamed else name] = word
     return renamed
+
+
+@functools.cache
+def fingerprint(text: str) -> str:
+    """Return four digits that tell two secrets apart, and are too few and too slow to find one by."""
+    data = text.encode(errors="replace")
+    return hashlib.scrypt(data, salt=b"rlmatrix", n=2**14, r=8, p=1, dklen=2).hex()
 
 
 def masked_setup(setup: Setup) -> Setup:

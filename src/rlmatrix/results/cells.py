@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.setup import Key, Setup
-from rlmatrix.model.trial import Finding, Pool, Trial
+from rlmatrix.model.trial import CaseKey, Finding, Pool, Trial
 from rlmatrix.model.versions import natural
 from rlmatrix.results import rates
 from rlmatrix.results.pools import current_pools
@@ -84,7 +84,7 @@ class CellResult:
 
     @functools.cached_property
     def outcomes(self) -> Counter[str]:
-        return Counter(trial.outcome for trial in self.records)
+        return Counter(trial.outcome for trial in self._due)
 
     @functools.cached_property
     def failures(self) -> list[Failure]:
@@ -115,20 +115,30 @@ class CellResult:
     @property
     def lost(self) -> list[Trial]:
         """The records that should have had a verdict, and have none."""
-        return [each for each in self.records if not each.has_verdict and each.outcome != "skipped"]
+        return [each for each in self._due if not each.has_verdict and each.outcome != "skipped"]
 
     def failed_with(self, outcomes: Container[str]) -> int:
         """How many trials have such a failure, whichever came first in them."""
         return sum(any(kind in outcomes for kind, _ in trial.failures) for trial in self.trials)
 
     @functools.cached_property
-    def cases(self) -> set[int | None]:
-        """The numbers of those that have a verdict, where the trials are of `stress`."""
-        return {trial.seed for trial in self.trials if trial.case is not None}
+    def cases(self) -> set[CaseKey]:
+        """Those that have a verdict, where the trials are of `stress`."""
+        return {trial.case_key for trial in self.trials if trial.case is not None}
+
+    @property
+    def case_count(self) -> int:
+        """How many of them were drawn or asked for, and are no known bug's."""
+        return sum(isinstance(number, int) for number, _ in self.cases)
+
+    @functools.cached_property
+    def _due(self) -> list[Trial]:
+        """The records without those of known bugs that cannot show on this stack."""
+        return [t for t in self.records if not (t.probe and t.obstacle == "unsupported")]
 
     @property
     def reasons(self) -> list[str]:
-        return list(dict.fromkeys(trial.reason for trial in self.records if trial.reason))
+        return list(dict.fromkeys(trial.reason for trial in self._due if trial.reason))
 
     @functools.cached_property
     def notes(self) -> Counter[str]:

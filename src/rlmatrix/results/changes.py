@@ -190,7 +190,7 @@ def _change_in_findings(old: CellResult, new: CellResult) -> Change:
         return [failure for failure in unexpected if failure.signature not in theirs]
 
     def had_its_chance(failure: Failure, other: CellResult) -> bool:
-        return any(trial.seed in other.cases for trial in failure.trials)
+        return any(trial.case_key in other.cases for trial in failure.trials)
 
     if added := only_in(new, old):
         certain = [failure for failure in added if had_its_chance(failure, old)]

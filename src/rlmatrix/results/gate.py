@@ -19,6 +19,10 @@ _MORE_TRIALS = "add trials with `rlmatrix run --resume --baseline DIR`"
 _MORE_BASELINE = "give the baseline more trials, with `rlmatrix run --publish` on its code"
 _EXTEND_BASELINE = "fix the failure, declare it with `expect`, or add the cell to the baseline"
 _RESTORE = "restore the file, or delete it and run its cells again"
+_COMPLETE = (
+    "repeat that run with --resume, and give the folders of all shards; "
+    "or delete its file under runs/ if it is no longer wanted"
+)
 _RUN_MISSING = "run those cells too, or take them out of the baseline"
 
 
@@ -90,7 +94,7 @@ def _incomplete(new: Results, baseline: Results | None) -> Iterator[Reason]:
     for cause in [*(baseline.unread if baseline else ()), *new.unread]:
         yield Reason(Answer.CANNOT_TELL, f"cannot read {cause}", _RESTORE)
     for gap in new.gaps:
-        yield Reason(Answer.CANNOT_TELL, gap, "repeat that run with --resume")
+        yield Reason(Answer.CANNOT_TELL, gap, _COMPLETE)
 
 
 def _failures(pairs: Sequence[Pair]) -> Iterator[Reason]:
@@ -106,7 +110,8 @@ def _places(setup: Setup, *, any_torchrl: bool = True) -> list[Key]:
     stacks = [setup.stack, setup.asked_as or setup.stack]
     if any_torchrl:  # a patch is no new stack, although its version is new
         stacks.append(setup.stack.with_(torchrl=""))
-    return [(stack.with_(tensordict=None).identity, setup.device) for stack in stacks]
+    driver = setup.simulated, setup.driver  # on any GPU and platform
+    return [(stack.with_(tensordict=None).identity, driver) for stack in stacks]
 
 
 def _of_change(change: Change, known_places: set[Key]) -> Iterator[Reason]:
@@ -157,6 +162,15 @@ def _lost_trials(pair: Pair, *, is_fresh: bool) -> Iterator[Reason]:
 def _answer_for_lost(
     record: Trial, setup: Setup, old: CellResult | None, *, is_fresh: bool
 ) -> Answer:
+    """Judge a record without a verdict. The first of these that holds decides:
+
+    no worse     it is another host's to run, or is the baseline's own record, or is a case of
+                 `stress` that had no verdict in the baseline either
+    worse        the code is broken, and passed in the baseline
+    cannot tell  the host had trouble, or the baseline has a verdict
+    no worse     the stack never could run it, or the baseline lost it in the same way
+    cannot tell  anything else
+    """
     had_no_host = record.obstacle is None and not setup.engine and not setup.remote
     if record.obstacle == "elsewhere" or had_no_host:
         return Answer.NO_WORSE
@@ -165,8 +179,8 @@ def _answer_for_lost(
     if not is_fresh and any((e.id, e.reason) == (record.id, record.reason) for e in before):
         return Answer.NO_WORSE
     if record.case is not None and old and old.cases:
-        before = [each for each in before if each.seed == record.seed]
-        if before and record.seed not in old.cases:
+        before = [each for each in before if each.case_key == record.case_key]
+        if before and record.case_key not in old.cases:
             return Answer.NO_WORSE
     if record.obstacle == "broken" and old and old.has_passes:
         return Answer.WORSE

@@ -42,6 +42,7 @@ def current_pools(pools: Iterable[Pool], prefer_verdicts: bool = False) -> list[
         )
 
     chosen = {pool.setup.cell: pool for pool in sorted(_with_older_trials(pools), key=rank)}
+    chosen = {cell: _without_replaced_cases(pool) for cell, pool in chosen.items()}
     oldest_first = sorted(chosen.values(), key=lambda pool: pool.selected)
     started = [pool for pool in oldest_first if pool.was_started]
     answered_at = {key: pool.selected for pool in started for key in pool.setup.answers()}
@@ -59,6 +60,15 @@ def current_pools(pools: Iterable[Pool], prefer_verdicts: bool = False) -> list[
     broken = {question for question, pool in excuses.items() if _is_broken(pool)}
     still_true = [pool for pool in started if broken.isdisjoint(pool.setup.answers())]
     return still_true + list(excuses.values())
+
+
+def _without_replaced_cases(pool: Pool) -> Pool:
+    """Drop the trials of a case that has run again since, with another program."""
+    if not pool.trials[-1].program:
+        return pool
+    programs = dict(trial.case_key for trial in pool.trials)
+    current = [trial for trial in pool.trials if trial.case_key in programs.items()]
+    return Pool(pool.setup, current, pool.selected)
 
 
 def _is_broken(pool: Pool) -> bool:

@@ -32,6 +32,7 @@ class Recorder:
         self._asked: dict[Key, Setup] = {}
         self._reused: set[Key] = set()  # the pools whose earlier trials count for this run
         self._filed: set[str] = set()  # the ids of this run's own records
+        self._stale: set[str] = set()  # and of those whose own program has changed
         self._excused_at = {p.setup.question: p.selected for p in earlier if not p.was_started}
         self._lock = threading.RLock()
 
@@ -82,6 +83,10 @@ class Recorder:
             record = Trial(name, now(), error.outcome, reason=reason, obstacle=error.obstacle)
             self.add(setup, record)
 
+    def set_aside(self, trials: Iterable[Trial]) -> None:
+        """Keep these earlier trials from counting for this run."""
+        self._stale.update(trial.id for trial in trials)
+
     def unanswered(self) -> list[Setup]:
         return [cell.setup for cell in self.cells_of_this_run() if not cell.records]
 
@@ -96,6 +101,7 @@ class Recorder:
             for trial in pool.trials:
                 # A case of `stress` is not run again, even if it got no verdict.
                 is_done = trial.has_verdict or trial.case is not None
+                is_done = is_done and trial.id not in self._stale
                 if trial.id in self._filed or (is_done and setup.pool in self._reused):
                     records.append(trial)
         return records

@@ -19,6 +19,7 @@ class RunRecord:
     started: str
     is_finished: bool = False
     counted: dict[str, list[str]] = field(default_factory=dict)  # the ids of each cell's records
+    shard: tuple[int, int] | None = None  # part I of N
 
 
 _RECORD = TypeAdapter(RunRecord)
@@ -31,10 +32,10 @@ def begin(folder: Path, selection: str) -> Path:
     return path
 
 
-def finish(path: Path, cells: Iterable[CellResult]) -> None:
+def finish(path: Path, cells: Iterable[CellResult], shard: tuple[int, int] | None) -> None:
     """Note that the run is over, and which records it counted."""
     counted = {digest(cell.setup.cell): [each.id for each in cell.records] for cell in cells}
-    _write(path, RunRecord(now(), is_finished=True, counted=counted))
+    _write(path, RunRecord(now(), is_finished=True, counted=counted, shard=shard))
 
 
 def _write(path: Path, record: RunRecord) -> None:
@@ -66,6 +67,9 @@ class Runs:
             for path, record in self._records.items()
             if not record.is_finished
         ]
+        shards = {record.shard for record in self._records.values() if record.shard}
+        every = {(number, count) for _, count in shards for number in range(1, count + 1)}
+        gaps += [f"shard {number}/{count} is missing" for number, count in sorted(every - shards)]
         if gone := {name for names in self._counted.values() for name in names} - stored_ids:
             gaps.append(f"the results lack {plural(len(gone), 'trial')} that a run counted")
         return gaps

@@ -1,6 +1,7 @@
 """A cell that is ready to run: what it is measured with, and what its trials ask of the host."""
 
 import functools
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,15 +13,14 @@ from rlmatrix.hosts.capacity import Need
 from rlmatrix.hosts.host import Host
 from rlmatrix.lock import wheels
 from rlmatrix.matrix.model import DEFAULT_BASE
-from rlmatrix.model.digest import digest
 from rlmatrix.model.lock import Lock
 from rlmatrix.model.request import Placement, Request
 from rlmatrix.model.setup import Mode, Setup
 from rlmatrix.model.stack import Stack
 from rlmatrix.model.text import gigabytes, plural
 from rlmatrix.plan.scenarios import LIMITS, Scenario
-from rlmatrix.plan.workloads import Workload
-from rlmatrix.results.boundary import mask_for, masked_setup
+from rlmatrix.plan.workloads import Simulator, Workload
+from rlmatrix.results.boundary import fingerprint, mask_for, masked_setup, rewritten
 from rlmatrix.run.drivers import Driver
 from rlmatrix.system import files
 from rlmatrix.system.privacy import Mask
@@ -78,7 +78,9 @@ class Cell:
     @functools.cached_property
     def mask(self) -> Mask:
         """Hides this cell's credentials, wherever its trials quote them."""
-        return mask_for(self.settings, self.scenario.passed_variables().values())
+        return mask_for(
+            self.settings, [*self.scenario.passed_secrets(), *self.workload.credentials]
+        )
 
     @functools.cached_property
     def setup(self) -> Setup:
@@ -95,13 +97,17 @@ class Cell:
         return masked_setup(setup)
 
     def _code_digest(self) -> str:
-        parts = [self.workload.code_digest, self.driver.row.simulated and simgpu.code_digest()]
+        is_simulated, parts = self.driver.row.simulated, []
         # Outside a container, a trial also imports from folders that are not copied for it.
         is_contained = not self.host or self.host.engine not in ("venv", "current")
         folders = [*filter(os.path.isabs, self.scenario.env.get("PYTHONPATH", "").split(":"))]
         if folders and not is_contained:
             parts.append(files.digest_of_modules(map(Path, folders)))
-        return digest(*parts)
+        # What is masked may still change the outcome, as the address of a model does.
+        if rewritten(self.settings, mask_for(self.settings).credentials_in) != self.settings:
+            parts.append(fingerprint(json.dumps(self.settings, sort_keys=True)))
+        simulator = Simulator(simgpu.code_digest(), simgpu.REVISION) if is_simulated else None
+        return self.workload.code_with(simulator, *parts)
 
     def obstacle(self, host: Host) -> str | None:
         scenario, cards = self.scenario, len(self.driver.uuids)

@@ -1,74 +1,168 @@
-"""From what the harness made of a case of `stress` to its trial and its findings."""
+"""From what the harness made of a batch of `stress` to its trials and their findings."""
 
+import threading
 from dataclasses import replace
 from typing import Any
 
-from rlmatrix.model.trial import Finding, Trial
+from rlmatrix.model.bug import KnownCase, name_of
+from rlmatrix.model.errors import Unavailable, Unusable
+from rlmatrix.model.evidence import Evidence
+from rlmatrix.model.trial import Finding, Trial, evidence_adapter, new_trial_id
 from rlmatrix.model.verdict import FAILURES
 from rlmatrix.outcome import race, signature
-from rlmatrix.system import harness
+from rlmatrix.plan import bugs
+from rlmatrix.results import store
+from rlmatrix.results.boundary import rewritten
+from rlmatrix.results.bugs import HIDDEN
+from rlmatrix.results.recorder import Recorder
+from rlmatrix.run.cell import Cell
+from rlmatrix.run.filing import masked_trial_of
+from rlmatrix.run.series import Filed
+from rlmatrix.system import files, harness, progress
 
-Key = tuple[str, str]
+Key = tuple[str, str]  # a symptom, and its smallest case in words
+Raw = dict[str, Any]  # as the harness wrote it
 _LEAKS = ("growth_with_batches", "left_after_shutdown", "surviving_processes")
 
 
-def key_of(symptom: str, case: dict[str, Any], **_rest: object) -> Key:
-    return symptom, harness.case_in_words(case)
+class Findings:
+    """What one cell's cases have found so far."""
+
+    def __init__(self, cell: Cell, recorder: Recorder, earlier: list[Trial]) -> None:
+        self._cell, self._recorder, self._filing = cell, recorder, threading.Lock()
+        # Only a trial that has a finding's script may stand for it.
+        proven = (f for trial in earlier for f in trial.findings if f.is_confirmed and f.script)
+        self._known = {(f.symptom, harness.case_in_words(f.case)): f for f in proven}
+
+    def known_keys(self) -> list[Key]:
+        with self._filing:
+            return [*self._known]
+
+    def file(self, whole: Evidence, asked: int, extension_error: str | None) -> Filed:
+        """File the cases that were finished, and say why if some were not."""
+
+        def judged(number: int, raw: Raw | None) -> Trial:
+            own = whole
+            if raw:
+                own = replace(evidence_adapter().validate_python(raw), host=whole.host)
+            trial, own = masked_trial_of(self._cell, new_trial_id(), number, own, extension_error)
+            if raw:
+                store.add_evidence(self._recorder.folder, trial.id, own)
+            return replace(
+                trial, traced=self._cell.mode.trace, cuda_contexts=None, context_calls=()
+            )
+
+        results = sorted(
+            whole.facts.pop("cases", ()), key=lambda r: ("probe" not in r, r["number"])
+        )
+        proofs = {_key_of(proof): proof for proof in whole.facts.pop("findings", ())}
+        batch, trials = judged(0, None), []
+        with self._filing:
+            # Without a verdict of its own, the batch may not have run on its driver.
+            for result in results if batch.has_verdict else ():
+                keys, found = [*map(_key_of, result.get("found", ()))], []
+                if not {*keys} <= {*self._known, *proofs}:
+                    continue  # the time ran out while one was being confirmed
+                for key in keys:
+                    if proof := proofs.pop(key, None):
+                        evidence = proof.get("evidence")
+                        fresh = judged(result["number"], evidence) if evidence else None
+                        self._known[key] = self._finding_of(proof, fresh)
+                        found.append(self._known[key])
+                    else:
+                        found.append(replace(self._known[key], script=None, evidence=None))
+                own = judged(result["number"], result.get("evidence"))
+                trial = _trial_for(result, found, self._identified(own, result))
+                trials.append(rewritten(trial, self._cell.mask.text))
+                self._recorder.add(self._cell.setup, trials[-1])
+        is_short = len(trials) < asked and not whole.facts.get("ran_out_of_time")
+        return Filed(trials, _why_none(batch, whole) if is_short or not trials else None)
+
+    def _identified(self, trial: Trial, result: Raw) -> Trial:
+        if probe := result.get("probe"):
+            named = signature.compose(name_of(probe["symptom"]), probe["case"])
+            return replace(trial, probe=named, program=harness.program_of(probe["case"]))
+        case = self._cell.settings.get("case") or result["number"]
+        return replace(trial, program=harness.program_of(case))
+
+    def _finding_of(self, proof: Raw, fresh: Trial | None) -> Finding:
+        """`fresh` is the verdict on its script. A known bug's was not run again."""
+        symptom, words = _key_of(proof)
+        # A case that was asked for keeps the words that it was given in.
+        what, words = name_of(symptom), self._cell.settings.get("case") or words
+        bug = bugs.with_signature(signature.compose(what, words))
+        outcome = bug.outcome if bug else _outcome_of(symptom, fresh)
+        lines: tuple[str, ...] = (proof["message"] or symptom,)
+        if fresh and outcome not in ("leak", "wrong-data"):
+            lines = (symptom, *(fresh.lines if fresh.outcome == outcome else lines))
+        if proof["is_racy"] and outcome in ("wrong-data", "error"):
+            what, lines = what + race.MARK, (*lines, race.NOTE)
+        if proof["is_confirmed"] and not bug and self._cell.scenario.is_search:
+            self._write_draft(outcome, proof)
+        return Finding(
+            outcome,
+            signature.compose(what, words),
+            symptom,
+            proof["options"],
+            proof["is_confirmed"],
+            proof["hides_others"],
+            lines,
+            proof["script"],
+            fresh.id if fresh else None,
+        )
+
+    def _write_draft(self, outcome: str, proof: Raw) -> None:
+        found = KnownCase(proof["case"], proof["symptom"], proof["fails"], proof["style"])
+        name, text = bugs.draft(outcome, found)
+        path = self._recorder.folder / "new-bugs" / name
+        if not path.exists():  # or a maintainer may have begun to complete it
+            files.write_atomically(path, text)
+            progress.say(f"new: {found.signature}; a record to complete is in {path.parent}")
 
 
-def finding_of(raw: dict[str, Any], fresh: Trial) -> Finding:
-    """`fresh` is the classifier's verdict on its script, which knows nothing of the checks."""
-    symptom, words = key_of(**raw)
-    outcome, lines = fresh.outcome, fresh.lines
-    what = signature.parts_of(fresh.signature or "")[0].removesuffix(race.MARK)
-    if outcome == "error":  # its words differ between releases, and the settings say enough
-        what = what.partition(": ")[0]
-    is_confirmed = raw["is_confirmed"] and fresh.failed
-    if raw["said"]:
-        outcome = "leak" if symptom in _LEAKS else "wrong-data"
-        what, lines = _named(symptom), (raw["said"],)
-    elif not is_confirmed:
-        what = _named(symptom)
-    elif symptom == "hang" and outcome != "hang":  # that exception alone is another finding
-        outcome, what = "hang", f"hang after {what}"
-    if race.NOTE in fresh.notes:
-        what, lines = what + race.MARK, (*lines, race.NOTE)
-    return Finding(
-        outcome,
-        signature.compose(what, words),
-        symptom,
-        raw["case"],
-        is_confirmed,
-        raw["hides_others"],
-        lines,
-        raw["script"],
-        fresh.id,
-    )
+def _key_of(raw: Raw) -> Key:
+    return raw["symptom"], raw["case"]
 
 
-def trial_for(result: dict[str, Any], found: list[Finding], judged: Trial) -> Trial:
+def _outcome_of(symptom: str, fresh: Trial | None) -> str:
+    if symptom.startswith("hang"):
+        return "hang"
+    if "_" in symptom and " " not in symptom:  # a check
+        return "leak" if symptom in _LEAKS else "wrong-data"
+    return fresh.outcome if fresh and fresh.failed and fresh.outcome != "hang" else "error"
+
+
+def _trial_for(result: Raw, found: list[Finding], judged: Trial) -> Trial:
     """`judged` is the verdict on the case's own evidence, where it has any, or else the batch's."""
     seen_once = result.get("seen_once", ())
-    skipped = [f"skipped {each}, which this stack lacks" for each in result["skipped"]]
-    doubts = [f"seen once, and not in two more runs: {_named(each)}" for each in seen_once]
-    doubts += [f"seen only in forked processes: {e.signature}" for e in found if not e.is_confirmed]
+    skipped = [f"skipped {name}, which this stack lacks" for name in result["skipped"]]
+    doubts = [f"seen once, and not in two more runs: {name}" for name in seen_once]
+    doubts += [f"seen only in forked processes: {f.signature}" for f in found if not f.is_confirmed]
     trial = replace(judged, case=result["case"], findings=(*found,), notes=(*skipped, *doubts))
     trial = replace(trial, seconds=round(result.get("seconds", 0), 1), step=None)
-    if confirmed := [each for each in found if each.is_confirmed]:
-        worst = min(confirmed, key=lambda each: FAILURES.index(each.outcome))
+    if confirmed := [finding for finding in found if finding.is_confirmed]:
+        worst = min(confirmed, key=lambda finding: FAILURES.index(finding.outcome))
         return replace(trial, outcome=worst.outcome, signature=worst.signature, lines=worst.lines)
-    if trial.failed and any(each.startswith("SIG") for each in seen_once):
+    if trial.failed and any(name.startswith("SIG") for name in seen_once):
         return trial  # a crash counts, however rare
+    not_run = replace(trial, outcome="not-run", signature=None, lines=(), obstacle="unsupported")
+    if "refused" in result:
+        return replace(not_run, reason=f"this release refuses the case: {result['refused']}")
+    if "hidden_by" in result:
+        return replace(not_run, reason=f"{HIDDEN}: {result['hidden_by']}")
     if doubts or "found" not in result:
         *notes, reason = trial.notes
-        trial = replace(trial, outcome="not-run", signature=None, reason=reason, notes=(*notes,))
-        return replace(trial, obstacle="trouble" if doubts else "unsupported")
-    return (
-        trial
-        if result["evidence"]
-        else replace(trial, outcome="pass", signature=None, lines=(), reason=None)
-    )
+        not_run = replace(not_run, reason=reason, notes=() if trial.probe else (*notes,))
+        return replace(not_run, obstacle="trouble") if doubts else not_run
+    if result["evidence"]:
+        return trial
+    return replace(trial, outcome="pass", signature=None, lines=(), reason=None)
 
 
-def _named(symptom: str) -> str:
-    return symptom.replace("_", " ")
+def _why_none(batch: Trial, whole: Evidence) -> Unavailable:
+    if whole.facts.get("ran_out_of_time"):
+        return Unavailable("the time was spent before a case came to its end")
+    last_line = ["it said nothing", *whole.output.strip().splitlines()][-1]
+    cause = batch.reason or batch.signature or last_line
+    kind = Unusable if batch.outcome == "environment" else Unavailable
+    return kind(f"the cases could not all be run: {cause}", batch.obstacle)

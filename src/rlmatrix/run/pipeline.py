@@ -95,7 +95,7 @@ def run_matrix(
             if before:
                 _settle(before, run, [*new])
             counted = Results(_counted_cells(run), has_every_selected_cell=True)
-            runs.finish(record, counted.cells)
+            runs.finish(record, counted.cells, selection.shard)
             results = cells_of(run.recorder.pools())
             unread = [*(before.unread if before else ()), *run.recorder.unread]
             read = [options.out, *[folders.PUBLISHED] * options.publish]
@@ -104,8 +104,11 @@ def run_matrix(
                 judgement = judge(counted, before)
                 report += changes.first_screen(judgement.changes, gate.doubts(judgement))
             report += sequel(run, [*new], top_up) if sequel else ()
+        except BadInput:
+            record.unlink()  # it was refused, and so is no unfinished run
+            raise
         finally:
-            if options.publish:
+            if options.publish and record.exists():
                 publish(folders.PUBLISHED, run.recorder.pools(), formats.published_page)
     if top_up and new and not any(new.values()):
         progress.say(f"no trial was run; all are those that {options.out} had")

@@ -2,10 +2,7 @@
 
 import contextlib
 import functools
-import random
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from rlmatrix.hosts import checks
 from rlmatrix.hosts.capacity import Need
@@ -13,16 +10,16 @@ from rlmatrix.hosts.host import Host
 from rlmatrix.model.errors import Unavailable, Unusable
 from rlmatrix.model.lock import Lock
 from rlmatrix.model.request import Placement
-from rlmatrix.model.text import plural
-from rlmatrix.model.trial import Trial, new_trial_id, now
-from rlmatrix.results import store, unmasked
-from rlmatrix.run.cases import CASES_FOR_A_TRIAL, Cases
+from rlmatrix.model.trial import Trial
+from rlmatrix.results import unmasked
+from rlmatrix.run.cases import Cases
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.context import Run, side_by_side
 from rlmatrix.run.disk import Disk, NoRoomYet
-from rlmatrix.run.filing import masked_trial_of
+from rlmatrix.run.repeats import Repeats
 from rlmatrix.run.scheduler import Job, Postponed, Scheduler
-from rlmatrix.system import logs, progress, tools
+from rlmatrix.run.series import Built, Series, Work
+from rlmatrix.system import progress, tools
 
 BUDGET_SPENT = "the budget was spent"
 
@@ -55,14 +52,11 @@ class _HostsTrials:
         self._top_up = top_up
         self._extension_errors: dict[Lock, str | None] = {}
         self._disk = Disk(host, run.session, run.options.disk)
-        self._have = {c: len(run.recorder.result(c.setup).trials) * top_up for c in goals}
-        self._cases = {
-            cell: Cases(cell, host, run.recorder, top_up)
-            for cell in goals
-            if cell.scenario.is_stress
-        }
-        self._have |= {cell: cases.count for cell, cases in self._cases.items()}
-        progress.plan(sum(map(self._missing, goals)))
+        self._series: dict[Cell, Series] = {}
+        for cell, goal in goals.items():
+            kind = Cases if cell.workload.runs_cases else Repeats
+            self._series[cell] = kind(run, host, cell, goal, top_up=top_up)
+        progress.plan(sum(series.missing() for series in self._series.values()))
 
     def run_all(self) -> None:
         run, most = self._run, max(self._goals.values())
@@ -93,12 +87,10 @@ class _HostsTrials:
                 return
             stacks = dict(reversed(stacks.items()))  # those built last are still on the disk
 
-    def _missing(self, cell: Cell, level: int | None = None) -> int:
-        goal, weight = self._goals[cell], CASES_FOR_A_TRIAL if cell in self._cases else 1
-        return max(0, min((level or goal) * weight, goal) - self._have[cell])
-
     def _unfinished(self, stacks: dict[Lock, list[Cell]], level: int) -> dict[Lock, list[Cell]]:
-        short = {k: [c for c in cells if self._missing(c, level)] for k, cells in stacks.items()}
+        short = {
+            k: [c for c in cells if self._series[c].missing(level)] for k, cells in stacks.items()
+        }
         return {lock: cells for lock, cells in short.items() if cells}
 
     def _give_up(self, cells: Sequence[Cell], error: Unavailable) -> list[Job]:
@@ -107,8 +99,8 @@ class _HostsTrials:
             progress.say(f"{cells[0].lock.stack}: {error.with_log}")
         for cell in cells:
             self._run.recorder.excuse([cell.setup], error, cell.mask)
-            progress.plan(-self._missing(cell))
-            self._have[cell] = self._goals[cell]
+            progress.plan(-self._series[cell].missing())
+            self._series[cell].give_up()
         return []
 
     def _build(
@@ -147,76 +139,14 @@ class _HostsTrials:
         return list(self._trials(handle, cells, level))
 
     def _trials(self, handle: str, cells: list[Cell], level: int) -> Iterator[Job]:
-        for cell in cells:
-            missing = self._missing(cell, level)
-            self._have[cell] += missing
-            if cases := self._cases.get(cell):
-                for numbers in cases.next_batches(missing):
-                    work = functools.partial(self._batch, handle, cases, numbers)
-                    yield Job(cases.need, handle, work)
-            else:
-                yield from [
-                    Job(cell.need, handle, functools.partial(self._one, handle, cell))
-                ] * missing
+        for series in map(self._series.__getitem__, cells):
+            built = Built(handle, self._extension_errors[series.cell.lock])
+            for work in series.take_work(level):
+                yield Job(
+                    series.need, handle, functools.partial(self._do, series.cell, work, built)
+                )
 
-    def _batch(
-        self, handle: str, cases: Cases, numbers: list[int], gpus: Sequence[str]
-    ) -> list[Job]:
-        run, cell, setup = self._run, cases.cell, cases.cell.setup
-        where = f"of {setup.scenario} on {setup.stack}, {setup.driver}"
-        try:
-            with (
-                run.on(self._host),
-                progress.activity(f"running {plural(len(numbers), 'case')} {where}") as activity,
-            ):
-                request = cases.request(numbers, gpus, run.seconds_left())
-                whole = self._host.launcher.run(handle, replace(request, on_progress=activity.tell))
-            trials, failure = cases.file(numbers, whole, self._extension_errors[cell.lock])
-        except Unavailable as error:
-            return self._give_up([cell], error)
-        self._new[cell] += trials
-        if failure:
-            return self._give_up([cell], failure)
-        said = f"{sum(each.failed for each in trials)} failed ({whole.seconds:.0f} s)"
-        outcomes = [each.outcome for each in trials]
-        progress.verdicts(outcomes, f"{plural(len(trials), 'case')} {where}: {said}")
-        return []
-
-    def _one(self, handle: str, cell: Cell, gpus: Sequence[str]) -> list[Job]:
-        run, setup, trial_id = self._run, cell.setup, new_trial_id()
-        seed = random.randrange(2**31) if cell.mode.seed is None else cell.mode.seed
-        cores = store.evidence_path(run.options.out, trial_id, ".cores")
-        request = cell.request(seed, gpus)
-        can_keep = not request.passed  # a core or a trial's folder would hold the values
-        request = replace(
-            request,
-            keep_cores_in=cores if cell.mode.debug and can_keep else None,
-            keep_as=trial_id if run.options.keep_failed and can_keep else None,
-            keep_artifacts_in=store.evidence_path(run.options.out, trial_id, ".artifacts"),
-            on_output=progress.Stream(cell.mask).show if run.options.stream else None,
-        )
-        mode = f" ({setup.mode})" if setup.mode else ""
-        label = f"{setup.scenario}{mode} on {setup.stack}, {setup.driver}"
-        started, evidence = time.monotonic(), None
-        try:
-            with run.on(self._host), progress.activity(f"running {label}") as activity:
-                logs.note(f"trial {trial_id}, seed {seed}, in {handle}")
-                request = replace(request, on_progress=activity.tell)
-                evidence = self._host.launcher.run(handle, request)
-            extension_error = self._extension_errors[cell.lock]
-            trial, evidence = masked_trial_of(cell, trial_id, seed, evidence, extension_error)
-        except Unavailable as error:
-            if error is run.lost.get(self._host):
-                return self._give_up([cell], error)
-            tools.raise_if_stopping()
-            reason = cell.mask.text(str(error))
-            trial = Trial(
-                trial_id, now(), error.outcome, seed, reason=reason, obstacle=error.obstacle
-            )
-        run.recorder.add(setup, trial, evidence)
-        self._new[cell].append(trial)
-        seconds = time.monotonic() - started
-        progress.verdicts([trial.outcome], f"{trial.outcome}: {label} ({seconds:.0f} s)")
-        if evidence:
-            logs.note(f"its output: {store.evidence_path(run.options.out, trial_id, '.log')}")
-        return []
+    def _do(self, cell: Cell, work: Work, built: Built, gpus: Sequence[str]) -> list[Job]:
+        filed = work(built, gpus)
+        self._new[cell] += filed.trials
+        return self._give_up([cell], filed.error) if filed.error else []

@@ -1,11 +1,17 @@
 """The harness's files, read once, so that an edit during a run cannot mix two versions."""
 
 import functools
-import runpy
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Mapping
+from types import ModuleType
 from typing import Any
 
 from rlmatrix.model.digest import digest
 from rlmatrix.system import files, paths
+
+_PACKAGE = "rlmatrix_harness"
 
 
 @functools.cache
@@ -15,18 +21,35 @@ def sources() -> dict[str, bytes]:
 
 
 @functools.cache
-def _cases() -> dict[str, Any]:
-    """The one description of `stress`'s cases, which imports only the standard library."""
-    return runpy.run_path(str(paths.HARNESS / "rlmatrix_harness/stress/cases.py"))
+def _stress(module: str) -> ModuleType:
+    """Import one of the modules of `stress` that need only the standard library."""
+    if _PACKAGE not in sys.modules:  # without its folder on the path, which has a sitecustomize
+        spec = importlib.machinery.PathFinder.find_spec(_PACKAGE, [str(paths.HARNESS)])
+        assert spec
+        sys.modules[_PACKAGE] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{_PACKAGE}.stress.{module}")
 
 
-def case_in_words(case: dict[str, Any]) -> str:
-    return str(_cases()["in_words"](case))
+def case_in_words(case: Mapping[str, Any]) -> str:
+    return str(_stress("case").in_words(case))
 
 
-def case_from_words(words: str) -> dict[str, Any]:
-    """Raises ValueError for what is not a case."""
-    return dict(_cases()["from_words"](words))
+def checked_case(words: str) -> str:
+    """Return the words of a case, evenly spaced. Raises ValueError for what is not one."""
+    _stress("case").from_words(words)
+    return ", ".join(word.removesuffix("=True") for word in words.replace(",", " ").split())
+
+
+@functools.cache
+def program_of(case: int | str) -> str:
+    """Return a digest of the program of a case, which is given by its number or in words."""
+    is_drawn = isinstance(case, int)
+    made = _stress("draw").draw(case) if is_drawn else _stress("case").from_words(case)
+    return str(_stress("emit").digest(made))
+
+
+def revision_of_checks() -> int:
+    return int(_stress("failures").REVISION)
 
 
 def digest_of(*prefixes: str) -> str:

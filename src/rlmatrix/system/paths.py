@@ -9,6 +9,7 @@ _BUNDLE = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAG
 HARNESS = _BUNDLE / "harness"
 IMAGES = _BUNDLE / "images"
 RESULTS = _BUNDLE / "results"
+BUGS = _BUNDLE / "bugs"
 
 
 def cache(*parts: str) -> Path:

@@ -15,10 +15,12 @@ from rlmatrix.model.credentials import MASK
 _LONG = 8
 _NAMES_AN_INDEX = re.compile(r"(UV|PIP)_\w*(INDEX|FIND_LINKS)\w*|RLMATRIX_MIRROR_\w+")
 _INDEX_WITH_A_PATH = re.compile(r"https?://(?:[^\s/]*@)?([^\s/]+/\S+?)(?:/(?:simple|whl))/?(?!\S)")
-_PATH_BEGINS = r"(?:(?<![\w/.~$-])|(?<=file://)|(?<=(?<!\w)-[IL])|(?<![\w/.])(?:\.\./)*\.\.)"
+_PATH_BEGINS = (
+    r"(?:(?<![\w/.~$-])|(?<=file://)|(?<=sqlite:///)|(?<=(?<!\w)-[IL])|(?<![\w/.])(?:\.\./)*\.\.)"
+)
 _NAME_ENDS = r"(?![\w-]|\.\w)"
 _TRIALS_FOLDER = r"(?:/trial|/[^\s\"':]{0,300}/sessions/[\w-]+/tmp\w+)/work"
-_ANY_HOME = r"/(?:home|Users|mnt/[a-z]/Users)/[\w.-]*\w"
+_ANY_HOME = r"/(?:(?:[\w-]{1,30}/)?home|Users|mnt/[a-z]/Users)/[\w.-]*\w"
 
 
 class Mask:

@@ -2,7 +2,6 @@
 
 import contextlib
 from dataclasses import replace
-from typing import Any
 
 from rlmatrix.investigate.bisect.prober import Prober, Release
 from rlmatrix.model.errors import BadInput, CannotRun
@@ -46,16 +45,16 @@ def failing_test(run: Run, bad_end: Release, text: str | None) -> str | None:
     )
 
 
-def _smallest_case(run: Run, bad_end: Release, text: str) -> dict[str, Any]:
+def _smallest_case(run: Run, bad_end: Release, text: str) -> str:
     failures = _findings(cells_of([*run.recorder.everything(), *folders.known_results([])]))
     if not any(text in each.signature for each in failures):
         if words := parts_of(text)[1]:  # a whole signature has its case in it
             with contextlib.suppress(ValueError):
-                return harness.case_from_words(words)
+                return harness.checked_case(words)
         failures = _found_on(run, bad_end)
     finding = with_signature(failures, text)[0].finding
     assert finding
-    return finding.case
+    return harness.case_in_words(finding.case)
 
 
 def _found_on(run: Run, release: Release) -> list[Failure]:

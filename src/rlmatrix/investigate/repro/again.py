@@ -6,6 +6,8 @@ from pathlib import Path
 
 from rlmatrix.investigate.repro.restore import Recorded
 from rlmatrix.model.errors import CannotRun
+from rlmatrix.model.trial import Trial
+from rlmatrix.plan import bugs
 from rlmatrix.report import labels, layout
 from rlmatrix.report.document import Block, Bullets, Heading
 from rlmatrix.results.cells import CellResult
@@ -15,12 +17,15 @@ from rlmatrix.run.locking import lock_cell
 from rlmatrix.run.options import Options
 from rlmatrix.run.trials import run_trials
 from rlmatrix.system import progress
+from rlmatrix.system.harness import case_in_words
 
 
 def run_again(recorded: Recorded, options: Options, count: int) -> list[Block]:
     plan, finding = recorded.plan, recorded.finding
     if finding:
-        plan = recorded.running(plan.scenarios[0].with_case(finding.case, fresh=True))
+        plan = recorded.running(
+            plan.scenarios[0].with_case(case_in_words(finding.case), fresh=True)
+        )
     with open_run(plan, _as_before(recorded, options)) as run:
         cell = lock_cell(run, run.plan.stacks[0], *run.first_driver(), recorded.mode)
         differences = recorded.differences(cell.setup)
@@ -28,8 +33,7 @@ def run_again(recorded: Recorded, options: Options, count: int) -> list[Block]:
     if not again.trials:
         raise CannotRun(f"no verdict: {run.recorder.last_reason(cell.setup)}")
     trial = recorded.trial
-    ending = (trial.outcome, trial.signature)
-    same = sum(ending in [(t.outcome, t.signature), *t.failures] for t in again.trials)
+    same = sum(_ended_alike(trial, other) for other in again.trials)
     notes = [
         f"{'Reproduced' if same else 'Not reproduced'}: {same} of {len(again.trials)} with seed "
         f"{trial.seed} ended as before, {trial.signature or trial.outcome}",
@@ -37,6 +41,14 @@ def run_again(recorded: Recorded, options: Options, count: int) -> list[Block]:
         *(f"The {name} is not the one of that trial." for name in differences),
     ]
     return [Heading("Repro"), Bullets(notes), *layout.failures([again], [options.out])]
+
+
+def _ended_alike(before: Trial, now: Trial) -> bool:
+    if (before.outcome, before.signature) in [(now.outcome, now.signature), *now.failures]:
+        return True
+    # An earlier release may have had other words for a finding's bug.
+    bug = bugs.with_signature(before.signature or "")
+    return bool(bug and any(bug.has_symptom(finding.symptom) for finding in now.findings))
 
 
 def open_shell(recorded: Recorded, options: Options) -> None:

@@ -126,7 +126,7 @@ def _marks(ran: Sequence[CellResult], grid: Table) -> str:
     shown = {text for row in grid.rows for text in row}
     plain = [cell for cell in ran if not cell.cases and not cell.setup.expect]
     counts = [len(cell.trials) for cell in [c for c in plain if not c.failed] or plain]
-    cases = [len(cell.cases) for cell in ran if cell.cases]
+    cases = [cell.case_count for cell in ran if cell.cases]
     parts = []
     if counts and places.PASSED in shown:
         is_few = rates.upper_bound(0, min(counts)) > _RARE

@@ -63,7 +63,7 @@ class Findings:
     def _extent(self, places: Places, scenarios: set[str]) -> str:
         failing = {id(cell) for cell, _ in places}
         case = next((each.finding.case for _, each in places if each.finding), {})
-        numbers = {trial.seed for _, each in places for trial in each.trials}
+        numbers = {trial.case_key for _, each in places for trial in each.trials}
 
         def speaks_against(cell: CellResult) -> bool:
             """One that always failed in another way, or lacks the case, never had the chance."""
@@ -71,7 +71,10 @@ class Findings:
                 return test in cell.parts and bool(cell.parts[test].outcomes["pass"])
             return any(
                 trial.met_every_check
-                and (not cell.cases or (trial.seed in numbers and {*case} <= {*(trial.case or ())}))
+                and (
+                    not cell.cases
+                    or (trial.case_key in numbers and {*case} <= {"calls", *(trial.case or ())})
+                )
                 for trial in cell.trials
             )
 

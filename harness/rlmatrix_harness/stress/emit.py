@@ -1,0 +1,180 @@
+"""Writes a case out: with every check for the harness, or with one as a script for a bug report."""
+
+import ast
+import hashlib
+import inspect
+import textwrap
+from collections.abc import Mapping
+
+from rlmatrix_harness.stress import library
+from rlmatrix_harness.stress.case import Case, write
+from rlmatrix_harness.stress.fixtures import checks as functions
+from rlmatrix_harness.stress.options import has_processes
+from rlmatrix_harness.stress.program import WIDTH, Checks, Form, Program, call, literal
+from rlmatrix_harness.stress.subjects import SUBJECTS, parts
+
+_RECORDS = (
+    *("frames", "texts", "devices", "kept", "held", "left"),
+    *("paused", "results", "parameters", "survivors"),
+)
+# How much a script has beyond what its case names, from the least.
+STYLES = ("stock", "random", "lean", "full")
+_SECONDS_FOR_A_HANG = 120
+_ENDING = """\
+if __name__ == "__main__":
+    try:
+        main()
+    finally:
+        for worker in multiprocessing.active_children():
+            worker.kill()"""
+
+
+def checks_for(case: Case) -> Checks:
+    program = write(case, Form())
+    if program.has_fatal_fault:  # after which no data is due
+        return {"unreported_fault": {}} if _must_report_its_fault(program) else {}
+    checks = SUBJECTS[case.subject].checks(program)
+    return checks | ({"surviving_processes": {}} if has_processes(program.case) else {})
+
+
+def _must_report_its_fault(program: Program) -> bool:
+    """Whether a call waits for the env that failed. One that runs ahead may fail unseen."""
+    case, model = program.case, program.model
+    runs_ahead = case.collector == "async" or case.subject == "batched"
+    waits = model.has_called("iterate", "train") or not runs_ahead
+    return waits and not model.has_called("start", "kill", "cancel")
+
+
+def _records_of(check: str) -> list[str]:
+    parameters = inspect.signature(getattr(functions, check)).parameters
+    return [name for name in parameters if name in _RECORDS]
+
+
+def watched(case: Case, renamed: Mapping[str, str]) -> str:
+    """Return the program that the search runs."""
+    checks = checks_for(case)
+    records = {record for check in checks for record in _records_of(check)}
+    program = write(case, Form(records, is_watched=True))
+    judging = [
+        call("watch.check", literal(check), *_records_of(check), **_literals(expected))
+        for check, expected in checks.items()
+    ]
+    if program.case.fault and program.has_fatal_fault:
+        program.definitions.append("strike = watch.noting(strike)")
+    if "kill" in case.calls:
+        program.definitions.append("kill = watch.noting(kill)")
+    ending = 'if __name__ == "__main__":\n    watch.run(main)'
+    return _assembled(program, _body(program, program.lines, judging), ending, renamed)
+
+
+def digest(case: Case) -> str:
+    """Return a name for the case's program, which is the same on every stack."""
+    return hashlib.sha256(watched(case, {}).encode()).hexdigest()[:12]
+
+
+def styles_for(case: Case, symptom: str) -> list[str]:
+    """Return the styles in which a script could still show this symptom, from the shortest."""
+    program, check = write(case, Form()), library.definitions().get(symptom, "")
+    settings = program.case
+    asks_for_a_policy = settings.policy != "module" or settings.policy_factory or settings.scheme
+    needs_a_policy = (
+        asks_for_a_policy
+        or program.model.version > 1
+        or settings.update_at_each_batch
+        or case.subject in ("batched", "evaluator")
+        or '"action"' in check
+    )
+    if needs_a_policy:
+        return [*STYLES[2:]]
+    reads_frames = check and {*_records_of(symptom)} & {"frames", "texts", "kept"}
+    suits_stock = parts.suits_a_stock_env(settings) and not reads_frames and "ask" not in case.calls
+    return [*STYLES] if suits_stock else [*STYLES[1:]]
+
+
+def script(case: Case, symptom: str, style: str, renamed: Mapping[str, str]) -> str:
+    """Return a program that needs only torch and torchrl, and fails with this symptom."""
+    expected = checks_for(case).get(symptom)
+    form = Form(
+        records=_records_of(symptom) if expected is not None else (),
+        has_own_env=style != "stock",
+        has_policy=style in STYLES[2:],
+        has_echo=style == "full" or '"echo"' in library.definitions().get(symptom, ""),
+        has_lag=style == "full",
+    )
+    program = write(case, form)
+    lines, judging = program.lines, []
+    if expected is not None:
+        judging = [call(symptom, *form.records, **_literals(expected))]
+    if program.has_fatal_fault and symptom.startswith(("hang", "unreported")):
+        handling = ["except Exception as error:", '    print("raised, as it should:", error)']
+        lines = ["try:", *(f"    {line}" for line in lines), *handling, "    return"]
+    if symptom.startswith("hang"):
+        handler = "signal.signal(signal.SIGALRM, signal.default_int_handler)"
+        lines = [handler, f"signal.alarm({_SECONDS_FOR_A_HANG})  # shows where it waits", *lines]
+    elif symptom.startswith("in a thread"):
+        lines = ["threading.excepthook = fail", *lines]
+    ending = _ENDING if has_processes(program.case) else 'if __name__ == "__main__":\n    main()'
+    title = textwrap.fill(f'"""{symptom.replace("_", " ")}, with {case}."""', WIDTH)
+    if "\n" in title:
+        title = title.removesuffix('"""') + '\n"""'
+    if symptom not in library.definitions():
+        title = title.replace(symptom.replace("_", " "), symptom, 1)
+    return f"{title}\n\n{_assembled(program, _body(program, lines, judging), ending, renamed)}"
+
+
+def _literals(expected: Mapping[str, object]) -> dict[str, str]:
+    return {name: _shortened(value) for name, value in expected.items()}
+
+
+def _shortened(value: object) -> str:
+    if isinstance(value, list) and len(value) > 4:
+        if len(set(value)) == 1:
+            return f"[{value[0]}] * {len(value)}"
+        if value == [*range(value[0], value[-1] + 1)]:
+            return f"range({value[0]}, {value[-1] + 1})"
+    return literal(value)
+
+
+def _body(program: Program, lines: list[str], judging: list[str]) -> list[str]:
+    """Return the lines of main(): what it records in, the calls, and the checks."""
+    case, records = program.case, [name for name in _RECORDS if name in program.form.records]
+    opening = [f"{name} = []" for name in records if name != "survivors"]
+    is_default = case.start_method == "spawn" and not program.form.is_watched
+    if has_processes(case) and not (
+        is_default and case.subject == "env" and case.env == "parallel"
+    ):
+        opening.insert(0, f'multiprocessing.set_start_method("{case.start_method}", force=True)')
+    closing = ["survivors = living_workers()"] if "survivors" in records else []
+    return [*opening, *lines, *closing, *judging]
+
+
+def _assembled(program: Program, body: list[str], ending: str, renamed: Mapping[str, str]) -> str:
+    main = "\n".join(["def main():", *(f"    {line}" for line in body)])
+    own = [_formatted(source) for source in (*program.definitions, main)]
+    # A name that the program wraps is set there, and must be defined all the same.
+    uses = [source.partition(" = ")[2] if "watch.noting" in source else source for source in own]
+    sources = [*library.used_by(*uses), *own, ending]
+    return "\n\n\n".join([library.imports_for(sources, renamed), *sources]) + "\n"
+
+
+def _formatted(source: str) -> str:
+    return "\n".join(map(_broken, source.splitlines()))
+
+
+def _broken(line: str) -> str:
+    """Return a line that is too long with an item of its last call or list on each line."""
+    code, indent = line.strip(), line[: len(line) - len(line.lstrip())]
+    if len(line) <= WIDTH or code.endswith(":"):
+        return line
+    value = getattr(ast.parse(code).body[0], "value", None)
+    if isinstance(value, ast.Call):
+        items: list[ast.expr | ast.keyword] = [*value.args, *value.keywords]
+    elif isinstance(value, ast.List):
+        items = [*value.elts]
+    else:
+        return line
+    texts = [code[item.col_offset : item.end_col_offset] for item in items]
+    opening = code[: items[0].col_offset]
+    return "\n".join(
+        [indent + opening, *(f"{indent}    {text}," for text in texts), indent + code[-1]]
+    )

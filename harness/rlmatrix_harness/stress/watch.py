@@ -1,0 +1,52 @@
+"""What a program of the search calls, to report by events and never by what it prints."""
+
+import multiprocessing
+import os
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from rlmatrix_harness import events
+from rlmatrix_harness.hooks import errors
+from rlmatrix_harness.stress.fixtures import checks
+
+_violations: dict[str, str] = {}
+
+
+class FaultStruck(Exception):
+    """Marks the moment of a staged fault among a trial's errors."""
+
+
+def step() -> None:
+    events.step(time.monotonic_ns())
+
+
+def noting(fault: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Return a fault that first says when it strikes, since only later failures are meant."""
+
+    def strike(argument: Any) -> None:
+        events.emit("error", **errors.described(FaultStruck()), ignored=False)
+        fault(argument)
+
+    return strike
+
+
+def check(name: str, *records: Any, **expected: Any) -> None:
+    try:
+        getattr(checks, name)(*records, **expected)
+    except AssertionError as error:
+        _violations[name] = str(error)
+    except KeyError as error:
+        _violations[name] = f"expected the entry {error} in each frame"
+
+
+def run(main: Callable[[], None]) -> NoReturn:
+    """Run the program, and end it at once, since its workers may never end by themselves."""
+    try:
+        main()
+        events.fact(violations=_violations)
+    except Exception as error:
+        errors.report(error)
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    os._exit(0)

@@ -1,0 +1,60 @@
+"""A known bug of TorchRL, as its record in bugs/ has it. docs/stress.md describes the keys."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, with_config
+
+from rlmatrix.model.verdict import FAILURES
+
+_CHANCE_OF_A_MISS = 0.05
+_EXCEPTION_OR_SIGNAL = re.compile(r"(?:in a thread, )?([A-Z]\w*|hang)\b.*")
+
+
+def name_of(symptom: str) -> str:
+    """Return what a signature says of a symptom. Its place differs between releases."""
+    kind = _EXCEPTION_OR_SIGNAL.fullmatch(symptom)
+    return kind[1] if kind else symptom.replace("_", " ")
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class KnownCase:
+    """One smallest case of a bug."""
+
+    case: str
+    symptom: str
+    fails: Annotated[str, Field(pattern=r"^[1-9]\d*/[1-9]\d*$")]  # in so many of so many runs
+    style: Literal["stock", "random", "lean", "full"] = "full"  # of its shortest script
+
+    @property
+    def signature(self) -> str:
+        return f"{name_of(self.symptom)} <- {self.case}"
+
+    @property
+    def runs(self) -> int:
+        """How many passes show that the bug is absent, if the next run would have passed too."""
+        failures, total = map(int, self.fails.split("/"))
+        return math.ceil(math.log(_CHANCE_OF_A_MISS) / math.log(1 - failures / (total + 1)))
+
+
+@with_config(ConfigDict(extra="forbid"))
+@dataclass(frozen=True)
+class Bug:
+    id: Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
+    title: str
+    outcome: Annotated[str, Field(pattern=f"^({'|'.join(FAILURES)})$")]
+    cases: Annotated[tuple[KnownCase, ...], Field(min_length=1)]
+    cause: str
+    way_round: str
+    upstream: tuple[str, ...] = ()
+    also_seen_as: tuple[str, ...] = ()  # the signatures of its other findings
+
+    @property
+    def signatures(self) -> list[str]:
+        return [*(known.signature for known in self.cases), *self.also_seen_as]
+
+    def has_symptom(self, symptom: str) -> bool:
+        return any(known.symptom == symptom for known in self.cases)

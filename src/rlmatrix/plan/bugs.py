@@ -1,0 +1,62 @@
+"""The known bugs, from their records."""
+
+import functools
+import json
+import re
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from rlmatrix.matrix import yaml_tree
+from rlmatrix.model.bug import Bug, KnownCase
+from rlmatrix.model.errors import BadInput
+from rlmatrix.outcome import race
+from rlmatrix.system import harness, paths
+
+_DRAFT = """\
+# Complete this, name the file for the bug, and move it to bugs/. If a bug there has the same
+# cause, add the case to that one.
+title:
+outcome: {outcome}
+cases:
+  - case: {case}
+    symptom: {symptom}
+    fails: {fails}
+    style: {style}
+cause:
+way_round:
+upstream: []
+"""
+
+
+@functools.cache
+def known() -> list[Bug]:
+    adapter = TypeAdapter(Bug)
+    return [_read(path, adapter) for path in sorted(paths.BUGS.glob("*.yaml"))]
+
+
+def _read(path: Path, adapter: TypeAdapter[Bug]) -> Bug:
+    try:
+        bug = adapter.validate_python({"id": path.stem, **yaml_tree.parse(path.read_bytes())})
+        for known_case in bug.cases:
+            harness.checked_case(known_case.case)
+    except ValidationError as error:
+        detail = error.errors()[0]
+        raise BadInput(f"{path}: {'.'.join(map(str, detail['loc']))}: {detail['msg']}") from None
+    except (ValueError, TypeError) as error:
+        raise BadInput(f"{path}: {error}") from None
+    return bug
+
+
+def with_signature(signature: str) -> Bug | None:
+    """Return the bug that a finding is of, if it is known."""
+    unmarked = signature.replace(race.MARK, "")
+    return next((bug for bug in known() if unmarked in bug.signatures), None)
+
+
+def draft(outcome: str, found: KnownCase) -> tuple[str, str]:
+    """Return a file name and a record for a new bug, with all that was measured filled in."""
+    name = "-".join(re.findall(r"[a-z0-9]+", found.signature.lower()))[:120]
+    quoted = {"case": json.dumps(found.case), "symptom": json.dumps(found.symptom)}
+    text = _DRAFT.format(outcome=outcome, fails=found.fails, style=found.style, **quoted)
+    return f"{name}.yaml", text
