@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from rlmatrix_harness.stress import library
 from rlmatrix_harness.stress.case import Case, write
 from rlmatrix_harness.stress.fixtures import checks as functions
-from rlmatrix_harness.stress.options import has_processes
+from rlmatrix_harness.stress.options import has_processes, settings_of
 from rlmatrix_harness.stress.program import WIDTH, Checks, Form, Program, call, literal
 from rlmatrix_harness.stress.subjects import SUBJECTS, parts
 
@@ -17,8 +17,9 @@ _RECORDS = (
     *("frames", "texts", "devices", "kept", "held", "left"),
     *("paused", "results", "parameters", "survivors"),
 )
-# How much a script has beyond what its case names, from the least.
-STYLES = ("stock", "random", "lean", "full")
+# A script has one of TorchRL's envs, or ours with only what its check reads, or all that the
+# search had, such as late envs.
+STYLES = ("stock", "lean", "full")
 _SECONDS_FOR_A_HANG = 120
 _ENDING = """\
 if __name__ == "__main__":
@@ -74,21 +75,18 @@ def digest(case: Case) -> str:
 
 def styles_for(case: Case, symptom: str) -> list[str]:
     """Return the styles in which a script could still show this symptom, from the shortest."""
-    program, check = write(case, Form()), library.definitions().get(symptom, "")
-    settings = program.case
-    asks_for_a_policy = settings.policy != "module" or settings.policy_factory or settings.scheme
-    needs_a_policy = (
-        asks_for_a_policy
-        or program.model.version > 1
-        or settings.update_at_each_batch
-        or case.subject in ("batched", "evaluator")
-        or '"action"' in check
-    )
-    if needs_a_policy:
-        return [*STYLES[2:]]
-    reads_frames = check and {*_records_of(symptom)} & {"frames", "texts", "kept"}
-    suits_stock = parts.suits_a_stock_env(settings) and not reads_frames and "ask" not in case.calls
-    return [*STYLES] if suits_stock else [*STYLES[1:]]
+    is_a_check = symptom in library.definitions()
+    reads_frames = is_a_check and {*_records_of(symptom)} & {"frames", "texts", "kept", "results"}
+    suits_stock = parts.suits_a_stock_env(settings_of(case.options)) and "ask" not in case.calls
+    return [*STYLES] if suits_stock and not reads_frames else [*STYLES[1:]]
+
+
+def _needs_a_policy(case: Case, symptom: str) -> bool:
+    program = write(case, Form())
+    names_one = {"policy", "policy_factory", "scheme", "policy_device", "device"} & {*case.options}
+    is_updated = program.model.version > 1 or program.case.update_at_each_batch
+    is_checked = '"action"' in library.definitions().get(symptom, "")
+    return bool(names_one or is_updated or is_checked) or case.subject in ("batched", "evaluator")
 
 
 def script(case: Case, symptom: str, style: str, renamed: Mapping[str, str]) -> str:
@@ -97,7 +95,7 @@ def script(case: Case, symptom: str, style: str, renamed: Mapping[str, str]) -> 
     form = Form(
         records=_records_of(symptom) if expected is not None else (),
         has_own_env=style != "stock",
-        has_policy=style in STYLES[2:],
+        has_policy=style == "full" or _needs_a_policy(case, symptom),
         has_echo=style == "full" or '"echo"' in library.definitions().get(symptom, ""),
         has_lag=style == "full",
     )

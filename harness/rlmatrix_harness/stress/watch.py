@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from rlmatrix_harness import events
 from rlmatrix_harness.hooks import errors
+from rlmatrix_harness.stress.failures import FOUNDATION
 from rlmatrix_harness.stress.fixtures import checks
 
 _violations: dict[str, str] = {}
@@ -32,6 +33,9 @@ def noting(fault: Callable[[Any], None]) -> Callable[[Any], None]:
 
 
 def check(name: str, *records: Any, **expected: Any) -> None:
+    """Note the check's violation, if any. After broken frames, no other check means anything."""
+    if FOUNDATION in _violations:
+        return
     try:
         getattr(checks, name)(*records, **expected)
     except AssertionError as error:

@@ -27,7 +27,7 @@ class KnownCase:
     case: str
     symptom: str
     fails: Annotated[str, Field(pattern=r"^[1-9]\d*/[1-9]\d*$")]  # in so many of so many runs
-    style: Literal["stock", "random", "lean", "full"] = "full"  # of its shortest script
+    style: Literal["stock", "lean", "full"] = "full"  # of its shortest script
 
     @property
     def signature(self) -> str:

@@ -93,8 +93,10 @@ class Findings:
         bug = bugs.with_signature(signature.compose(what, words))
         outcome = bug.outcome if bug else _outcome_of(symptom, fresh)
         lines: tuple[str, ...] = (proof["message"] or symptom,)
-        if fresh and outcome not in ("leak", "wrong-data"):
-            lines = (symptom, *(fresh.lines if fresh.outcome == outcome else lines))
+        if proof["message"] and outcome not in ("leak", "wrong-data"):
+            lines = (*lines, symptom)
+        elif fresh and fresh.outcome == outcome:  # a crash or a hang, whose stacks say the most
+            lines = (*lines, *fresh.lines)
         if proof["is_racy"] and outcome in ("wrong-data", "error"):
             what, lines = what + race.MARK, (*lines, race.NOTE)
         if proof["is_confirmed"] and not bug and self._cell.scenario.is_search:

@@ -11,9 +11,9 @@ def _begin(program: Program) -> None:
     case = program.case
     lag = {"late": [0, 1], "seconds": 0.01, "slow_steps": 10**6}  # so that a buffer does not fill
     maker = parts.single_env(program, lag)
-    arguments = {"policy_factory": parts.policy_maker(case)}
+    arguments = {"policy_factory": parts.policy_maker(program)}
     if not case.policy_factory:
-        program.add(f"policy = {parts.policy_maker(case)}()")
+        program.add(f"policy = {parts.policy_maker(program)}()")
         arguments = {"policy": "policy"}
     arguments["frames_per_batch"] = literal(case.frames_per_batch)
     if "iterate" in program.calls:

@@ -57,7 +57,10 @@ def _arguments(program: Program) -> dict[str, str]:
         arguments["policy_device"] = literal(["cpu", GPU, GPU][: shape.workers])
         if not case.device:  # so that the workers' batches can be joined
             arguments = {"env_device": '"cpu"', "storing_device": '"cpu"'} | arguments
-    if case.collector == "sync":  # whose default has changed
+    is_brief = not program.form.has_lag  # as a script is, unless it needs all
+    if is_brief and values["total_frames"] < 0:
+        del arguments["total_frames"]
+    if case.collector == "sync" and not (is_brief and case.cat_results == "stack"):  # not in 0.4
         arguments["cat_results"] = literal(case.cat_results)
     if case.use_buffers is False:
         arguments["use_buffers"] = "False"
@@ -67,8 +70,7 @@ def _arguments(program: Program) -> dict[str, str]:
         arguments["replay_buffer"] = "buffer"
         arguments["extend_buffer"] = literal(case.replay_buffer == "extend")
     if "send_each" in program.calls:
-        scheme = "SharedMemWeightSyncScheme(per_worker_weights=True)"
-        arguments["weight_sync_schemes"] = f'{{"policy": {scheme}}}'
+        arguments["weight_sync_schemes"] = '{"policy": scheme}'
     if case.scheme:
         program.needs_release(0, 11)
         arguments["weight_sync_schemes"] = f'{{"policy": {_SCHEMES[case.scheme]}}}'
@@ -81,6 +83,8 @@ def _making(program: Program, maker: str, first: str) -> tuple[list[str], str]:
     names = [f"{first} + {10 * n}" if first else str(10 * n) for n in range(workers)]
     names[0] = first or "0"
     lines, arguments = [], _arguments(program)
+    if "send_each" in program.calls:
+        lines.append("scheme = SharedMemWeightSyncScheme(per_worker_weights=True)")
     if case.create_env_kwargs:
         each = [f'{{"name": {name}}}' for name in names]
         arguments["create_env_kwargs"] = f"[{', '.join(each)}]" if is_multi(case) else each[0]
@@ -95,10 +99,10 @@ def _making(program: Program, maker: str, first: str) -> tuple[list[str], str]:
     if case.policy_factory == "each":  # the hundreds of a version tell the worker
         program.needs_release(0, 11)
         versions = [100 * worker + 1 for worker in range(workers)]
-        lines.append(f"factories = [partial({parts.policy_maker(case)}, n) for n in {versions}]")
+        lines.append(f"factories = [partial({parts.policy_maker(program)}, n) for n in {versions}]")
         arguments = {"policy_factory": "factories", **arguments}
     elif case.policy_factory:
-        arguments = {"policy_factory": parts.policy_maker(case), **arguments}
+        arguments = {"policy_factory": parts.policy_maker(program), **arguments}
     return lines, call(_CLASSES[case.collector], envs, _policy(program), **arguments)
 
 
@@ -108,7 +112,7 @@ def _policy(program: Program) -> str:
 
 def _new_policy(program: Program) -> None:
     if _policy(program) == "policy":
-        program.add(f"policy = {parts.policy_maker(program.case)}()")
+        program.add(f"policy = {parts.policy_maker(program)}()")
 
 
 def _another(program: Program, first: int, policy: str = "policy") -> str:
@@ -203,7 +207,7 @@ def _loop(program: Program, *, trains: bool) -> None:
     if reads:
         program.record_batch("number", "    ")
     if trains:
-        program.add(f"    policy.module.version.data.fill_({model.version + 1} + number)")
+        program.add("    " + parts.training(program, f"{model.version + 1} + number"))
         if not case.update_at_each_batch:
             program.add("    collector.update_policy_weights_()")
     program.show_progress("    ")
@@ -283,7 +287,7 @@ def _wait_if_running(program: Program) -> None:
 @SUBJECT.op(1.5, _owns_the_policy)
 def update(program: Program) -> None:
     """Change the policy in place, as an optimiser does."""
-    program.add(f"policy.module.version.data.fill_({program.model.update()})")
+    program.add(parts.training(program, program.model.update()))
     program.add("collector.update_policy_weights_()")
     _wait_if_running(program)
 
@@ -297,7 +301,7 @@ def _may_send(case: Settings, model: Model) -> bool:
 @SUBJECT.op(1, lambda case, model: _may_send(case, model) and case.scheme != "state_dict")
 def send(program: Program) -> None:
     """Give it the weights of another policy."""
-    program.add(f"weights = {parts.weights(program.case, program.model.update())}")
+    program.add(f"weights = {parts.weights(program, program.model.update())}")
     program.add("collector.update_policy_weights_(weights)")
     _wait_if_running(program)
 
@@ -305,7 +309,7 @@ def send(program: Program) -> None:
 @SUBJECT.op(0.5, _may_send)
 def send_module(program: Program) -> None:
     program.needs_release(0, 11)
-    trained = f"{parts.policy_maker(program.case)}({program.model.update()})"
+    trained = f"{parts.policy_maker(program)}({program.model.update()})"
     program.add(f"collector.update_policy_weights_({trained})")
     _wait_if_running(program)
 
@@ -314,7 +318,7 @@ def send_module(program: Program) -> None:
 def send_each(program: Program) -> None:
     """Give each worker weights of its own."""
     program.needs_release(0, 11, 1)
-    version, maker = program.model.update(), parts.policy_maker(program.case)
+    version, maker = program.model.update(), parts.policy_maker(program)
     program.add(f"trained = [{maker}(100 * n + {version}) for n in range({program.case.workers})]")
     program.add("weights = [TensorDict.from_module(module).data for module in trained]")
     program.add("collector.update_policy_weights_(dict(enumerate(weights)))")
@@ -343,7 +347,7 @@ def resume(program: Program) -> None:
 
 
 def _use_another(program: Program, indent: str = "") -> None:
-    policy = f"{parts.policy_maker(program.case)}()"
+    policy = f"{parts.policy_maker(program)}()"
     lines = [f"other = {_another(program, 0, policy)}", "other.next()", "other.shutdown()"]
     program.add(*(indent + line for line in lines))
 
@@ -401,7 +405,7 @@ def pause(program: Program) -> None:
 
 @SUBJECT.op(1.5, lambda case, model: _may_pause(case, model) and _owns_the_policy(case, model))
 def pause_update(program: Program) -> None:
-    change = f"policy.module.version.data.fill_({program.model.update()})"
+    change = parts.training(program, program.model.update())
     _pause(program, change, "collector.update_policy_weights_()")
 
 

@@ -14,7 +14,7 @@ def _begin(program: Program) -> None:
     maker = parts.whole_env(program, {"seconds": 0.01})
     program.add(f"env = {parts.made(program, maker, 0)}")
     if program.form.has_policy:
-        program.add(f"policy = {parts.policy_maker(case)}()")
+        program.add(f"policy = {parts.policy_maker(program)}()")
     program.add("data = env.reset()")
 
 

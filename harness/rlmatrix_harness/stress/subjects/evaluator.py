@@ -13,11 +13,11 @@ def _begin(program: Program) -> None:
     case, maker = program.case, parts.whole_env(program, {})
     arguments = {"num_trajectories": "2", "max_steps": literal(case.max_frames_per_traj or 20)}
     if _has_factory(case):
-        factory = f"def policy_for(env=None):\n    return {parts.policy_maker(case)}()"
+        factory = f"def policy_for(env=None):\n    return {parts.policy_maker(program)}()"
         program.definitions.append(factory)
         given, arguments["policy_factory"] = [parts.unmade(program, maker, 0)], "policy_for"
     else:
-        program.add(f"policy = {parts.policy_maker(case)}()")
+        program.add(f"policy = {parts.policy_maker(program)}()")
         program.record("parameters", "[list(policy.state_dict())]")
         given = [parts.made(program, maker, 0), "policy"]
     if case.processes:
@@ -81,21 +81,19 @@ def evaluate(program: Program) -> None:
 
 @SUBJECT.op(2, _has_weights)
 def evaluate_weights(program: Program) -> None:
-    program.add(f"weights = {parts.weights(program.case, program.model.update())}")
+    program.add(f"weights = {parts.weights(program, program.model.update())}")
     _take_result(program, "evaluator.evaluate(weights)")
 
 
 @SUBJECT.op(1, _has_weights)
 def evaluate_module(program: Program) -> None:
-    trained = f"{parts.policy_maker(program.case)}({program.model.update()})"
+    trained = f"{parts.policy_maker(program)}({program.model.update()})"
     _take_result(program, f"evaluator.evaluate({trained})")
 
 
 @SUBJECT.op(2, _has_weights)
 def trigger(program: Program) -> None:
-    program.add(
-        f"evaluator.trigger_eval({parts.policy_maker(program.case)}({program.model.update()}))"
-    )
+    program.add(f"evaluator.trigger_eval({parts.policy_maker(program)}({program.model.update()}))")
     _take_result(program, "evaluator.wait()")
 
 

@@ -31,7 +31,8 @@ _STOCK_ENV = "PendulumEnv"
 def suits_a_stock_env(case: Settings) -> bool:
     """Whether the case asks nothing of its env that only ours has."""
     has_traits = any(getattr(case, name) == value for name, value in _TRAITS)
-    return not (has_traits or case.create_env_kwargs or case.trajs_per_batch or case.long_episodes)
+    needs_episodes = case.trajs_per_batch or case.long_episodes
+    return not (has_traits or needs_episodes or case.create_env_kwargs or case.policy != "module")
 
 
 def _env_class(program: Program, lag: dict[str, Any]) -> str:
@@ -128,13 +129,22 @@ def exchange(case: Settings, keyword: str) -> dict[str, str]:
     return arguments.get(case.exchange, {})
 
 
-def policy_maker(case: Settings) -> str:
+def policy_maker(program: Program) -> str:
     """Return the name of the function that makes the case's policy from a version."""
+    case = program.case
+    if not program.form.has_own_env:
+        return "make_tiny_policy"
     return "make_policy" if case.policy == "module" else f"make_{case.policy}_policy"
 
 
-def weights(case: Settings, version: int) -> str:
-    return f"TensorDict.from_module({policy_maker(case)}({version})).data"
+def weights(program: Program, version: int) -> str:
+    return f"TensorDict.from_module({policy_maker(program)}({version})).data"
+
+
+def training(program: Program, version: object) -> str:
+    """Return the line that changes the policy in place, as an optimiser does."""
+    parameter = "version" if program.form.has_own_env else "weight"
+    return f"policy.module.{parameter}.data.fill_({version})"
 
 
 def make_buffer(program: Program) -> None:
@@ -165,12 +175,9 @@ def postproc(case: Settings) -> dict[str, str]:
 
 def checks_of_any_frame(case: Settings, *, explores: bool) -> Checks:
     """Return the checks that need nothing but the frame itself."""
-    checks: Checks = {
-        "wrong_exploration": {} if explores else {"explores": False},
-        "wrong_postproc": {"reward": 2} if case.postproc else {},
-    }
-    if not case.compact_obs:
-        checks["broken_transition"] = {}
+    checks: Checks = {} if case.compact_obs else {"broken_transition": {}}
+    checks["wrong_exploration"] = {} if explores else {"explores": False}
+    checks["wrong_postproc"] = {"reward": 2} if case.postproc else {}
     if case.observation in _EXTRA_KEYS:
         checks["wrong_observation"] = {"key": _EXTRA_KEYS[case.observation]}
     if case.observation in ("text", "own_text"):
