@@ -63,7 +63,7 @@ def report(session: nox.Session) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """Measure rlmatrix beside a Dockerfile for each stack."""
-    install(session)
+    install(session, "[tests]")
     session.run("python", "-m", "bench", *session.posargs)
 
 

@@ -4,13 +4,16 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
-from bench import builds, scale, simulator, sources, stress
+from bench import builds, reach, recall, scale, simulator, sources, stress
 from bench.measure import Workspace
 
 _PARTS = {
     "scale": scale.measure,
     "builds": builds.measure,
-    "stress": stress.measure,
+    "stress": stress.measure_cost,
+    "plants": stress.measure_plants,
+    "recall": recall.measure,
+    "reach": reach.measure,
     "forks": stress.measure_forks,
     "simulator": simulator.measure,
     "sources": sources.measure,

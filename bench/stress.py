@@ -13,14 +13,15 @@ from bench.plants import PLANTS, Plant
 from rlmatrix.results.folders import cells_in
 
 _STACK = "include: {torch: 2.7.1, torchrl: 0.13.3, python: 3.11}\n"
-_CASES = 200
+_CASES = 400
+_SEARCH_ALONE = "scenarios: {stress: {with: {known_bugs: false}}}"
 _TIMED_CASES = ("plain", "collector=sync", "collector=async, env=parallel")  # 1, 3 and 7 processes
 _REPEATS = {False: 21, True: 2}  # by `fresh`
 
 
 class _Stack:
     def __init__(self, workspace: Workspace) -> None:
-        (workspace.folder / "matrix.yaml").write_text(_STACK)
+        (workspace.folder / "matrix.yaml").write_text(_STACK + _SEARCH_ALONE)
         built = workspace.rlmatrix("build", "--engine=venv").output
         self.python, self._workspace = Path(built.split(": ")[1].strip()), workspace
 
@@ -31,7 +32,21 @@ class _Stack:
         )
 
 
-def measure(workspace: Workspace) -> Iterator[Row]:
+def measure_cost(workspace: Workspace) -> Iterator[Row]:
+    """Compare a run on a release whose bugs are known with running each of its cases once."""
+    (workspace.folder / "matrix.yaml").write_text(f"{_STACK}defaults: {{timeout: 1h}}")
+    shutil.copy(Path(__file__).with_name("each_once.py"), workspace.folder)
+    workspace.rlmatrix("build", "--engine=venv")
+    run = ("run", "--engine=venv", "--gpu=simulated")
+    once = workspace.rlmatrix(*run, "each_once.py", "--no-trace", "--trials=1", "--", str(_CASES))
+    whole = workspace.rlmatrix(*run, "--scenario=stress", f"--trials={_CASES}")
+    ratio = whole.cpu_seconds / once.cpu_seconds
+    measured = f"{whole.cpu_seconds:.0f} s against {once.cpu_seconds:.0f} s: {ratio:.1f}x"
+    work = f"CPU for {_CASES} cases on torchrl 0.13.3, against each once"
+    yield Row(work, f"{measured}, in {whole.seconds:.0f} s", "2x", ratio <= 2)
+
+
+def measure_plants(workspace: Workspace) -> Iterator[Row]:
     stack = _Stack(workspace)
     python, run = stack.python, stack.run
 
@@ -47,7 +62,7 @@ def measure(workspace: Workspace) -> Iterator[Row]:
         with _planted(
             plant, next(python.parents[1].glob("lib/*/site-packages/torchrl/collectors"))
         ):
-            for cases in (5, 30, _CASES):
+            for cases in (12, 60, _CASES):
                 run("planted", cases)
                 if new := signatures("planted") - released:
                     break
@@ -56,10 +71,8 @@ def measure(workspace: Workspace) -> Iterator[Row]:
         )
         return bool(new)
 
-    seconds, released = run("released", _CASES).seconds, signatures("released")
-    measured = f"{seconds:.0f} s, with {len(released)} findings"
-    yield Row(f"{_CASES} cases on torchrl 0.13.3", measured, "900 s", seconds <= 900)
-
+    run("released", _CASES)
+    released = signatures("released")
     found = sum(map(is_found, PLANTS))
     yield Row(
         "planted bugs found", f"{found} of {len(PLANTS)}", "9 in 10", found >= 0.9 * len(PLANTS)
@@ -84,7 +97,7 @@ def measure_forks(workspace: Workspace) -> Iterator[Row]:
     )
     measured = f"{forked:.2f} against {fresh:.3f}: {forked / fresh:.0f}x"
     yield Row(
-        "cases for a CPU second, against fresh processes", measured, "6x", forked >= 6 * fresh
+        "cases for a CPU second, against fresh processes", measured, "15x", forked >= 15 * fresh
     )
 
 

@@ -11,6 +11,7 @@ from hypothesis import settings
 from rlmatrix.cli import invoke
 from rlmatrix.hosts import engine as docker
 from rlmatrix.hosts import opening
+from rlmatrix.plan import bugs
 from rlmatrix.run import context
 from support import cluster, sshd
 from support import index as stand_ins
@@ -155,6 +156,23 @@ def project(new_project):
     return new_project()
 
 
+@pytest.fixture(scope="session")
+def released_results(tmp_path_factory):
+    """The results that d298201 published, which are many and real, and never change."""
+    folder = tmp_path_factory.mktemp("released")
+    archive = Path(__file__).parent / "project/released/published.tar.xz"
+    subprocess.run(["tar", "-xf", archive, "-C", folder], check=True)
+    return folder
+
+
+@pytest.fixture
+def known_bugs(monkeypatch):
+    """Takes the place of the records in bugs/. It starts empty."""
+    records = []
+    monkeypatch.setattr(bugs, "known", lambda: records)
+    return records
+
+
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys):
     """Runs a command in this process, in an empty folder."""
@@ -170,7 +188,7 @@ def cli(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def fake(cli, monkeypatch):
+def fake(cli, monkeypatch, known_bugs):
     """Takes the place of every host, and of the clock, for the commands of `cli`."""
     host = FakeHost()
     monkeypatch.setattr(opening, "open_host", host.open)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from fidelity.comparison import QUESTIONS
+from rlmatrix_harness.stress.draw import draw
 from support import nvidia_stand_in
 from support.project import ROOT, Project
 
@@ -118,13 +119,20 @@ def test_the_soak_trains(new):
 @pytest.mark.extended
 def test_stress_shrinks_a_real_case(new):
     where = ("--engine=venv", "--gpu=simulated", "--only=driver=simulated", "--out=searched")
+    number = next(
+        number
+        for number, case in enumerate(map(draw, range(1000)))
+        if case.subject == "collector"
+        and case.options.get("reset_at_each_iter")
+        and len(case.chosen) == 2
+        if case.calls.count("next") > 1
+    )
     new.write("search.yaml", f"include: [{NEW}]\ndrivers: [simulated]")
-    new.run("run", "--file=search.yaml", "--scenario=stress", "--seed=114", "--trials=1", *where)
+    new.run(
+        "run", "--file=search.yaml", "--scenario=stress", f"--seed={number}", "--trials=1", *where
+    )
     (cell,) = new.cells("searched")
-    assert sorted(cell["signatures"]) == [
-        "broken transition (modelled race) <- policy_device=cuda:0",
-        "wrong traj ids <- reset_at_each_iter",
-    ]
+    assert "wrong traj ids <- reset_at_each_iter" in cell["signatures"]
 
 
 def test_cpu_fanout_fills_the_gpu_on_torchrl_0_4(old):

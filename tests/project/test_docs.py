@@ -10,12 +10,12 @@ from rlmatrix.matrix import axes, model
 from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.section import Section
 from rlmatrix.model.verdict import OUTCOMES
-from rlmatrix.model.versions import natural
-from rlmatrix.report import labels, screen, terminal
-from rlmatrix.results.cells import distinct_failures
+from rlmatrix.plan import bugs
+from rlmatrix.report import screen, terminal
 from rlmatrix.results.folders import cells_in
-from rlmatrix_harness.stress import script
-from rlmatrix_harness.stress.cases import SETTINGS
+from rlmatrix_harness.stress import failures, library
+from rlmatrix_harness.stress.options import OPTIONS
+from rlmatrix_harness.stress.subjects import SUBJECTS
 from support.project import ROOT
 
 
@@ -67,7 +67,8 @@ def test_links_lead_somewhere():
 
 def test_every_setting_and_check_of_stress_is_documented():
     text = (ROOT / "docs/stress.md").read_text()
-    names = [*SETTINGS, *(each.replace("_", " ") for each in script.all_checks())]
+    checks = [name.replace("_", " ") for name in library.definitions() if failures.is_a_check(name)]
+    names = [*OPTIONS, *checks, *(op for subject in SUBJECTS.values() for op in subject.ops)]
     assert [name for name in names if f"`{name}`" not in text] == []
 
 
@@ -76,18 +77,6 @@ def test_the_readmes_table_is_that_of_the_published_results():
     assert f"```\n{table}\n```" in (ROOT / "README.md").read_text()
 
 
-def test_each_published_finding_has_a_row_that_names_the_releases_it_was_seen_on():
-    cells = [cell for cell in cells_in(ROOT / "results") if cell.cases]
-    releases = sorted({cell.setup.stack.torchrl for cell in cells}, key=natural)
-    seen_on = {
-        labels.anchor_of(places[0][1]): {cell.setup.stack.torchrl for cell, _ in places}
-        for places in distinct_failures(cells).values()
-    }
-    for row in (ROOT / "docs/findings.md").read_text().splitlines():
-        if anchors := re.findall(r"#(finding-\w+)", row):
-            said = set()
-            for span in row.split(" | ")[1].split(";")[0].split(", "):
-                ends = [releases.index(each) for each in span.split(" to ")]
-                said.update(releases[ends[0] : ends[-1] + 1])
-            assert said == set().union(*map(seen_on.pop, anchors)), row
-    assert seen_on == {}
+def test_each_known_bug_is_on_the_findings_page():
+    text = (ROOT / "docs/findings.md").read_text()
+    assert [bug.id for bug in bugs.known() if f"../bugs/{bug.id}.yaml" not in text] == []

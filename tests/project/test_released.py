@@ -10,15 +10,9 @@ from pathlib import Path
 import pytest
 
 from rlmatrix.hosts import simgpu
-from rlmatrix.results.folders import cells_in
-from support.project import ROOT
+from rlmatrix.system import harness
 
-# `simgpu.code_digest()` of the stored trials, and of those in results/ with their torch.
-RELEASED_SIMULATOR = "eef2d3861e3e2f8d"
-PUBLISHED_SIMULATORS = {
-    RELEASED_SIMULATOR: "2.3.0,2.3.1,2.4.1,2.5.1,2.6.0,2.7.1,2.16.0",
-    "60b5024adb081ba1": "2.8.0",
-}
+RELEASED_SIMULATOR = "eef2d3861e3e2f8d"  # `simgpu.code_digest()` of the stored trials
 STORED = Path(__file__).with_name("released") / "format-1"
 
 
@@ -103,24 +97,12 @@ def test_its_trial_runs_again(cli, cells):
     assert "of 1 with seed" in said and "is not the one" not in said
 
 
-def test_the_readme_says_so_while_the_published_results_are_of_an_earlier_simulated_gpu():
-    is_said = "an earlier version of the simulated GPU" in (ROOT / "README.md").read_text()
-    assert is_said == ({simgpu.code_digest()} != PUBLISHED_SIMULATORS.keys())
-
-
-@pytest.mark.parametrize("profile", ["main", "variants"])
-@pytest.mark.parametrize("simulator", PUBLISHED_SIMULATORS)
-def test_the_published_results_are_of_todays_locks_scenarios_and_settings(
-    cli, fake, monkeypatch, profile, simulator
-):
-    """A change to a scenario needs its cells published again."""
-    monkeypatch.setattr(simgpu, "code_digest", lambda: simulator)
-    for name in ("results", "images/locks"):
-        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("local"))
-    shutil.copy(ROOT / "matrix.yaml", ".")
-    recorded = {(c.setup.python_build, c.setup.base) for c in cells_in(Path("results")) if c.trials}
-    ((fake.python_build, fake.base),) = recorded - {(None, None)}
-    only = ("--only=cuda=pypi", f"--only=torch={PUBLISHED_SIMULATORS[simulator]}")
-    said = cli("run", "--profile", profile, *only, "--publish", "--resume").out
-    assert fake.requests == [] and "Left out" not in said
-    assert Path("results/README.md").read_text() == (ROOT / "results/README.md").read_text()
+def test_its_findings_open_and_print_their_scripts(cli, released_results):
+    cells = json.loads(cli("report", released_results, "--format=json").out)["cells"]
+    findings = [failure for cell in cells if "cases" in cell for failure in cell["failures"]]
+    assert len({finding["signature"] for finding in findings}) == 49
+    for finding in findings:
+        assert harness.checked_case(harness.case_in_words(finding["case"]))
+        assert finding["bug"] and "import" in finding["script"], finding["signature"]
+    chosen = ("--signature=traj ids <- reset_at_each_iter", "--only=torchrl=0.13.3", "--script")
+    assert "wrong_traj_ids" in cli("repro", f"--results={released_results}", *chosen).out

@@ -10,7 +10,7 @@ from rlmatrix.report import html
 from rlmatrix.report.html.details import survival
 from rlmatrix.results.folders import cells_in
 from support.made_up import HOSTILE, cells, hostile_cells, pool, setup, trial
-from support.project import ROOT, STAND_IN
+from support.project import STAND_IN
 
 
 @pytest.fixture(scope="module")
@@ -75,8 +75,8 @@ def test_nothing_but_the_grid_scrolls_sideways_on_a_phone(show):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
-def test_the_page_opens_with_the_first_screen_alone(show):
-    page = show(html.render(cells_in(ROOT / "results"), []), with_cells=False)
+def test_the_page_opens_with_the_first_screen_alone(released_results, show):
+    page = show(html.render(cells_in(released_results), []), with_cells=False)
     top = page.locator("body > :not(details, dialog, script)").all_inner_texts()
     assert "simulated GPU" in top[1] and len("".join(top)) <= 2500
     assert page.locator("body > details").first.bounding_box()["y"] < page.viewport_size["height"]

@@ -16,7 +16,6 @@ from rlmatrix.results.cells import cells_of
 from rlmatrix.results.folders import cells_in
 from rlmatrix.results.pools import merge
 from support.made_up import cells, excuse, pool, setup, simulated
-from support.project import ROOT
 
 
 def text(*pools):
@@ -35,10 +34,10 @@ def assert_fits(made):
         assert len(top.splitlines()) <= 25 and len(top) <= 2500
 
 
-def test_the_published_matrix_fits():
-    assert_fits(cells_in(ROOT / "results"))
-    said = text(*store.load(ROOT / "results"))
-    lost = any(c.trials and c.trials != c.records for c in cells_in(ROOT / "results"))
+def test_the_published_matrix_fits(released_results):
+    assert_fits(cells_in(released_results))
+    said = text(*store.load(released_results))
+    lost = any(c.trials and c.trials != c.records for c in cells_in(released_results))
     assert "left out" not in said and ("without a verdict" in said) == lost
 
 
@@ -137,8 +136,8 @@ def test_no_row_names_a_stack_with_the_opposite_result():
     assert {(row["torchrl"], row["CUDA"]) for row in shown if row["OOM"] != "✓"} == fails
 
 
-def test_a_real_driver_beside_the_published_ones_loses_no_row():
-    pools = [each for each in store.load(ROOT / "results") if each.setup.scenario != "stress"]
+def test_a_real_driver_beside_the_published_ones_loses_no_row(released_results):
+    pools = [each for each in store.load(released_results) if each.setup.scenario != "stress"]
     real = {"simulated": False, "row": "550", "driver": "550.1", "gpu": "A100"}
     copies = [
         replace(each, setup=replace(each.setup, **real))
@@ -200,14 +199,14 @@ def test_a_finding_of_stress_links_to_its_script():
 
 
 @pytest.mark.parametrize("form", ["table", "markdown"])
-def test_all_shows_every_cell_and_folds_nothing(cli, form):
-    shown = cli("report", "--all", f"--format={form}", ROOT / "results").out
+def test_all_shows_every_cell_and_folds_nothing(released_results, cli, form):
+    shown = cli("report", "--all", f"--format={form}", released_results).out
     counted = re.findall(r"(?m)^.* 3\.\d+ .*(?:\d+/\d+ \(|not run|in \d+ cases)", shown)
-    assert "<details>" not in shown and len(counted) == len(cells_in(ROOT / "results"))
+    assert "<details>" not in shown and len(counted) == len(cells_in(released_results))
 
 
-def test_a_new_result_changes_only_its_own_lines_of_the_page():
-    pools = store.load(ROOT / "results")
+def test_a_new_result_changes_only_its_own_lines_of_the_page(released_results):
+    pools = store.load(released_results)
     passed = next(each for each in pools if each.setup.scenario == "native-ppo" and each.setup.gpu)
     before, after = (
         formats.published_page(cells_of(merge([*pools, *more]))).splitlines()

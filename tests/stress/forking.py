@@ -7,10 +7,11 @@ import sys
 from pathlib import Path
 
 from rlmatrix_harness.stress import warm
-from rlmatrix_harness.stress.symptoms import symptoms_in
+from rlmatrix_harness.stress.failures import failures_in
 
 PROGRAM = """
 import ctypes, multiprocessing, os, threading, time
+from rlmatrix_harness.stress import watch
 
 def work():
     {}
@@ -19,11 +20,11 @@ def main():
     worker = multiprocessing.get_context("spawn").Process(target=work)
     worker.start()
     worker.join()
-    print("raised: it" if worker.exitcode else "nothing is wrong", flush=True)
-    os._exit(0)
+    print("episode_reward: 3.5", flush=True)  # which is no broken check
+    assert not worker.exitcode
 
 if __name__ == "__main__":
-    main()
+    watch.run(main)
 """
 WORK = {
     "passes": "pass",
@@ -38,8 +39,8 @@ OWN = {"contained": True, "gpu": False, "watch_memory": False, "is_brief": True,
 
 def run(work, is_fresh):
     request = {**json.loads(Path("../request.json").read_text()), **OWN, "tells_progress": False}
-    evidence = warm.run(PROGRAM.format(work), request, is_fresh, False, slowness=1)
-    return [*symptoms_in(evidence), evidence["traced"]]
+    evidence = warm.run(PROGRAM.format(work), request, 1, is_fresh=is_fresh)
+    return [*(failure.symptom for failure in failures_in(evidence)), evidence["traced"]]
 
 
 if __name__ == "__main__":

@@ -8,13 +8,17 @@ from pathlib import Path
 import pytest
 
 from rlmatrix.investigate.bisect import releases
+from rlmatrix.model.bug import Bug, KnownCase
+from rlmatrix.model.errors import BadInput
+from rlmatrix.plan import bugs
 from rlmatrix.results import folders
+from rlmatrix.system import harness
 from support.model_collector import ModelRunner
 
-IDS = ("wrong_traj_ids", {"reset_at_each_iter": True})
-LEAK = ("growth_with_batches", {"long_run": True})
-HANG = ("hang", {"env": "parallel", "fault": "kill"})
-CRASH = ("SIGSEGV", {"collector": "async", "postproc": True})
+IDS = ("wrong_traj_ids", "reset_at_each_iter")
+LEAK = ("growth_with_batches", "calls=soak")
+HANG = ("hang", "env=parallel, transform")
+CRASH = ("SIGSEGV", "collector=async, postproc")
 OF_IDS = "wrong traj ids <- reset_at_each_iter"
 
 
@@ -48,10 +52,13 @@ def test_findings_have_an_outcome_a_smallest_case_and_a_script(cli, fake, stress
     cell = stress(IDS, LEAK, HANG, CRASH)
     found = {each["signature"]: (each["outcome"], each["case"]) for each in cell["failures"]}
     assert found == {
-        OF_IDS: ("wrong-data", IDS[1]),
-        "growth with batches <- long_run": ("leak", LEAK[1]),
-        "hang <- env=parallel, fault=kill": ("hang", HANG[1]),
-        "SIGSEGV <- collector=async, postproc": ("segfault", CRASH[1]),
+        OF_IDS: ("wrong-data", {"reset_at_each_iter": True}),
+        "growth with batches <- calls=soak": ("leak", {"calls": "soak"}),
+        "hang <- env=parallel, transform": ("hang", {"env": "parallel", "transform": True}),
+        "SIGSEGV <- collector=async, postproc": (
+            "segfault",
+            {"collector": "async", "postproc": True},
+        ),
     }
     assert all("SystemExit" in each["script"] and not each["bounds"] for each in cell["failures"])
     assert (cell["cases"], cell["bounds"], len(fake.collectors.scripts)) == (100, None, 4)
@@ -202,3 +209,67 @@ def test_a_profiles_budget_ends_a_soak_whose_trials_get_their_duration(cli, fake
     assert [each.timeout for each in fake.requests] == [600 + 120] * 5
     cli("run", "--profile=soak", "--budget=2s")
     assert len(fake.requests) == 7
+
+
+def bug_of(symptom, words, fails="5/5", name="ids-reused"):
+    return Bug(
+        name, "A title", "wrong-data", (KnownCase(words, symptom, fails),), "A cause", "None"
+    )
+
+
+def answers(cli):
+    described = json.loads(cli("report", "--format=json").out)["bugs"]
+    return {
+        bug["id"]: [key for key in bug if key.endswith("_on") and bug[key]] for bug in described
+    }
+
+
+def test_known_bugs_run_first_and_are_never_shrunk_or_confirmed_again(
+    cli, fake, stress, known_bugs
+):
+    known_bugs += [bug_of(*IDS), bug_of("wrong_reset", "split_trajs", name="absent")]
+    cell = stress(IDS)
+    assert {str(case) for case in fake.collectors.runs[:3]} == {"reset_at_each_iter", "split_trajs"}
+    assert len(fake.collectors.runs) == 1 + 2 + 100 and fake.collectors.scripts == []
+    assert [(f["bug"], bool(f["script"])) for f in cell["failures"]] == [("ids-reused", True)]
+    assert cell["cases"] == 100 and not Path("results/local/new-bugs").exists()
+    assert answers(cli) == {"ids-reused": ["seen_on"], "absent": ["not_on"]}
+
+
+def test_a_race_is_not_absent_after_one_lucky_pass(cli, stress, known_bugs):
+    known_bugs.append(bug_of(*IDS, fails="2/5"))
+    chances = iter([False] * 6 + [True])
+    stress((IDS[0], lambda _: next(chances, False)), more=["--trials=1"])
+    assert answers(cli) == {"ids-reused": ["seen_on"]}
+
+
+def test_a_bug_behind_another_failure_cannot_be_told(cli, stress, known_bugs):
+    known_bugs.append(bug_of(*IDS))
+    stress(("KeyError in rollout", IDS[1]), more=["--trials=1"])
+    assert answers(cli) == {"ids-reused": ["cannot_tell_on"]}
+
+
+def test_a_new_record_is_looked_for_by_a_run_that_resumes(cli, fake, stress, known_bugs):
+    stress(more=["--trials=5"])
+    known_bugs.append(bug_of(*IDS))
+    assert answers(cli) == {"ids-reused": ["cannot_tell_on"]}
+    stress(more=["--trials=5", "--resume"])
+    assert (jobs(fake)[-1]["numbers"], answers(cli)) == ([], {"ids-reused": ["not_on"]})
+
+
+def test_a_new_bug_gets_a_record_that_needs_only_its_words(stress):
+    stress(IDS)
+    (draft,) = Path("results/local/new-bugs").iterdir()
+    with pytest.raises(BadInput, match="title"):
+        bugs.read(draft)
+    draft.write_text(re.sub(r"(?m)^(title|cause|way_round):$", r"\1: Words", draft.read_text()))
+    assert bugs.read(draft).signatures == [OF_IDS] and bugs.read(draft).cases[0].fails == "5/5"
+
+
+def test_only_the_cases_whose_programs_change_go_stale(fake, stress, monkeypatch):
+    stress(more=["--trials=20"])
+    before = harness.program_of
+    monkeypatch.setattr(harness, "program_of", lambda case: "new" if case == 7 else before(case))
+    cell = stress(more=["--trials=20", "--resume"])
+    assert (jobs(fake)[-1]["numbers"], cell["trials"], cell["stale_trials"]) == ([7], 20, 1)
+    assert re.fullmatch(r"checks \d+, simulator \d+", cell["code"])

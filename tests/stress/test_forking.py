@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -16,11 +17,13 @@ def test_a_forked_case_is_watched_as_a_trial_is(project, place):
         "run", "forking.py", "--no-trace", "--trials=1", "--gpu=simulated", *place.arguments
     )
     (evidence,) = project.evidence()
-    assert json.loads(evidence["output"].splitlines()[-1]) == {
+    found = json.loads(evidence["output"].splitlines()[-1])
+    assert found["crashes"][0].startswith("SIGSEGV in ")
+    assert found == {
         "passes": [True],
-        "raises": ["raised KeyError ours", True],
-        "crashes": ["SIGSEGV", True],
+        "raises": ["KeyError in work", True],
+        "crashes": [ANY, True],
         "waits": ["hang", True],
         "spins": ["hang", True],
-        "fresh": ["raised KeyError ours", True],
+        "fresh": ["KeyError in work", True],
     }

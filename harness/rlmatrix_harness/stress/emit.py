@@ -15,7 +15,7 @@ from rlmatrix_harness.stress.subjects import SUBJECTS, parts
 
 _RECORDS = (
     *("frames", "texts", "devices", "kept", "held", "left"),
-    *("paused", "results", "parameters", "survivors"),
+    *("paused", "counts", "results", "parameters", "survivors"),
 )
 # A script has one of TorchRL's envs, or ours with only what its check reads, or all that the
 # search had, such as late envs.

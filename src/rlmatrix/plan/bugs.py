@@ -31,13 +31,17 @@ upstream: []
 
 @functools.cache
 def known() -> list[Bug]:
-    adapter = TypeAdapter(Bug)
-    return [_read(path, adapter) for path in sorted(paths.BUGS.glob("*.yaml"))]
+    return [read(path) for path in sorted(paths.BUGS.glob("*.yaml"))]
 
 
-def _read(path: Path, adapter: TypeAdapter[Bug]) -> Bug:
+@functools.cache
+def _adapter() -> TypeAdapter[Bug]:
+    return TypeAdapter(Bug)
+
+
+def read(path: Path) -> Bug:
     try:
-        bug = adapter.validate_python({"id": path.stem, **yaml_tree.parse(path.read_bytes())})
+        bug = _adapter().validate_python({"id": path.stem, **yaml_tree.parse(path.read_bytes())})
         for known_case in bug.cases:
             harness.checked_case(known_case.case)
     except ValidationError as error:

@@ -343,6 +343,7 @@ def resume(program: Program) -> None:
     _new_policy(program)
     program.add(f"collector = {_another(program, RESUMED_NAMES)}")
     program.add("collector.load_state_dict(state)")
+    program.record("counts", '[(state["frames"], collector.state_dict()["frames"])]')
     program.model.loads.append(program.model.batches)
 
 

@@ -37,6 +37,8 @@ def checks(program: Program) -> Checks:
     """Return the checks that hold for this program, each with what the model expects."""
     case, model = program.case, program.model
     found: Checks = {}
+    if model.has_called("resume"):
+        found["lost_progress"] = {}
     if model.has_called("restart"):
         found["left_after_shutdown"] = {}
     if model.has_called("pause", "pause_update", "pause_ask"):

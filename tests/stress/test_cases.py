@@ -1,0 +1,138 @@
+"""Cases, their words, and the programs that are written for them."""
+
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from ruff.__main__ import find_ruff_bin
+
+from rlmatrix.plan import bugs
+from rlmatrix_harness.stress import emit, failures, library
+from rlmatrix_harness.stress.case import from_json, from_words, valid
+from rlmatrix_harness.stress.draw import draw
+from rlmatrix_harness.stress.options import OPTIONS, Option
+from rlmatrix_harness.stress.subjects import SUBJECTS
+
+COLLECTORS = ("Collector", "MultiSyncCollector", "MultiAsyncCollector")
+RENAMED = {name: f"torchrl.collectors.{name}" for name in COLLECTORS}
+RENAMED |= {name: f"torchrl.data.{name}" for name in ("Bounded", "Composite", "Unbounded")}
+EVERY_OP = sorted({name for subject in SUBJECTS.values() for name in subject.ops})
+cases = st.builds(
+    valid,
+    st.fixed_dictionaries({}, optional={k: st.sampled_from(v.values) for k, v in OPTIONS.items()}),
+    st.lists(st.sampled_from(EVERY_OP), max_size=30),
+)
+
+
+@pytest.fixture(scope="module")
+def drawn():
+    return [draw(number) for number in range(400)]
+
+
+@given(cases)
+def test_a_case_comes_back_from_its_words_and_its_json(case):
+    assert from_words(str(case)) == from_json(case.as_json()) == case
+
+
+@given(cases)
+def test_every_case_has_a_program(case):
+    assert compile(emit.watched(case, RENAMED), "case.py", "exec")
+
+
+def test_400_cases_have_every_call_and_every_option(drawn):
+    for name, subject in SUBJECTS.items():
+        made = {call for case in drawn if case.subject == name for call in case.calls}
+        assert made == {*subject.ops}
+    assert {name for case in drawn for name in case.options} == {*OPTIONS}
+
+
+def test_a_case_is_the_same_in_every_process(drawn):
+    program = "from rlmatrix_harness.stress.draw import draw; print(draw(7))"
+    printed = subprocess.check_output([sys.executable, "-Bc", program], cwd="harness", text=True)
+    assert printed.strip() == str(drawn[7])
+
+
+def test_a_new_option_changes_only_the_cases_that_draw_it(drawn, monkeypatch):
+    monkeypatch.setitem(OPTIONS, "new", Option((False, True), 0.1))
+    monkeypatch.setitem(sys.modules[Option.__module__].PLAIN, "new", False)
+    again = [draw(number) for number in range(100)]
+    assert 0 < sum("new" in case.options for case in again) < 20
+    assert [case.without("new") for case in again] == drawn[:100]
+
+
+def test_a_new_op_changes_only_the_cases_that_draw_it(drawn, monkeypatch):
+    ops = SUBJECTS["collector"].ops
+    monkeypatch.setitem(ops, "new", replace(ops["describe"], weight=0.3))
+    changed = [case for number in range(100) if (case := draw(number)) != drawn[number]]
+    assert changed and all("new" in case.calls for case in changed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("plain", "calls=iterate"),
+        ("split_trajs=True", "split_trajs"),
+        ("reset, set_seed=static", "calls=static_seed+next+next+reset+next+next"),
+        ("update_weights=by_hand, shutdown_twice", "calls=train+shutdown"),
+        ("collector=async, state_dict", "collector=async, calls=reload+iterate"),
+        (
+            "collector=sync update_weights=each_batch",
+            "collector=sync, update_at_each_batch, calls=train",
+        ),
+    ],
+)
+def test_words_may_stand_for_calls(typed, meant):
+    assert from_words(typed) == from_words(meant)
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("rest", "rest is not a setting"),
+        ("workers=3", "workers does not go with"),
+        ("env=serial, env=parallel", "env is there twice"),
+        ("calls=next+nxt", "nxt is not a call; choose from: next"),
+        ("calls=shutdown+next", "next cannot be called there"),
+        ("calls=start", "start cannot be called there"),
+        ("reset, calls=next", "calls cannot be given twice, or with reset"),
+    ],
+)
+def test_what_is_no_case_is_refused(typed, message):
+    with pytest.raises(ValueError, match=message):
+        from_words(typed)
+
+
+def test_scripts_are_formatted_and_define_all_that_they_use(drawn, tmp_path):
+    for number, case in enumerate(drawn[:120]):
+        for index, symptom in enumerate(
+            [*emit.checks_for(case), "hang in a", "in a thread, E in a"]
+        ):
+            for style in emit.styles_for(case, symptom):
+                script = emit.script(case, symptom, style, RENAMED)
+                assert "rlmatrix" not in script
+                (tmp_path / f"case_{number}_{index}_{style}.py").write_text(script)
+    for command in (["format", "--diff"], ["check", "--select=F"]):
+        done = subprocess.run(
+            [find_ruff_bin(), *command, "--isolated"], cwd=tmp_path, capture_output=True
+        )
+        assert done.returncode == 0, done.stdout[:3000].decode()
+
+
+def test_a_script_has_only_what_its_bug_needs():
+    case = from_words("collector=async, calls=next+reset")
+    script = emit.script(case, "Exception in reset", "stock", RENAMED)
+    assert len(script.splitlines()) < 30 and "class " not in script and "policy" not in script
+
+
+def test_every_record_has_cases_that_could_show_its_symptom():
+    assert bugs.known()
+    signatures = [signature for bug in bugs.known() for signature in bug.signatures]
+    assert len(signatures) == len({*signatures})
+    for known in (known for bug in bugs.known() for known in bug.cases):
+        case = from_words(known.case)
+        assert str(case) == known.case and known.style in emit.styles_for(case, known.symptom)
+        if known.symptom in library.definitions():
+            assert failures.is_a_check(known.symptom) and known.symptom in emit.checks_for(case)

@@ -1,0 +1,119 @@
+"""Telling failures apart, shrinking them, and going on past them."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rlmatrix_harness.stress import emit, shrink
+from rlmatrix_harness.stress.case import from_words, valid
+from rlmatrix_harness.stress.draw import draw
+from rlmatrix_harness.stress.failures import failures_in, shown_by_script
+from rlmatrix_harness.stress.knowledge import Knowledge
+from rlmatrix_harness.stress.search import Search
+from support.model_collector import ModelRunner, evidence_with, has, traceback_of
+
+STRUCK = traceback_of("strike", "FaultStruck")
+
+
+@pytest.fixture
+def examine(tmp_path):
+    def findings_of(words, runner):
+        found = Search(Knowledge(tmp_path), runner).examine(from_words(words))["found"]
+        return [(finding["symptom"], finding["case"]) for finding in found]
+
+    return findings_of
+
+
+def symptoms_with(*errors, violations=None):
+    evidence = {**evidence_with([]), "errors": [*errors], "facts": {"violations": violations}}
+    return [failure.symptom for failure in failures_in(evidence)]
+
+
+def test_a_staged_fault_excuses_only_what_follows_it():
+    raised = traceback_of("rollout", "KeyError: 'a'")
+    assert symptoms_with(STRUCK, raised) == []
+    assert symptoms_with(raised, STRUCK) == symptoms_with(raised) == ["KeyError in rollout"]
+
+
+def test_a_fault_that_never_struck_need_not_be_reported():
+    violations = {"unreported_fault": "none"}
+    assert symptoms_with(violations={**violations}) == []
+    assert symptoms_with(STRUCK, violations=violations) == ["unreported_fault"]
+
+
+def test_a_handler_that_breaks_on_the_staged_fault_is_a_failure():
+    broken = traceback_of("shutdown", "RuntimeError: cannot join current thread")
+    broken["text"] = f"StagedFault\n\nDuring handling of the above exception:\n\n{broken['text']}"
+    assert symptoms_with(STRUCK, broken) == ["RuntimeError in shutdown"]
+
+
+def test_a_workers_exception_comes_before_its_parents_loss():
+    lost, cause = traceback_of("recv", "EOFError"), traceback_of("rollout", "KeyError: 'a'")
+    assert symptoms_with(lost, cause) == ["KeyError in rollout"]
+
+
+def test_printed_text_is_no_broken_check():
+    assert failures_in({**evidence_with([]), "output": "episode_reward: 3.5\nwrong_reset: a"}) == []
+
+
+def test_a_script_that_exits_with_0_confirms_nothing():
+    evidence = evidence_with(["KeyError in rollout"])
+    assert shown_by_script(evidence, "KeyError in rollout")
+    evidence["processes"][0]["exit_code"] = 0
+    assert not shown_by_script(evidence, "KeyError in rollout")
+
+
+@pytest.mark.parametrize(
+    ("first", "other"),
+    [("hang in iterator", "hang in shutdown"), ("KeyError in rollout", "KeyError in reset")],
+)
+def test_shrinking_does_not_slide_to_another_failure_of_its_kind(examine, first, other):
+    runner = ModelRunner([(first, "transform, postproc"), (other, "transform")])
+    found = examine("transform, postproc, split_trajs", runner)
+    assert found == [(first, "transform, postproc"), (other, "transform")]
+
+
+def test_two_crashes_differ_by_their_native_frame():
+    def symptom(symbol):
+        evidence = evidence_with(["SIGSEGV"])
+        evidence["processes"][0]["fault"] = {"frames": [{"library": "a.so", "symbol": symbol}]}
+        return failures_in(evidence)[0].symptom
+
+    assert (symptom("free"), symptom(None)) == ("SIGSEGV in free", "SIGSEGV in a.so")
+
+
+def test_calls_are_dropped_and_simplified(examine):
+    runner = ModelRunner([("wrong_reset", lambda case: {"seed", "reset"} & {*case.calls})])
+    assert examine("transform, calls=next+update+seed+next", runner) == [
+        ("wrong_reset", "calls=reset")
+    ]
+
+
+def test_an_exception_from_a_known_place_is_not_shrunk_again(examine):
+    runner = ModelRunner(
+        [("KeyError in a", lambda case: {"transform", "postproc"} & {*case.options})]
+    )
+    assert examine("transform", runner) == examine("postproc", runner)
+    assert len(runner.scripts) == 1
+
+
+def test_a_wait_that_ends_is_no_hang(examine):
+    runner = ModelRunner([("hang in shutdown", "plain")], in_fresh_processes=[])
+    assert examine("transform", runner) == []
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 10**6), st.data())
+def test_the_smallest_case_still_fails_and_has_nothing_to_spare(number, data):
+    case = draw(number)
+    names = [name for name in case.options if name != "subject"]
+    cause = case.without(*data.draw(st.lists(st.sampled_from(names)) if names else st.just([])))
+    cause = valid(cause.options, cause.calls[:1])
+
+    def fails(other):
+        return has(other, str(cause)) and {*cause.calls} <= {*other.calls}
+
+    if fails(case):
+        smallest = shrink.smallest(case, fails)
+        assert smallest.options == cause.options and len(smallest.calls) <= 2 and fails(smallest)
+        assert shrink.triggers_in(case, smallest) is not None and emit.digest(smallest)
