@@ -21,7 +21,7 @@ def measure(workspace: Workspace) -> Iterator[Row]:
         history = [*csv.DictReader(file, delimiter="\t")]
     releases = {past[column] for past in history for column in ("affected", "fixed")}
     stacks = [{"torch": "2.7.1", "torchrl": release, "force": True} for release in sorted(releases)]
-    scenarios = {"stress": {"with": {"known_bugs": False}}}
+    scenarios = {"stress": {"with": {"known_bugs": "unfixed"}}}  # none of which is in the history
     matrix = {"include": stacks, "scenarios": scenarios}
     (workspace.folder / "matrix.yaml").write_text(json.dumps(matrix))
     for release in sorted({past["affected"] for past in history}):

@@ -14,7 +14,7 @@ from rlmatrix.results.folders import cells_in
 
 _STACK = "include: {torch: 2.7.1, torchrl: 0.13.3, python: 3.11}\n"
 _CASES = 400
-_SEARCH_ALONE = "scenarios: {stress: {with: {known_bugs: false}}}"
+_SEARCH_ALONE = "scenarios: {stress: {with: {known_bugs: unfixed}}}"
 _TIMED_CASES = ("plain", "collector=sync", "collector=async, env=parallel")  # 1, 3 and 7 processes
 _REPEATS = {False: 21, True: 2}  # by `fresh`
 

@@ -30,7 +30,7 @@ SLIPS = [
     ("broken_transition", {}, 1, {("next", "state"): [0, 0, 0, 0, 0]}),
     ("broken_transition", {}, 1, {("next", "echo"): [0, 0, 7]}),
     ("lost_or_repeated_frames", {}, 9, {"clock": 7}),
-    ("lost_or_repeated_frames", {"may_skip": True}, 9, {"clock": 4}),
+    ("lost_or_repeated_frames", {"gaps": True}, 9, {"clock": 4}),
     ("missing_envs", {"names": [0, 10]}, 0, {"env": 20}),
     ("wrong_observation", {"key": "extra"}, 2, {"extra": [0]}),
     ("wrong_done_flags", {}, 4, {("next", "terminated"): [False]}),

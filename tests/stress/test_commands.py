@@ -17,7 +17,7 @@ from support.model_collector import ModelRunner
 
 IDS = ("wrong_traj_ids", "reset_at_each_iter")
 LEAK = ("growth_with_batches", "calls=soak")
-HANG = ("hang", "env=parallel, transform")
+HANG = ("hang", "env=parallel, split_trajs")
 CRASH = ("SIGSEGV", "collector=async, postproc")
 OF_IDS = "wrong traj ids <- reset_at_each_iter"
 
@@ -54,7 +54,7 @@ def test_findings_have_an_outcome_a_smallest_case_and_a_script(cli, fake, stress
     assert found == {
         OF_IDS: ("wrong-data", {"reset_at_each_iter": True}),
         "growth with batches <- calls=soak": ("leak", {"calls": "soak"}),
-        "hang <- env=parallel, transform": ("hang", {"env": "parallel", "transform": True}),
+        "hang <- env=parallel, split_trajs": ("hang", {"env": "parallel", "split_trajs": True}),
         "SIGSEGV <- collector=async, postproc": (
             "segfault",
             {"collector": "async", "postproc": True},

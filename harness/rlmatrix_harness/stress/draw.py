@@ -11,17 +11,26 @@ from rlmatrix_harness.stress.options import OPTIONS, applicable
 from rlmatrix_harness.stress.subjects import SUBJECTS
 
 _FEWEST_CALLS, _MOST_CALLS = 2, 7
+# Sparse cases get past known failures, and dense ones bring options together.
+_DENSITIES, _LARGEST_SHARE = (1, 2, 3), 0.55
+_AT_ONE_DENSITY = ("subject", "fault")  # which keep a case from most checks
 
 
 def _dice(number: int, *names: object) -> random.Random:
     return random.Random(f"{number} {names}")
 
 
+def _share(name: str, density: int) -> float:
+    share = OPTIONS[name].share
+    return share if name in _AT_ONE_DENSITY else max(share, min(share * density, _LARGEST_SHARE))
+
+
 def draw(number: int) -> Case:
+    density = _dice(number, "density").choice(_DENSITIES)
     options = {
         name: max(option.values[1:], key=lambda value: _dice(number, name, value).random())
         for name, option in OPTIONS.items()
-        if _dice(number, name).random() < option.share
+        if _dice(number, name).random() < _share(name, density)
     }
     case = valid(applicable(options), ())
     ops = SUBJECTS[case.subject].ops

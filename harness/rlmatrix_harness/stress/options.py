@@ -82,7 +82,7 @@ def _can_fail_then(case: Settings, when: object) -> bool:
 _FLAG, _DEVICES = (False, True), (None, "cpu", GPU)
 OPTIONS = {
     # What is tested.
-    "subject": Option(("collector", "env", "batched", "evaluator"), 0.33, subjects=_ALL),
+    "subject": Option(("collector", "env", "batched", "evaluator"), 0.3, subjects=_ALL),
     "collector": Option(("single", "sync", "async"), 0.68),
     "workers": Option((2, 1, 3), 0.2, is_multi),
     "processes": Option(_FLAG, 0.5, subjects="batched evaluator"),
@@ -91,7 +91,7 @@ OPTIONS = {
     "env_buffers": Option((None, False), 0.35, lambda c, _: c.env in ("serial", "parallel"), _ALL),
     "env_batch_size": Option(_FLAG, 0.25, subjects="env"),
     "observation": Option(
-        ("flat", "nested", "agents", "large", "text", "own_text"), 0.35, subjects=_ALL
+        ("flat", "nested", "agents", "large", "text", "own_text"), 0.22, subjects=_ALL
     ),
     "done": Option(("both", "done", "terminated", "truncated", "nested"), 0.2, subjects=_ALL),
     "long_episodes": Option(_FLAG, 0.15, subjects=_ALL),
@@ -124,12 +124,12 @@ OPTIONS = {
     # The collector.
     "replay_buffer": Option(
         (None, "extend", "add"),
-        0.33,
+        0.18,
         lambda c, how: how == "extend" or c.subject == "collector",
         "collector batched",
     ),
     "trajs_per_batch": Option(
-        (None, 2), 0.17, lambda c, _: c.replay_buffer != "add", "collector batched"
+        (None, 2), 0.1, lambda c, _: c.replay_buffer != "add", "collector batched"
     ),
     "traj_format": Option((None, "cat"), 0.25, lambda c, _: c.trajs_per_batch and _yields(c)),
     "storage": Option((None, "transform", "2d", "cpu", GPU), 0.5, _suits_buffer),
@@ -153,13 +153,13 @@ OPTIONS = {
     ),
     "cat_results": Option(("stack", -1, 0), 0.25, _joins_workers),
     "preemptive_threshold": Option(  # a worker alone has nobody to be preempted by
-        (None, 0.5), 0.2, lambda c, _: _joins_workers(c) and c.cat_results != 0 and c.workers > 1
+        (None, 0.5), 0.25, lambda c, _: _joins_workers(c) and c.cat_results != 0 and c.workers > 1
     ),
     "use_buffers": Option(
         (None, False), 0.12, lambda c, _: _yields(c) and c.cat_results == "stack"
     ),
     "return_same_td": Option(_FLAG, 0.1, lambda c, _: _yields(c) and not is_multi(c)),
-    "compact_obs": Option(_FLAG, 0.05),
+    "compact_obs": Option(_FLAG, 0.03),
     "device": Option(_DEVICES, 0.07, _may_use, "collector batched evaluator"),
     "env_device": Option(_DEVICES, 0.1, _may_use),
     "policy_device": Option((*_DEVICES, "each"), 0.2, _may_use),
@@ -178,7 +178,7 @@ OPTIONS = {
         "batched env",
     ),
     "per_env": Option(_FLAG, 0.3, lambda c, _: not c.processes and c.env != "plain", "evaluator"),
-    "fault": Option((None, *FATAL_FAULTS, "slow"), 0.15, _can_fail_so, _ALL),
+    "fault": Option((None, *FATAL_FAULTS, "slow"), 0.18, _can_fail_so, _ALL),
     "fault_step": Option((1, 6, "reset", "seed"), 0.7, _can_fail_then, _ALL),
 }
 PLAIN = {name: option.values[0] for name, option in OPTIONS.items()}

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import torchrl.collectors
 import torchrl.data
+import torchrl.envs
 
 from rlmatrix_harness.scenarios import compat
 from rlmatrix_harness.stress import emit, library
@@ -20,7 +21,7 @@ from rlmatrix_harness.stress.options import GPU
 from rlmatrix_harness.stress.program import Form
 
 # Which a collector imports only once it runs.
-for _name in ("torch._dynamo", "torchrl.envs", "torchrl.modules", "torchrl.weight_update"):
+for _name in ("torch._dynamo", "torchrl.modules", "torchrl.weight_update"):
     with contextlib.suppress(ImportError):
         importlib.import_module(_name)
 
@@ -30,6 +31,7 @@ RENAMED = {
     for module in (torchrl.collectors, torchrl.data)
     if inspect.isclass(thing) and vars(module).get(thing.__name__) is thing
 }
+HAS_STOCK_ENV = hasattr(torchrl.envs, "PendulumEnv")
 _VERSION = tuple(map(int, re.findall(r"\d+", importlib.metadata.version("torchrl"))[:3]))
 _METHOD = re.compile(r"(?:collector|evaluator)\.(\w+)")
 _SUBJECTS = re.compile(r"\w*Collector|Evaluator")

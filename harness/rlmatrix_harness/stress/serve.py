@@ -32,6 +32,7 @@ class _Runner:
         )
 
     def write_script(self, case: Case, symptom: str, style: str) -> str:
+        style = "lean" if style == "stock" and not release.HAS_STOCK_ENV else style
         return emit.script(case, symptom, style, release.RENAMED)
 
     def run_script(self, script: str, *, is_fresh: bool) -> Evidence:

@@ -1,7 +1,7 @@
 """The built-in scenarios: their settings, and what each needs of the host."""
 
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -56,7 +56,7 @@ def _a_case(words: str) -> str:
 class Stress(Section):
     case: Annotated[str, AfterValidator(_a_case)] = ""
     fresh: bool = False
-    known_bugs: bool = True
+    known_bugs: Literal["all", "unfixed", "none"] = "all"
 
     @property
     def processes(self) -> int:

@@ -49,6 +49,7 @@ class Bug:
     cases: Annotated[tuple[KnownCase, ...], Field(min_length=1)]
     cause: str
     way_round: str
+    fixed_in: str | None = None  # a release of torchrl
     upstream: tuple[str, ...] = ()
     also_seen_as: tuple[str, ...] = ()  # the signatures of its other findings
 

@@ -53,9 +53,11 @@ class Cases(Series):
         self._need = Need(cores, memory, usual.gpus, usual.among)
 
     def _known_cases(self) -> list[KnownCase]:
-        if self._repeats or not self.cell.settings.get("known_bugs"):
+        which = self.cell.settings["known_bugs"]
+        if self._repeats or which == "none":
             return []
-        return [known for bug in bugs.known() for known in bug.cases]
+        wanted = (bug for bug in bugs.known() if which == "all" or not bug.fixed_in)
+        return [known for bug in wanted for known in bug.cases]
 
     def _is_current(self, trial: Trial) -> bool:
         """Whether it ran the program that its case has today."""

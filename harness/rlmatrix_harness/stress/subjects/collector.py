@@ -230,7 +230,7 @@ def train(program: Program) -> None:
     _loop(program, trains=True)
 
 
-@SUBJECT.op(0.25, lambda c, m: _is_unused(c, m) and not (c.replay_buffer or c.preemptive_threshold))
+@SUBJECT.op(0.7, lambda c, m: _is_unused(c, m) and not (c.replay_buffer or c.preemptive_threshold))
 def soak(program: Program) -> None:
     """Take 30 batches, and count what is held after the tenth and the last."""
     program.add("for number in range(30):")
@@ -359,7 +359,7 @@ def beside(program: Program) -> None:
     _use_another(program)
 
 
-@SUBJECT.op(0.15, lambda case, model: _is_alone(case, model) and not model.batches)
+@SUBJECT.op(0.5, lambda case, model: _is_alone(case, model) and not model.batches)
 def restart(program: Program) -> None:
     """Make, use and shut down three others in turn."""
     program.add("for _ in range(3):")

@@ -53,15 +53,22 @@ def checks(program: Program) -> Checks:
     return found | _of_order(program) | _of_amounts(program) | _of_policy(program)
 
 
+def _interrupted(program: Program) -> list[int]:
+    """Return the batches, after the first, that follow a reset, a seed or a load."""
+    model = program.model
+    return sorted(
+        {*model.resets, *model.partial_resets, *model.possible_resets, *model.loads} - {0}
+    )
+
+
 def _is_racy(program: Program) -> bool:
     """Whether the moment at which a call takes effect is a matter of timing."""
     case, model = program.case, program.model
     if model.has_called("start"):
         return True
-    late = [*model.resets, *model.partial_resets, *model.possible_resets, *model.loads]
     # A call drops what an async worker has in flight, or what waits to be a whole trajectory.
     runs_ahead = case.collector == "async" or case.trajs_per_batch
-    return bool(runs_ahead) and any(late)
+    return bool(runs_ahead) and bool(_interrupted(program))
 
 
 def _of_order(program: Program) -> Checks:
@@ -78,7 +85,11 @@ def _of_order(program: Program) -> Checks:
     )
     # So does any worker that runs free, over one during which it was told something.
     may_skip = may_drop or (is_racy and (is_multi(case) or not model.has_called("start")))
-    found: Checks = {"lost_or_repeated_frames": {"may_skip": True} if may_skip else {}}
+    gaps: object = may_skip
+    is_assembled = case.trajs_per_batch and not (case.collector == "async" or case.replay_buffer)
+    if is_assembled:  # a call drops what waits to be a whole trajectory, there and then
+        gaps = _interrupted(program)
+    found: Checks = {"lost_or_repeated_frames": {"gaps": gaps} if gaps else {}}
     if case.trajs_per_batch and not (model.loads and any(model.loads)):
         found["incomplete_trajectory"] = {}
     if is_numbered and not (case.set_truncated and may_skip):

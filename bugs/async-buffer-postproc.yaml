@@ -1,0 +1,12 @@
+title: An async collector with a buffer raises in `postproc`
+outcome: error
+cases:
+  - case: collector=async, replay_buffer=extend, postproc
+    symptom: AttributeError in iterator
+    fails: 5/5
+    style: stock
+cause: "0.9.2 line 3268 gets no batch"
+way_round: Extend the buffer in your own loop
+fixed_in: 0.10.0
+upstream:
+  - https://github.com/pytorch/rl/issues/3144

@@ -1,0 +1,13 @@
+title: "`extend_buffer=False` with a batched env kills the workers"
+outcome: error
+cases:
+  - case: collector=sync, env=serial, replay_buffer=add
+    symptom: RuntimeError in set > _check_new_batch_size
+    fails: 5/5
+    style: stock
+cause: >-
+  0.15.0: `_single.py:2237` adds single steps to a storage that `_multi_base.py:1168` lays out for
+  rollouts
+way_round: Pass `extend_buffer=True`
+upstream:
+  - https://github.com/pytorch/rl/issues/2617

@@ -1,0 +1,10 @@
+title: With `reset_at_each_iter`, a new episode keeps the old one's id
+outcome: wrong-data
+cases:
+  - case: reset_at_each_iter
+    symptom: wrong_traj_ids
+    fails: 5/5
+    style: lean
+cause: "0.13.3 `_single.py:1734` resets the env alone"
+way_round: Compare no ids across batches
+fixed_in: 0.14.1

@@ -1,0 +1,12 @@
+title: >-
+  An `Evaluator` over a `ParallelEnv` kills the env's workers when it looks for a video recorder
+outcome: error
+cases:
+  - case: subject=evaluator, env=parallel, per_env
+    symptom: AttributeError in _resolve_nested_attr > __getattr__
+    fails: 5/5
+    style: lean
+cause: >-
+  0.15.0: `_evaluator.py:1596` reads `env.transform.dump`, which a `ParallelEnv` asks of workers
+  that have no transform
+way_round: "Not tried: pass `dump_video=False`"

@@ -1,0 +1,13 @@
+title: Under `fork`, a collector on the CPU fails with CUDA errors in its workers
+outcome: child-cuda
+cases:
+  - case: env=parallel, start_method=fork
+    symptom: RuntimeError in _run_worker_pipe_shared_mem > _lazy_init
+    fails: 5/5
+    style: lean
+cause: The parent takes a CUDA context, in tensordict's `_sync_all`, before it forks
+way_round: Use `spawn`
+fixed_in: 0.5.0
+also_seen_as:
+  - CUDA after fork <- collector=sync, start_method=fork, policy_device=cpu, second_collector=restarted
+  - hang after CUDA after fork <- env=parallel, start_method=fork

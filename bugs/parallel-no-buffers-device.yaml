@@ -1,0 +1,11 @@
+title: A `ParallelEnv` without buffers raises at a partial reset when `env_device` is a GPU
+outcome: error
+cases:
+  - case: "env=parallel, env_buffers=False, env_device=cuda:0"
+    symptom: RuntimeError in _reset_check_done
+    fails: 5/5
+    style: lean
+cause: >-
+  0.15.0: `envs/batched_envs.py:3058` stacks the workers' data with the caller's, so that
+  `envs/common.py:3273` indexes flags on the CPU with a mask on the GPU
+way_round: Leave the env's `use_buffers` on

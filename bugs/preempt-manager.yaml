@@ -1,0 +1,12 @@
+title: With preemption, a process outlives `shutdown()`
+outcome: leak
+cases:
+  - case: collector=sync, preemptive_threshold=0.5
+    symptom: surviving_processes
+    fails: 5/5
+    style: stock
+cause: "0.10.0 line 2172 starts a manager that nothing stops"
+way_round: Leave out preemption
+fixed_in: 0.13.2
+upstream:
+  - https://github.com/pytorch/rl/issues/3843

@@ -1,0 +1,12 @@
+title: After `reset()`, trajectory ids are used again
+outcome: wrong-data
+cases:
+  - case: calls=next+reset+next
+    symptom: wrong_traj_ids
+    fails: 5/5
+    style: lean
+cause: "0.13.3 `_single.py:2002` subtracts the lowest id from each"
+way_round: Compare no ids across a reset
+fixed_in: 0.14.1
+also_seen_as:
+  - wrong traj ids <- reset

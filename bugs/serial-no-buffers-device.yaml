@@ -1,0 +1,11 @@
+title: A `SerialEnv` without buffers raises at a partial reset when `env_device` is a GPU
+outcome: error
+cases:
+  - case: "env=serial, env_buffers=False, env_device=cuda:0"
+    symptom: RuntimeError in _reset > _reset_batch_size
+    fails: 5/5
+    style: lean
+cause: >-
+  0.15.0: `envs/batched_envs.py:1716` stacks the reset members' data, on their device, with the
+  others', on the batch's
+way_round: Leave the env's `use_buffers` on

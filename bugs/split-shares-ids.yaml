@@ -1,0 +1,13 @@
+title: With `split_trajs`, two workers' episodes share an id
+outcome: wrong-data
+cases:
+  - case: collector=sync, split_trajs
+    symptom: wrong_traj_ids
+    fails: 5/5
+    style: lean
+cause: >-
+  0.15.0: `_multi_sync.py:395` shifts ids that were already distinct. The line is from rl#3352.
+  Bisection shows that it came in 0.11.0
+way_round: Take unsplit batches, whose ids are right
+upstream:
+  - https://github.com/pytorch/rl/issues/3352

@@ -1,0 +1,11 @@
+title: "`load_state_dict(state_dict())` raises in a multi-process collector with a CUDA policy"
+outcome: child-cuda
+cases:
+  - case: "collector=sync, policy_device=cuda:0, calls=reload"
+    symptom: RuntimeError in load_state_dict > _share_cuda_
+    fails: 5/5
+    style: stock
+cause: "0.15.0: `_multi_base.py:2246` sends on the CUDA tensors that it received"
+way_round: Use a CPU policy, or one process
+also_seen_as:
+  - "CUDA tensor sent on <- collector=sync, policy_device=cuda:0, state_dict"

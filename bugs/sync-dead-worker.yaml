@@ -1,0 +1,12 @@
+title: A dead worker hangs a sync collector
+outcome: hang
+cases:
+  - case: collector=sync, fault=raise
+    symptom: hang in iterator
+    fails: 5/5
+    style: full
+cause: "0.4.0 line 2048 waits without a limit"
+way_round: None. The worker's own traceback is in the output
+fixed_in: 0.7.1
+upstream:
+  - https://github.com/pytorch/rl/issues/2774

@@ -1,0 +1,11 @@
+title: "`reset_at_each_iter` raises when an observation is not a tensor"
+outcome: error
+cases:
+  - case: observation=text, reset_at_each_iter
+    symptom: RuntimeError in rollout > _reset_batch_size
+    fails: 5/5
+    style: lean
+cause: >-
+  0.15.0: `_single.py:2124` keeps the env's device on the reset entry, which line 2220 clears from
+  all others, so they cannot be stacked
+way_round: None known

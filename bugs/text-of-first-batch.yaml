@@ -1,0 +1,14 @@
+title: A multi-process collector repeats the first batch's non-tensor entries in all later ones
+outcome: wrong-data
+cases:
+  - case: collector=sync, observation=text
+    symptom: wrong_text
+    fails: 5/5
+    style: lean
+cause: >-
+  0.15.0: after the first batch `_runner.py:445` sends only the worker's index, and what is no
+  tensor is not in shared memory
+way_round: "Not tried: pass `use_buffers=False`"
+also_seen_as:
+  - wrong text <- subject=evaluator, processes, observation=text, calls=evaluate_weights+evaluate+evaluate_weights
+  - wrong text <- subject=evaluator, processes, observation=text, max_frames_per_traj=4

@@ -1,0 +1,11 @@
+title: Preemption raises when an observation is not a tensor
+outcome: error
+cases:
+  - case: collector=sync, observation=text, preemptive_threshold=0.5
+    symptom: ValueError in iterator > names
+    fails: 5/5
+    style: full
+cause: >-
+  0.15.0: `_multi_sync.py` names the last dimension of the joined batch, and a preempted worker's
+  stack of non-tensor entries refuses that
+way_round: Leave out preemption

@@ -1,0 +1,11 @@
+title: A weight update waits for ever for a dead worker
+outcome: hang
+cases:
+  - case: collector=sync, calls=kill+update
+    symptom: hang in _wait_for_ack
+    fails: 5/5
+    style: stock
+cause: "0.15.0: `weight_update/_shared.py:960` waits without a timeout"
+way_round: None tried. By its source, `SharedMemWeightSyncScheme(atomic=True)` times out
+also_seen_as:
+  - hang <- collector=async, update_weights=by_hand, fault=raise
