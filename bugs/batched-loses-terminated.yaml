@@ -1,13 +1,27 @@
-title: In a batched env, a member that gives only `done` is never `terminated`
+title: >-
+  In a batched env, a member that gives only `done` never terminates, and one that gives only
+  `terminated` is not reset
 outcome: wrong-data
 cases:
   - case: env=serial, done=done
     symptom: wrong_done_flags
     fails: 5/5
     style: lean
+  - case: subject=env, env_batch_size, done=done, calls=step+step
+    symptom: wrong_done_flags
+    fails: 5/5
+    style: lean
+  - case: env=serial, done=terminated
+    symptom: wrong_reset
+    fails: 5/5
+    style: lean
+  - case: env=serial, done=terminated
+    symptom: wrong_traj_ids
+    fails: 5/5
+    style: lean
 cause: >-
   0.15.0: `envs/batched_envs.py:1794` calls the member's `_step`, past `_complete_done`, and the
-  shared buffer's `terminated` stays false
-way_round: Return `terminated` from `_step` too
+  missing flag stays false in the shared buffer
+way_round: Return both flags from `_step`
 also_seen_as:
   - wrong done flags <- subject=evaluator, env=serial, done=done, calls=evaluate+evaluate_weights

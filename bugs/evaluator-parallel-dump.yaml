@@ -6,6 +6,14 @@ cases:
     symptom: AttributeError in _resolve_nested_attr > __getattr__
     fails: 5/5
     style: lean
+  - case: subject=evaluator, env=parallel
+    symptom: AttributeError in _resolve_nested_attr > __getattr__
+    fails: 5/5
+    style: lean
+  - case: subject=evaluator, env=parallel, transform
+    symptom: TypeError in _run_worker_pipe_shared_mem > _call_impl
+    fails: 5/5
+    style: lean
 cause: >-
   0.15.0: `_evaluator.py:1596` reads `env.transform.dump`, which a `ParallelEnv` asks of workers
   that have no transform

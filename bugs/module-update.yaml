@@ -1,10 +1,25 @@
-title: A single collector's `update_policy_weights_(module)` raises `AttributeError`
+title: >-
+  A weight update fails if it is a module, for a single collector, or a state dict, for workers
 outcome: error
 cases:
   - case: calls=send_module
     symptom: AttributeError in _maybe_fallback_update > __getattr__
     fails: 5/5
     style: stock
+  - case: collector=sync, scheme=state_dict, calls=send_module
+    symptom: RuntimeError in _raise_on_failed_acks
+    fails: 5/5
+    style: stock
+  - case: collector=sync, scheme=state_dict, update_at_each_batch
+    symptom: hang in _wait_for_ack
+    fails: 5/5
+    style: stock
+  - case: collector=sync, scheme=state_dict, calls=train
+    symptom: hang in _wait_for_ack
+    fails: 5/5
+    style: stock
 cause: >-
-  0.15.0: `_base.py:1031` hands the module on as it is, and `_single.py:1762` reads its `.data`
-way_round: Pass `TensorDict.from_module(module).data`
+  0.15.0: `_single.py:1762` reads `.data` of what it is given, as if that were a tensordict.
+  `_base.py:1031` hands it a module, and `weight_update/_mp.py:541` a state dict
+way_round: >-
+  Pass `TensorDict.from_module(module).data`, and leave a scheme's strategy at `"tensordict"`

@@ -5,6 +5,10 @@ cases:
     symptom: RuntimeError in _reset_check_done
     fails: 5/5
     style: lean
+  - case: "env=parallel, env_buffers=False, policy=recurrent, env_device=cuda:0"
+    symptom: RuntimeError in _reset_func
+    fails: 5/5
+    style: lean
 cause: >-
   0.15.0: `envs/batched_envs.py:3058` stacks the workers' data with the caller's, so that
   `envs/common.py:3273` indexes flags on the CPU with a mask on the GPU

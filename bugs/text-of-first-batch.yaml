@@ -5,6 +5,10 @@ cases:
     symptom: wrong_text
     fails: 5/5
     style: lean
+  - case: subject=evaluator, processes, observation=text, long_episodes
+    symptom: wrong_text
+    fails: 5/5
+    style: lean
 cause: >-
   0.15.0: after the first batch `_runner.py:445` sends only the worker's index, and what is no
   tensor is not in shared memory

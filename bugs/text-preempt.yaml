@@ -6,6 +6,6 @@ cases:
     fails: 5/5
     style: full
 cause: >-
-  0.15.0: `_multi_sync.py` names the last dimension of the joined batch, and a preempted worker's
-  stack of non-tensor entries refuses that
+  0.15.0: `_multi_sync.py:450` names the last dimension of the joined batch, which a preempted
+  worker's stack of non-tensor entries refuses
 way_round: Leave out preemption

@@ -5,6 +5,10 @@ cases:
     symptom: hang in _wait_for_ack
     fails: 5/5
     style: stock
+  - case: collector=async, fault=raise, calls=train
+    symptom: hang in _wait_for_ack
+    fails: 5/5
+    style: lean
 cause: "0.15.0: `weight_update/_shared.py:960` waits without a timeout"
 way_round: None tried. By its source, `SharedMemWeightSyncScheme(atomic=True)` times out
 also_seen_as:

@@ -1,9 +1,13 @@
 """Each check passes what a right collector delivers, and fails one slip in it."""
 
+import contextlib
+import inspect
+
 import pytest
 
 from rlmatrix_harness.stress import emit, failures
 from rlmatrix_harness.stress.case import from_words
+from rlmatrix_harness.stress.draw import draw
 from rlmatrix_harness.stress.fixtures import checks
 
 
@@ -117,3 +121,12 @@ def test_the_model_follows_the_calls():
     assert expected["stale_weights"] == {"versions": [1, 2, 3]}
     assert expected["wrong_reset"] == {"asked": [1], "allowed": [2]}
     assert expected["wrong_batch_size"] == {"sizes": [12] * 3}
+
+
+def test_every_check_takes_what_the_model_gives_it():
+    for number in range(200):
+        for name, expected in emit.checks_for(draw(number)).items():
+            if "frames" in inspect.signature(getattr(checks, name)).parameters:
+                with contextlib.suppress(AssertionError, KeyError, IndexError):
+                    getattr(checks, name)(right_frames(), **expected)
+            assert failures.is_a_check(name)

@@ -97,7 +97,8 @@ def _exception(error: dict[str, Any], evidence: Evidence) -> Failure:
     calls, raised = _CALL.findall(text), _RAISED.search(text.partition("\n  File ")[2])
     kind, message = (raised[1], raised[0]) if raised else (error["types"][0], text)
     functions = [function for path, function in calls if "/simgpu/" not in path]
-    if check := next(filter(is_a_check, functions), None):
+    check = next(filter(is_a_check, functions), None)
+    if check and kind in ("AssertionError", "KeyError"):
         return Failure(check, message.removeprefix("AssertionError: "), is_racy)
     # Where tensordict wraps a policy's exception, only the outer one has TorchRL's calls.
     outer = _CALL.findall(error["text"].rpartition(_HANDLING)[2].rpartition(_CAUSE)[2])

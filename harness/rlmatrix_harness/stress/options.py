@@ -151,7 +151,9 @@ OPTIONS = {
     "postproc": Option(
         (None, True, "function"), 0.15, lambda c, _: c.replay_buffer != "add", "collector batched"
     ),
-    "cat_results": Option(("stack", -1, 0), 0.25, _joins_workers),
+    "cat_results": Option(
+        ("stack", -1, 0), 0.25, lambda c, _: _joins_workers(c) and c.env_buffers is None
+    ),
     "preemptive_threshold": Option(  # a worker alone has nobody to be preempted by
         (None, 0.5), 0.25, lambda c, _: _joins_workers(c) and c.cat_results != 0 and c.workers > 1
     ),

@@ -42,6 +42,8 @@ def check(name: str, *records: Any, **expected: Any) -> None:
         _violations[name] = str(error)
     except KeyError as error:
         _violations[name] = f"expected the entry {error} in each frame"
+    except Exception as error:  # the check's own fault, which says nothing of TorchRL
+        events.emit("not_run", reason=f"the check {name} raised {error!r}")
 
 
 def run(main: Callable[[], None]) -> NoReturn:

@@ -91,7 +91,7 @@ class Findings:
         # A case that was asked for keeps the words that it was given in.
         what, words = name_of(symptom), self._cell.settings.get("case") or words
         bug = bugs.with_signature(signature.compose(what, words))
-        outcome = bug.outcome if bug else _outcome_of(symptom, fresh)
+        outcome = _outcome_of(symptom, fresh.outcome if fresh else bug.outcome if bug else "error")
         lines: tuple[str, ...] = (proof["message"] or symptom,)
         if proof["message"] and outcome not in ("leak", "wrong-data"):
             lines = (*lines, symptom)
@@ -126,12 +126,14 @@ def _key_of(raw: Raw) -> Key:
     return raw["symptom"], raw["case"]
 
 
-def _outcome_of(symptom: str, fresh: Trial | None) -> str:
+def _outcome_of(symptom: str, classified: str) -> str:
+    """`classified` is the outcome of its script or its record, which says an exception's kind."""
     if symptom.startswith("hang"):
         return "hang"
     if "_" in symptom and " " not in symptom:  # a check
         return "leak" if symptom in _LEAKS else "wrong-data"
-    return fresh.outcome if fresh and fresh.failed and fresh.outcome != "hang" else "error"
+    is_a_kind = classified in FAILURES and classified not in ("hang", "leak", "wrong-data")
+    return classified if is_a_kind else "error"
 
 
 def _trial_for(result: Raw, found: list[Finding], judged: Trial) -> Trial:

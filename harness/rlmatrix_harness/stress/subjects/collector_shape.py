@@ -85,7 +85,7 @@ def _of_order(program: Program) -> Checks:
     )
     # So does any worker that runs free, over one during which it was told something.
     may_skip = may_drop or (is_racy and (is_multi(case) or not model.has_called("start")))
-    gaps: object = may_skip
+    gaps: object = bool(may_skip)
     is_assembled = case.trajs_per_batch and not (case.collector == "async" or case.replay_buffer)
     if is_assembled:  # a call drops what waits to be a whole trajectory, there and then
         gaps = _interrupted(program)
@@ -151,7 +151,8 @@ def _of_policy(program: Program) -> Checks:
     case, model, shape = program.case, program.model, shape_of(program.case)
     found: Checks = {}
     is_async = case.collector == "async"
-    is_timed = not (case.trajs_per_batch or model.has_called("start"))
+    has_more_batches = case.preemptive_threshold and model.total_frames > 0  # than the model's
+    is_timed = not (case.trajs_per_batch or has_more_batches or model.has_called("start"))
     is_timed = is_timed and not (is_async and case.replay_buffer) and case.scheme != "none"
     if is_timed and model.version > 1 and case.policy_factory != "each":
         # An async worker may be one of its batches behind.

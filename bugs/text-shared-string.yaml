@@ -1,0 +1,11 @@
+title: A multi-process collector with a storing device raises when an observation is a string
+outcome: error
+cases:
+  - case: collector=sync, observation=text, policy_device=each
+    symptom: RuntimeError in assert_spawning
+    fails: 5/5
+    style: lean
+cause: >-
+  0.15.0: `_runner.py:421` turns the string into a shared value, which line 447 cannot put in a
+  queue
+way_round: Leave out `storing_device` and `device`

@@ -1,0 +1,14 @@
+title: >-
+  A buffer's transform over time gets the fake batch that lays the storage out, and then raises
+outcome: error
+cases:
+  - case: collector=sync, track_policy_version, replay_buffer=extend, storage=transform
+    symptom: KeyError in _append_tensordict > _check_keys
+    fails: 5/5
+    style: stock
+cause: >-
+  0.15.0: `_multi_base.py:1170` extends the buffer with fake frames. `MultiStepTransform` holds
+  some back, and cannot join them with real ones, which have other keys
+way_round: Extend the buffer in your own loop
+also_seen_as:
+  - KeyError <- collector=sync, start_method=fork, track_policy_version, replay_buffer=extend, storage=transform
