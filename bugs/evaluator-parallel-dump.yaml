@@ -14,6 +14,14 @@ cases:
     symptom: TypeError in _run_worker_pipe_shared_mem > _call_impl
     fails: 5/5
     style: lean
+  - case: subject=evaluator, env=parallel, env_buffers=False
+    symptom: AttributeError in _run_worker_pipe_direct > __getattr__
+    fails: 5/5
+    style: stock
+  - case: subject=evaluator, env=parallel, env_buffers=False, transform
+    symptom: TypeError in _run_worker_pipe_direct > _call_impl
+    fails: 5/5
+    style: stock
 cause: >-
   0.15.0: `_evaluator.py:1596` reads `env.transform.dump`, which a `ParallelEnv` asks of workers
   that have no transform

@@ -18,6 +18,14 @@ cases:
     symptom: hang in _wait_for_ack
     fails: 5/5
     style: stock
+  - case: collector=sync, scheme=state_dict, calls=send_module
+    symptom: hang in _wait_for_ack
+    fails: 5/5
+    style: stock
+  - case: collector=sync, scheme=state_dict, replay_buffer=extend, calls=start+pause_update
+    symptom: hang in _wait_for_ack
+    fails: 5/5
+    style: lean
 cause: >-
   0.15.0: `_single.py:1762` reads `.data` of what it is given, as if that were a tensordict.
   `_base.py:1031` hands it a module, and `weight_update/_mp.py:541` a state dict

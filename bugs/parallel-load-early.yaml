@@ -5,6 +5,10 @@ cases:
     symptom: broken_transition
     fails: 5/5
     style: lean
+  - case: subject=env, calls=reload+step
+    symptom: broken_transition
+    fails: 5/5
+    style: lean
 cause: >-
   0.13.3 `envs/batched_envs.py:3163` leaves the worker's flag set. Bisection shows that it came in
   0.12.0

@@ -5,6 +5,10 @@ cases:
     symptom: wrong_traj_ids
     fails: 5/5
     style: lean
+  - case: collector=sync, calls=reset+next
+    symptom: wrong_traj_ids
+    fails: 5/5
+    style: lean
 cause: "0.13.3 `_single.py:2002` subtracts the lowest id from each"
 way_round: Compare no ids across a reset
 fixed_in: 0.14.1

@@ -1,0 +1,16 @@
+title: An `AsyncEnvPool` of envs with a batch size cannot step
+outcome: error
+cases:
+  - case: subject=env, env=thread_pool, env_batch_size
+    symptom: RuntimeError in step_and_maybe_reset > _validate_value_devicefree
+    fails: 5/5
+    style: stock
+  - case: subject=env, env=thread_pool, env_batch_size, calls=send+step
+    symptom: RuntimeError in step_and_maybe_reset > _validate_value_generic
+    fails: 5/5
+    style: lean
+cause: >-
+  0.13.3 `envs/async_envs.py:336` and 348 give the data an index of one dimension, where it has
+  two
+way_round: Use envs without a batch size
+fixed_in: 0.15.0
