@@ -5,5 +5,7 @@ cases:
     symptom: broken_transition
     fails: 5/5
     style: lean
-cause: "0.15.0: `_single.py:1012` and `1243`"
+cause: >-
+  0.15.0: `_single.py:1012` decides not to wait for copies while `env_device` is still `None`, and
+  line 1243 only later takes that device from the env
 way_round: "Pass `env_device=\"cpu\"`"

@@ -12,12 +12,12 @@ from rlmatrix.model.bug import Bug, KnownCase
 from rlmatrix.model.errors import BadInput
 from rlmatrix.plan import bugs
 from rlmatrix.results import folders
-from rlmatrix.system import harness
+from rlmatrix.system import harness, paths
 from support.model_collector import ModelRunner
 
 IDS = ("wrong_traj_ids", "reset_at_each_iter")
 LEAK = ("growth_with_batches", "calls=soak")
-HANG = ("hang", "env=parallel, split_trajs")
+HANG = ("hang", "env=parallel, postproc=function")
 CRASH = ("SIGSEGV", "collector=async, postproc")
 OF_IDS = "wrong traj ids <- reset_at_each_iter"
 
@@ -54,7 +54,10 @@ def test_findings_have_an_outcome_a_smallest_case_and_a_script(cli, fake, stress
     assert found == {
         OF_IDS: ("wrong-data", {"reset_at_each_iter": True}),
         "growth with batches <- calls=soak": ("leak", {"calls": "soak"}),
-        "hang <- env=parallel, split_trajs": ("hang", {"env": "parallel", "split_trajs": True}),
+        "hang <- env=parallel, postproc=function": (
+            "hang",
+            {"env": "parallel", "postproc": "function"},
+        ),
         "SIGSEGV <- collector=async, postproc": (
             "segfault",
             {"collector": "async", "postproc": True},
@@ -273,3 +276,39 @@ def test_only_the_cases_whose_programs_change_go_stale(fake, stress, monkeypatch
     cell = stress(more=["--trials=20", "--resume"])
     assert (jobs(fake)[-1]["numbers"], cell["trials"], cell["stale_trials"]) == ([7], 20, 1)
     assert re.fullmatch(r"checks \d+, simulator \d+", cell["code"])
+
+
+@pytest.mark.parametrize(
+    ("symptom", "answer"), [("SIGSEGV", "cannot_tell_on"), ("wrong_reset", "not_on")]
+)
+def test_another_failure_in_a_known_bugs_case_is_a_finding(
+    cli, stress, known_bugs, symptom, answer
+):
+    known_bugs.append(bug_of(*IDS))
+    cell = stress((symptom, lambda case: str(case) == IDS[1]), more=["--trials=1"])
+    assert cell["signatures"] == [f"{symptom.replace('_', ' ')} <- {IDS[1]}"]
+    assert answers(cli) == {"ids-reused": [answer]}
+
+
+def test_passes_that_are_too_few_for_a_corrected_rate_tell_nothing(cli, stress, known_bugs):
+    known_bugs.append(bug_of(*IDS))
+    stress(more=["--trials=1"])
+    known_bugs[0] = bug_of(*IDS, fails="1/5")
+    assert answers(cli) == {"ids-reused": ["cannot_tell_on"]}
+    stress(more=["--trials=1", "--resume"])
+    assert answers(cli) == {"ids-reused": ["not_on"]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("wrong_traj_ids", "wrong_traj_id", "wrong_traj_id is no check"),
+        ("collector=sync, split_trajs", "split_trajs, collector=sync", "write the case as"),
+    ],
+)
+def test_a_mistyped_record_is_refused(tmp_path, old, new, message):
+    (tmp_path / "a.yaml").write_text(
+        (paths.BUGS / "split-shares-ids.yaml").read_text().replace(old, new)
+    )
+    with pytest.raises(BadInput, match=message):
+        bugs.read(tmp_path / "a.yaml")

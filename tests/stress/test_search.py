@@ -117,3 +117,10 @@ def test_the_smallest_case_still_fails_and_has_nothing_to_spare(number, data):
         smallest = shrink.smallest(case, fails)
         assert smallest.options == cause.options and len(smallest.calls) <= 2 and fails(smallest)
         assert shrink.triggers_in(case, smallest) is not None and emit.digest(smallest)
+
+
+def test_the_data_is_checked_where_the_fault_never_strikes():
+    assert "wrong_traj_ids" in emit.checks_for(from_words("fault=raise, fault_step=seed"))
+    violations = {"unreported_fault": "none", "wrong_traj_ids": "it is so"}
+    assert symptoms_with(violations=violations) == ["wrong_traj_ids"]
+    assert symptoms_with(STRUCK, violations=violations) == ["unreported_fault"]

@@ -8,7 +8,7 @@ from rlmatrix_harness.stress.case import from_words
 from rlmatrix_harness.stress.failures import is_a_check
 from rlmatrix_harness.stress.knowledge import Knowledge
 from rlmatrix_harness.stress.search import Search
-from rlmatrix_harness.stress.tasks import carry_out, tasks_of
+from rlmatrix_harness.stress.tasks import carry_out, look_for, tasks_of
 
 
 def traceback_of(function, exception, path="/site-packages/torchrl/a.py"):
@@ -84,6 +84,8 @@ def facts_for(job, runner, most=None):
     with tempfile.TemporaryDirectory() as name:
         knowledge = Knowledge(Path(name), job["known"])
         search = Search(knowledge, runner)
+        for probe in job["probes"]:
+            look_for(probe, search, lambda case: (case, []))
         cases = [carry_out(task, job, search, lambda case: (case, [])) for task in tasks[:most]]
         findings = knowledge.proofs()
     return {"cases": cases, "findings": findings, "ran_out_of_time": len(cases) < len(tasks)}

@@ -82,6 +82,12 @@ def in_words(stored: Mapping[str, Any]) -> str:
     return ", ".join(words) or "plain"
 
 
+def tidied(text: str) -> str:
+    """Return a case's words in their usual order. Those that stand for calls stay as typed."""
+    case, words = from_words(text), text.replace(",", " ").split()
+    return ", ".join(words) if _SHORTHANDS.keys() & words else str(case)
+
+
 def from_json(stored: Mapping[str, Any]) -> Case:
     return from_words(in_words(stored))
 

@@ -32,10 +32,14 @@ if __name__ == "__main__":
 
 def checks_for(case: Case) -> Checks:
     program = write(case, Form())
-    if program.has_fatal_fault:  # after which no data is due
-        return {"unreported_fault": {}} if _must_report_its_fault(program) else {}
-    checks = SUBJECTS[case.subject].checks(program)
-    return checks | ({"surviving_processes": {}} if has_processes(program.case) else {})
+    if program.has_fatal_fault and program.model.has_called("kill", "start"):
+        return {}  # no frame is due, and no call need wait for the worker that failed
+    checks = SUBJECTS[case.subject].checks(program)  # which count if no fault strikes
+    if has_processes(program.case):
+        checks["surviving_processes"] = {}
+    if program.has_fatal_fault and _must_report_its_fault(program):
+        checks = {"unreported_fault": {}, **checks}
+    return checks
 
 
 def _must_report_its_fault(program: Program) -> bool:
@@ -43,7 +47,7 @@ def _must_report_its_fault(program: Program) -> bool:
     case, model = program.case, program.model
     runs_ahead = case.collector == "async" or case.subject == "batched"
     waits = model.has_called("iterate", "train") or not runs_ahead
-    return waits and not model.has_called("start", "kill", "cancel")
+    return waits and not model.has_called("cancel")
 
 
 def _records_of(check: str) -> list[str]:

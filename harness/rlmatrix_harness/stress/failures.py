@@ -14,6 +14,7 @@ REVISION = 2
 # The other checks believe what a frame says of itself, and this one finds that they cannot.
 FOUNDATION = "broken_transition"
 REFUSED = "refused"  # the release says that it lacks something that the case uses
+# The helpers among them have no docstring, since they cite no promise.
 _CHECKS = {
     name for name, thing in vars(checks).items() if inspect.isfunction(thing) and thing.__doc__
 }
@@ -51,7 +52,9 @@ def failures_in(evidence: Evidence) -> list[Failure]:
     errors = [error for error in evidence["errors"] if not error["ignored"]]
     struck = next((n for n, error in enumerate(errors) if "FaultStruck" in error["types"]), None)
     violations, main = evidence["facts"].get("violations"), _main(evidence)
-    unmeant = errors[:struck] + [error for error in errors[struck:] if _mishandles_the_fault(error)]
+    unmeant = errors
+    if struck is not None:
+        unmeant = [*errors[:struck], *filter(_mishandles_the_fault, errors[struck:])]
     if violations is not None:  # it finished, so its workers' last words did it no harm
         unmeant = [error for error in unmeant if error["pid"] == main["pid"]]
     if unmeant:
@@ -61,8 +64,9 @@ def failures_in(evidence: Evidence) -> list[Failure]:
         return [_hang(evidence)] if evidence["stopped"]["stalled"] else []
     if violations is None:
         return [] if struck is not None else [Failure("died")]
-    if struck is None:
-        violations.pop("unreported_fault", None)
+    # No data is due after a fault, and no exception without one.
+    has_struck = struck is not None
+    violations = {k: v for k, v in violations.items() if (k == "unreported_fault") == has_struck}
     names = [FOUNDATION] if FOUNDATION in violations else violations
     return [Failure(name, violations[name], bool(evidence["early_reads"])) for name in names]
 

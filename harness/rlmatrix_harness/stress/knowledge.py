@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rlmatrix_harness import procfs
-from rlmatrix_harness.stress.failures import Failure
+from rlmatrix_harness.stress.failures import Evidence, Failure
 
 # A symptom with its smallest case, in words, as "symptom" and "case".
 Finding = dict[str, Any]
@@ -47,6 +47,12 @@ class Knowledge:
         part.write_text(json.dumps([*map(asdict, failures)]))
         part.rename(path)
         return failures
+
+    def keep_evidence(self, name: str, evidence: Evidence) -> None:
+        (self._folder / f"{_file_name(name)}.evidence").write_text(json.dumps(evidence))
+
+    def evidence(self, name: str) -> Evidence:
+        return dict(json.loads((self._folder / f"{_file_name(name)}.evidence").read_text()))
 
     @contextlib.contextmanager
     def alone_with(self, name: str) -> Iterator[None]:

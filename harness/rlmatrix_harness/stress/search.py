@@ -37,35 +37,43 @@ class Search:
     def __init__(self, knowledge: Knowledge, runner: Runner) -> None:
         self._knowledge, self._runner = knowledge, runner
 
-    def probe(self, case: Case, symptom: str, style: str, runs: int) -> Result:
-        """Look for a known bug, in as many runs as its rate needs. It is not shrunk again."""
+    def look_for(self, case: Case, symptom: str, style: str, runs: int) -> None:
+        """Run a known bug's case as often as its rate needs. It is not shrunk again."""
         for _ in range(runs):
-            evidence = self._runner.run_watched(case, is_patient=False)
+            evidence = self._runner.run_watched(case, is_patient=symptom.startswith("hang"))
             failures = failures_in(evidence)
-            if failure := next((each for each in failures if each.symptom == symptom), None):
-                finding = {"symptom": symptom, "case": str(case)}
-                script = self._runner.write_script(case, symptom, style)
-                self._add_proof(finding, failure, script=script, is_confirmed=True)
-                self._knowledge.add(finding)
-                return _result(evidence, [finding], [])
-            if evidence["not_run"] or any(each.hides_others for each in failures):
+            is_over = any(each.symptom == symptom or each.hides_others for each in failures)
+            if is_over or evidence["not_run"] or evidence["stopped"]:
                 break
-        result = _result(evidence, [], [])
-        first = next((each for each in failures if each.hides_others), None)
-        if first and first.symptom == REFUSED:
-            return result | {"refused": first.message}
-        return result | {"hidden_by": first.symptom} if first else result
+        if failure := next((each for each in failures if each.symptom == symptom), None):
+            finding = {"symptom": symptom, "case": str(case)}
+            script = self._runner.write_script(case, symptom, style)
+            self._add_proof(finding, failure, script=script, is_confirmed=True)
+            self._knowledge.add(finding)
+        self._knowledge.keep_evidence(f"{case} {symptom}", evidence)
+
+    def examine_known(self, case: Case, symptom: str) -> Result:
+        """Return the findings of the last run of `look_for`, which may have met other failures."""
+        return self._findings_in(case, self._knowledge.evidence(f"{case} {symptom}"), rounds=1)
 
     def examine(self, case: Case, *, shrinks: bool = True) -> Result:
-        """Return the case's findings. A finding may hide others, so it runs again without it."""
+        """Run a case, and return its findings."""
         evidence = self._runner.run_watched(case, is_patient=False)
+        return self._findings_in(case, evidence, _ROUNDS if shrinks else 1, shrinks=shrinks)
+
+    def _findings_in(
+        self, case: Case, evidence: Evidence, rounds: int, *, shrinks: bool = True
+    ) -> Result:
+        """A finding may hide others, so each further round runs the case without its trigger."""
         failures, found, seen_once = failures_in(evidence), list[Finding](), list[str]()
         if failures and failures[0].symptom == REFUSED:
             return _result(evidence, [], []) | {"refused": failures[0].message}
-        for round_ in range(1, _ROUNDS + 1):
+        for round_ in range(1, rounds + 1):
             if self._has_a_new_hang(case, failures):  # which may be only a long wait
                 patient = self._runner.run_watched(case, is_patient=True)
-                evidence, failures = patient if round_ == 1 else evidence, failures_in(patient)
+                failures = failures_in(patient)
+                if round_ == 1:
+                    evidence = patient
             triggers = []
             for failure in (each for each in failures if each.symptom != REFUSED):
                 known = self._known(case, failure) if shrinks else None
@@ -76,7 +84,7 @@ class Search:
                     found.append(finding)
                 if failure.hides_others:
                     triggers += _to_leave_out(case, from_words(finding["case"]))
-            if not triggers or not shrinks or round_ == _ROUNDS:
+            if not triggers or round_ == rounds:
                 break
             case = case.without(*triggers)
             failures = self._failures(case, 0)
@@ -97,7 +105,7 @@ class Search:
 
     def _known(self, case: Case, failure: Failure) -> Finding | None:
         alike = self._knowledge.with_symptom(failure.symptom)
-        for finding in alike:
+        for finding in sorted(alike, key=lambda each: each["case"] != str(case)):
             if shrink.triggers_in(case, from_words(finding["case"])) is not None:
                 return finding
         # An exception's place says where it comes from, which a check or a hang does not.
@@ -118,7 +126,7 @@ class Search:
             if finding in self._knowledge.with_symptom(symptom):
                 return finding
             self._knowledge.add(finding)
-        self._confirm(finding, failure)
+        self._confirm(finding, failure, _RUNS_FOR_A_RATE if shrinks else 0)
         return finding
 
     def _shrunk(self, case: Case, symptom: str) -> Case:
@@ -128,8 +136,8 @@ class Search:
             return case
         return shrink.smallest(case, functools.partial(self._has, symptom, range(2)))
 
-    def _confirm(self, finding: Finding, failure: Failure) -> None:
-        """Write its shortest script, and run that in fresh processes."""
+    def _confirm(self, finding: Finding, failure: Failure, runs_for_a_rate: int) -> None:
+        """Run its shortest script in fresh processes, and measure how often it fails."""
         case, symptom = from_words(finding["case"]), failure.symptom
         *shorter, full = emit.styles_for(case, symptom)
         style = next((each for each in shorter if self._is_enough(case, symptom, each)), full)
@@ -138,7 +146,7 @@ class Search:
             evidence = self._runner.run_script(script, is_fresh=True)
             if shown := shown_by_script(evidence, symptom):
                 break
-        runs = range(_RUNS_FOR_A_RATE if shown else 0)
+        runs = range(runs_for_a_rate if shown else 0)
         fails = sum(self._has(symptom, range(run, run + 1), case) for run in runs)
         self._add_proof(
             finding,

@@ -14,7 +14,7 @@ from rlmatrix_harness.stress.case import Case
 from rlmatrix_harness.stress.failures import Evidence
 from rlmatrix_harness.stress.knowledge import Knowledge
 from rlmatrix_harness.stress.search import Search
-from rlmatrix_harness.stress.tasks import Job, carry_out, tasks_of
+from rlmatrix_harness.stress.tasks import Job, carry_out, look_for, tasks_of
 
 _USUAL_IMPORT = 8  # CPU seconds, with room to spare
 
@@ -42,18 +42,26 @@ class _Runner:
 def _lane(folder: Path, job: Job) -> None:
     _manager = release.start_shared_memory_manager()
     search = Search(Knowledge(folder), _Runner(job["request"], job["fresh"], job["slowness"]))
-    probes = [folder / f"{index}.result" for index in range(len(job["probes"]))]
+    for index, probe in enumerate(job["probes"]):
+        if _take(folder / f"probe-{index}.taken"):
+            look_for(probe, search, release.supported_part)
+            (folder / f"{index}.probed").touch()
+    while len([*folder.glob("*.probed")]) < len(job["probes"]):
+        time.sleep(0.2)
     for index, task in enumerate(tasks_of(job)):
-        try:
-            (folder / f"{index}.taken").touch(exist_ok=False)
-        except FileExistsError:
-            continue
-        # A case's failure can be put down to a known bug only once that was seen on this stack.
-        while "probe" not in task and not all(map(Path.exists, probes)):
-            time.sleep(0.2)
-        result = carry_out(task, job, search, release.supported_part)
-        (folder / f"{index}.part").write_text(json.dumps(result))
-        (folder / f"{index}.part").rename(folder / f"{index}.result")
+        if _take(folder / f"{index}.taken"):
+            result = carry_out(task, job, search, release.supported_part)
+            (folder / f"{index}.part").write_text(json.dumps(result))
+            (folder / f"{index}.part").rename(folder / f"{index}.result")
+
+
+def _take(mark: Path) -> bool:
+    """Whether this lane is the first to ask for a task."""
+    try:
+        mark.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
 
 
 def main(folder: Path) -> None:

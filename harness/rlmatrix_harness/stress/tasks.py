@@ -12,6 +12,14 @@ Task = dict[str, Any]  # a case's "number", or a known bug's "probe"
 Supported = Callable[[Case], tuple[Case, list[str]]]
 
 
+def look_for(probe: dict[str, Any], search: Search, supported_part: Supported) -> None:
+    """Run a known bug's case. All of these come first, so that other failures can be put down to
+    the bugs that this stack has."""
+    case, skipped = supported_part(from_words(probe["case"]))
+    if not skipped:
+        search.look_for(case, probe["symptom"], probe["style"], probe["runs"])
+
+
 def tasks_of(job: Job) -> list[Task]:
     probes = [{"number": 0, "probe": probe} for probe in job["probes"]]
     return [*probes, *({"number": number} for number in job["numbers"])]
@@ -26,5 +34,5 @@ def carry_out(task: Task, job: Job, search: Search, supported_part: Supported) -
     if skipped and words:  # what is left would not be the case that was asked for
         return {**result, "case": asked.as_json()}
     if probe:
-        return result | search.probe(case, probe["symptom"], probe["style"], probe["runs"])
+        return result | search.examine_known(case, probe["symptom"])
     return result | search.examine(case, shrinks=not words)

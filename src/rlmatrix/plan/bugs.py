@@ -43,13 +43,18 @@ def read(path: Path) -> Bug:
     try:
         bug = _adapter().validate_python({"id": path.stem, **yaml_tree.parse(path.read_bytes())})
         for known_case in bug.cases:
-            harness.checked_case(known_case.case)
+            harness.require_known_case(known_case.case, known_case.symptom)
     except ValidationError as error:
         detail = error.errors()[0]
         raise BadInput(f"{path}: {'.'.join(map(str, detail['loc']))}: {detail['msg']}") from None
     except (ValueError, TypeError) as error:
         raise BadInput(f"{path}: {error}") from None
     return bug
+
+
+def program_of(words: str, runs: int) -> str:
+    """Return what a trial of a known case records of its program, and of how often that may run."""
+    return f"{harness.program_of(words)}x{runs}"
 
 
 def with_signature(signature: str) -> Bug | None:

@@ -8,7 +8,6 @@ from rlmatrix.model.stack import Stack
 from rlmatrix.plan import bugs
 from rlmatrix.results.cells import CellResult
 
-HIDDEN = "another failure comes first"  # how the reason of such a probe begins
 
 
 class Presence(enum.Enum):
@@ -24,17 +23,14 @@ def presence_in(cell: CellResult, bug: Bug) -> Presence:
     """A bug is absent only if each of its cases that can run here ran, and did not show it."""
     if any(bugs.with_signature(failure.signature) is bug for failure in cell.failures):
         return Presence.SEEN
-    latest = {trial.probe: trial for trial in cell.records}
-    probes = [latest.get(known.signature) for known in bug.cases]
-    possible = [
-        probe
-        for probe in probes
-        if not probe or probe.obstacle != "unsupported" or HIDDEN in (probe.reason or "")
-    ]
+    latest = {trial.case_key: trial for trial in cell.records}
+    keys = [(known.signature, bugs.program_of(known.case, known.runs)) for known in bug.cases]
+    probes = [latest.get(key) for key in keys]
+    possible = [probe for probe in probes if not probe or probe.obstacle != "unsupported"]
     if not possible:
         return Presence.CANNOT_RUN
-    has_passed = all(probe and probe.outcome == "pass" for probe in possible)
-    return Presence.ABSENT if has_passed else Presence.CANNOT_TELL
+    had_its_chance = all(probe and probe.met_every_check for probe in possible)
+    return Presence.ABSENT if had_its_chance else Presence.CANNOT_TELL
 
 
 def stacks_by_presence(cells: Sequence[CellResult], bug: Bug) -> dict[Presence, list[Stack]]:

@@ -62,8 +62,8 @@ class Cases(Series):
     def _is_current(self, trial: Trial) -> bool:
         """Whether it ran the program that its case has today."""
         if trial.probe:
-            cases = (known.case for known in self._known_cases() if known.signature == trial.probe)
-            return any(trial.program == harness.program_of(case) for case in cases)
+            cases = (known for known in self._known_cases() if known.signature == trial.probe)
+            return any(trial.program == bugs.program_of(known.case, known.runs) for known in cases)
         case = self.cell.settings.get("case") or trial.seed
         return bool(trial.program) and trial.program == harness.program_of(case)
 

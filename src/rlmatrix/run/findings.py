@@ -13,7 +13,6 @@ from rlmatrix.outcome import race, signature
 from rlmatrix.plan import bugs
 from rlmatrix.results import store
 from rlmatrix.results.boundary import rewritten
-from rlmatrix.results.bugs import HIDDEN
 from rlmatrix.results.recorder import Recorder
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.filing import masked_trial_of
@@ -81,7 +80,9 @@ class Findings:
     def _identified(self, trial: Trial, result: Raw) -> Trial:
         if probe := result.get("probe"):
             named = signature.compose(name_of(probe["symptom"]), probe["case"])
-            return replace(trial, probe=named, program=harness.program_of(probe["case"]))
+            return replace(
+                trial, probe=named, program=bugs.program_of(probe["case"], probe["runs"])
+            )
         case = self._cell.settings.get("case") or result["number"]
         return replace(trial, program=harness.program_of(case))
 
@@ -130,7 +131,7 @@ def _outcome_of(symptom: str, classified: str) -> str:
     """`classified` is the outcome of its script or its record, which says an exception's kind."""
     if symptom.startswith("hang"):
         return "hang"
-    if "_" in symptom and " " not in symptom:  # a check
+    if harness.is_a_check(symptom):
         return "leak" if symptom in _LEAKS else "wrong-data"
     is_a_kind = classified in FAILURES and classified not in ("hang", "leak", "wrong-data")
     return classified if is_a_kind else "error"
@@ -152,8 +153,6 @@ def _trial_for(result: Raw, found: list[Finding], judged: Trial) -> Trial:
     not_run = replace(trial, outcome="not-run", signature=None, lines=(), obstacle="unsupported")
     if "refused" in result:
         return replace(not_run, reason=f"this release refuses the case: {result['refused']}")
-    if "hidden_by" in result:
-        return replace(not_run, reason=f"{HIDDEN}: {result['hidden_by']}")
     if doubts or "found" not in result:
         *notes, reason = trial.notes
         not_run = replace(not_run, reason=reason, notes=() if trial.probe else (*notes,))

@@ -35,9 +35,22 @@ def case_in_words(case: Mapping[str, Any]) -> str:
 
 
 def checked_case(words: str) -> str:
-    """Return the words of a case, evenly spaced. Raises ValueError for what is not one."""
-    _stress("case").from_words(words)
-    return ", ".join(word.removesuffix("=True") for word in words.replace(",", " ").split())
+    """Return the words of a case in their usual form. Raises ValueError for what is not one."""
+    return str(_stress("case").tidied(words))
+
+
+def is_a_check(symptom: str) -> bool:
+    return bool(_stress("failures").is_a_check(symptom))
+
+
+def require_known_case(words: str, symptom: str) -> None:
+    """Raise ValueError unless the words are as a finding has them, and could show the symptom."""
+    case = _stress("case").from_words(words)
+    if str(case) != words:
+        raise ValueError(f"write the case as `{case}`")
+    has_a_place = symptom in ("hang", "died") or " in " in symptom or symptom.startswith("SIG")
+    if not has_a_place and symptom not in _stress("emit").checks_for(case):
+        raise ValueError(f"{symptom} is no check of the case `{case}`")
 
 
 @functools.cache

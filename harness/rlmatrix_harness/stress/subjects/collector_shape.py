@@ -154,7 +154,7 @@ def _of_policy(program: Program) -> Checks:
     has_more_batches = case.preemptive_threshold and model.total_frames > 0  # than the model's
     is_timed = not (case.trajs_per_batch or has_more_batches or model.has_called("start"))
     is_timed = is_timed and not (is_async and case.replay_buffer) and case.scheme != "none"
-    if is_timed and model.version > 1 and case.policy_factory != "each":
+    if is_timed and model.version > 1:
         # An async worker may be one of its batches behind.
         found["stale_weights"] = {"versions": model.versions, **({"lag": 1} if is_async else {})}
     is_sent = model.version > 1 and case.scheme != "none" and case.policy_factory != "each"
