@@ -17,7 +17,7 @@ from support.model_collector import ModelRunner
 
 IDS = ("wrong_traj_ids", "reset_at_each_iter")
 LEAK = ("growth_with_batches", "calls=soak")
-HANG = ("hang", "env=parallel, postproc=function")
+HANG = ("hang", "collector=sync, workers=3")
 CRASH = ("SIGSEGV", "collector=async, postproc")
 OF_IDS = "wrong traj ids <- reset_at_each_iter"
 
@@ -54,9 +54,9 @@ def test_findings_have_an_outcome_a_smallest_case_and_a_script(cli, fake, stress
     assert found == {
         OF_IDS: ("wrong-data", {"reset_at_each_iter": True}),
         "growth with batches <- calls=soak": ("leak", {"calls": "soak"}),
-        "hang <- env=parallel, postproc=function": (
+        "hang <- collector=sync, workers=3": (
             "hang",
-            {"env": "parallel", "postproc": "function"},
+            {"collector": "sync", "workers": 3},
         ),
         "SIGSEGV <- collector=async, postproc": (
             "segfault",

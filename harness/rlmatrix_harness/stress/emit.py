@@ -45,9 +45,8 @@ def checks_for(case: Case) -> Checks:
 def _must_report_its_fault(program: Program) -> bool:
     """Whether a call waits for the env that failed. One that runs ahead may fail unseen."""
     case, model = program.case, program.model
-    runs_ahead = case.collector == "async" or case.subject == "batched"
-    waits = model.has_called("iterate", "train") or not runs_ahead
-    return waits and not model.has_called("cancel")
+    waits = model.has_called("iterate", "train") or case.collector != "async"
+    return waits and case.subject != "batched" and not model.has_called("cancel")
 
 
 def _records_of(check: str) -> list[str]:

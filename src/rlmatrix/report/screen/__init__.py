@@ -153,7 +153,7 @@ def _notes(cells: Sequence[CellResult]) -> Iterator[str]:
 
 
 def _lost(ran: Sequence[CellResult]) -> list[Trial]:
-    return [each for cell in ran for each in cell.records if not each.has_verdict]
+    return [each for cell in ran for each in cell.lost]
 
 
 def _count_of_lost(ran: Sequence[CellResult]) -> list[str]:
