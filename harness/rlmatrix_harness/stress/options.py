@@ -70,6 +70,8 @@ def _suits_policy(case: Settings, scheme: str) -> bool:
 
 
 def _can_fail_so(case: Settings, fault: str) -> bool:
+    if case.scheme == "atomic":  # which waits a minute for a dead worker, as it says
+        return fault == "slow"
     return fault == "raise" or has_processes(case)
 
 

@@ -415,9 +415,13 @@ def pause_ask(program: Program) -> None:
     _pause(program, 'collector.get_distant_attr("frames_per_batch")')
 
 
-@SUBJECT.op(
-    0.35, lambda c, m: _is_open(c, m) and is_multi(c) and not (c.fault or m.has_called("kill"))
-)
+def _may_kill(case: Settings, model: Model) -> bool:
+    """An atomic scheme waits a minute for a dead worker, as it says."""
+    has_a_fault = case.fault or model.has_called("kill")
+    return _is_open(case, model) and is_multi(case) and not has_a_fault and case.scheme != "atomic"
+
+
+@SUBJECT.op(0.35, _may_kill)
 def kill(program: Program) -> None:
     """Kill a worker, as the kernel does when memory runs out, so that the next call meets that."""
     program.add("kill(collector.procs[0])")
