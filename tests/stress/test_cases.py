@@ -124,7 +124,7 @@ def test_scripts_are_formatted_and_define_all_that_they_use(drawn, tmp_path):
 def test_a_script_has_only_what_its_bug_needs():
     case = from_words("collector=async, calls=next+reset")
     script = emit.script(case, "Exception in reset", "stock", RENAMED)
-    assert len(script.splitlines()) < 30 and "class " not in script and "policy" not in script
+    assert len(script.splitlines()) < 40 and "class " not in script and "policy" not in script
 
 
 def test_every_record_has_cases_that_could_show_its_symptom():

@@ -25,9 +25,12 @@ _ENDING = """\
 if __name__ == "__main__":
     try:
         main()
-    finally:
+    except BaseException:
+        traceback.print_exc()
         for worker in multiprocessing.active_children():
-            worker.kill()"""
+            worker.kill()
+        os._exit(1)
+    os._exit(0)  # Python's own exit can wait for ever for a collector"""
 
 
 def checks_for(case: Case) -> Checks:
@@ -107,7 +110,14 @@ def script(case: Case, symptom: str, style: str, renamed: Mapping[str, str]) -> 
     if expected is not None:
         judging = [call(symptom, *form.records, **_literals(expected))]
     if program.has_fatal_fault and symptom.startswith(("hang", "unreported")):
-        handling = ["except Exception as error:", '    print("raised, as it should:", error)']
+        handling = [
+            "except Exception as error:",
+            '    print("raised, as it should:", error, flush=True)',
+        ]
+        handling += [
+            "    for worker in multiprocessing.active_children():",
+            "        worker.kill()",
+        ]
         lines = ["try:", *(f"    {line}" for line in lines), *handling, "    return"]
     if symptom.startswith("hang"):
         handler = "signal.signal(signal.SIGALRM, signal.default_int_handler)"

@@ -73,11 +73,15 @@ def failures_in(evidence: Evidence) -> list[Failure]:
 
 def shown_by_script(evidence: Evidence, symptom: str) -> Failure | None:
     """Return the failure if the script had it, and did not end as if all were well."""
-    found = [_exception(error, evidence) for error in evidence["errors"] if not error["ignored"]]
+    errors = [error for error in evidence["errors"] if not error["ignored"]]
+    main = _main(evidence)
+    if (handled := main.get("exit_error")) and handled["text"]:  # which it printed, and then left
+        errors.append(handled)
+    found = [_exception(error, evidence) for error in errors]
     found += filter(None, [_crash(evidence)])
     if evidence["stopped"] and evidence["stopped"]["stalled"]:
         found.append(_hang(evidence))
-    has_failed = _main(evidence)["exit_code"] != 0 and not evidence["not_run"]
+    has_failed = main["exit_code"] != 0 and not evidence["not_run"]
     return next((each for each in found if each.symptom == symptom and has_failed), None)
 
 
