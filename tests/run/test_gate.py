@@ -290,7 +290,7 @@ def test_a_baseline_of_another_platform_passes_no_failure(cli, fake):
     cli("run", "job.py", "--baseline=results", "--fail-on=regression", status=3)
 
 
-@pytest.mark.parametrize("text", ["[]", '{"format": "csv"}'])
+@pytest.mark.parametrize("text", ["[1]", '{"format": "csv"}'])
 def test_the_users_own_json_among_the_results_is_ignored(cli, fake, text):
     cli("run", "job.py", "--publish", "--out=first")
     Path("results/episodes.json").write_text(text)

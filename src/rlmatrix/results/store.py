@@ -97,7 +97,7 @@ def read(path: str, unread: list[str] | None = None) -> list[Pool] | None:
     except OSError as error:
         cause = str(error.strerror)
     except ValidationError as error:
-        if Path(path).parent.name != "trials" and _is_other_json(path, data):
+        if Path(path).parent.name != "trials" and _is_other_json(data):
             return []
         detail = error.errors()[0]
         version = re.search(rb'"format":\s*(\d+)', data[:200])
@@ -113,7 +113,7 @@ def read(path: str, unread: list[str] | None = None) -> list[Pool] | None:
     return None
 
 
-def _is_other_json(path: str, data: bytes) -> bool:
+def _is_other_json(data: bytes) -> bool:
     """Whether this is someone's own JSON, which a folder called results/ often has."""
     try:
         content = json.loads(data)
@@ -121,7 +121,7 @@ def _is_other_json(path: str, data: bytes) -> bool:
         return False
     if isinstance(content, dict) and (isinstance(content.get("format"), int) or "pools" in content):
         return False
-    return bool(content) or not path.endswith(("_linux.json", "_wsl2.json"))  # or it was emptied
+    return bool(content)  # an empty one may be ours, emptied
 
 
 def load(*folders: Path, unread: list[str] | None = None) -> list[Pool]:
