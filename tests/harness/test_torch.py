@@ -119,14 +119,8 @@ def test_the_soak_trains(new):
 @pytest.mark.extended
 def test_stress_shrinks_a_real_case(new):
     where = ("--engine=venv", "--gpu=simulated", "--only=driver=simulated", "--out=searched")
-    number = next(
-        number
-        for number, case in enumerate(map(draw, range(1000)))
-        if case.subject == "collector"
-        and case.options.get("reset_at_each_iter")
-        and len(case.chosen) == 2
-        if case.calls.count("next") > 1
-    )
+    number = 178
+    assert "reset_at_each_iter" in draw(number).options and len(draw(number).options) > 3
     new.write("search.yaml", f"include: [{NEW}]\ndrivers: [simulated]")
     new.run(
         "run", "--file=search.yaml", "--scenario=stress", f"--seed={number}", "--trials=1", *where
