@@ -7,7 +7,7 @@ new option or op changes only the cases that draw it.
 import random
 
 from rlmatrix_harness.stress.case import Case, valid
-from rlmatrix_harness.stress.options import OPTIONS, applicable
+from rlmatrix_harness.stress.options import OPTIONS
 from rlmatrix_harness.stress.subjects import SUBJECTS
 
 _FEWEST_CALLS, _MOST_CALLS = 2, 7
@@ -32,7 +32,7 @@ def draw(number: int) -> Case:
         for name, option in OPTIONS.items()
         if _dice(number, name).random() < _share(name, density)
     }
-    case = valid(applicable(options), ())
+    case = valid(options, ())
     ops = SUBJECTS[case.subject].ops
     for place in range(_dice(number, "calls").randint(_FEWEST_CALLS, _MOST_CALLS)):
         # The first of exponential waits to end is a choice by weight.

@@ -16,9 +16,7 @@ class Model:
 
     called: list[str] = field(default_factory=list)
     version: int = 1  # of the weights that were last sent
-    update_count: int = 0
     versions: list[int] = field(default_factory=list)  # the oldest that each batch may have
-    updates: list[int] = field(default_factory=list)  # how many came before each batch
     resets: list[int] = field(default_factory=list)
     partial_resets: list[int] = field(default_factory=list)
     possible_resets: list[int] = field(default_factory=list)
@@ -32,14 +30,17 @@ class Model:
     def batches(self) -> int:
         return len(self.versions)
 
+    @property
+    def updates(self) -> list[int]:
+        """How many came before each batch."""
+        return [version - 1 for version in self.versions]
+
     def deliver(self, batches: int = 1) -> None:
         self.versions += [self.version] * batches
-        self.updates += [self.update_count] * batches
 
     def update(self) -> int:
         """Note an update, and return the version of its weights."""
         self.version += 1
-        self.update_count += 1
         return self.version
 
     def has_called(self, *names: str) -> bool:
@@ -125,7 +126,7 @@ class Subject:
     ops: dict[str, Op] = field(default_factory=dict)
 
     def op(
-        self, weight: float, when: Callable[[Settings, Model], object] = lambda _case, _model: True
+        self, weight: float, when: Callable[[Settings, Model], object]
     ) -> Callable[[Callable[[Program], None]], Callable[[Program], None]]:
         """Return a decorator that makes a function an op, named as it is."""
 

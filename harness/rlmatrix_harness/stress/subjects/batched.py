@@ -74,11 +74,7 @@ def _is_idle(_case: Settings, model: Model) -> bool:
 
 @SUBJECT.op(5, _is_idle)
 def next_(program: Program) -> None:
-    if program.case.replay_buffer:
-        program.add("collector.next()")
-        program.model.deliver()
-    else:
-        program.take_batch("collector.next()")
+    parts.take_next(program)
 
 
 @SUBJECT.op(2, lambda case, model: _is_idle(case, model) and not model.batches)
@@ -120,7 +116,7 @@ def describe(program: Program) -> None:
     program.add("collector.stats()", "collector.server_stats()")
 
 
-@SUBJECT.op(0.4, lambda _case, model: not model.is_closed)
+@SUBJECT.op(0.4, parts.is_open)
 def shutdown(program: Program) -> None:
     is_running = program.model.has_called("start") and not program.model.is_closed
     program.add("collector.async_shutdown()" if is_running else "collector.shutdown()")

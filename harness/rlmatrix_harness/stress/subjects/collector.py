@@ -190,11 +190,7 @@ def _is_alone(case: Settings, model: Model) -> bool:
 
 @SUBJECT.op(6, _is_idle)
 def next_(program: Program) -> None:
-    if program.case.replay_buffer:
-        program.add("collector.next()")
-        program.model.deliver()
-    else:
-        program.take_batch("collector.next()")
+    parts.take_next(program)
 
 
 def _loop(program: Program, *, trains: bool) -> None:
@@ -427,7 +423,7 @@ def kill(program: Program) -> None:
     program.add("kill(collector.procs[0])")
 
 
-@SUBJECT.op(0.4, lambda _case, model: not model.is_closed)
+@SUBJECT.op(0.4, parts.is_open)
 def shutdown(program: Program) -> None:
     """Every program ends with this, so as an op it makes two."""
     is_running = _is_running(program.case, program.model)

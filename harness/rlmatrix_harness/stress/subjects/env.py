@@ -45,10 +45,6 @@ def _end(program: Program) -> None:
 SUBJECT = Subject(_begin, _end, _checks, usual_calls=("step",))
 
 
-def _is_open(_case: Settings, model: Model) -> bool:
-    return not model.is_closed
-
-
 def _is_batched_env(case: Settings, model: Model) -> bool:
     return not model.is_closed and case.env not in POOLS
 
@@ -63,12 +59,12 @@ def _take_steps(program: Program, *lines: str) -> None:
     program.model.deliver()
 
 
-@SUBJECT.op(4, _is_open)
+@SUBJECT.op(4, parts.is_open)
 def step(program: Program) -> None:
     _take_steps(program, f"batch, data = env.step_and_maybe_reset({_acting(program)})")
 
 
-@SUBJECT.op(2, _is_open)
+@SUBJECT.op(2, parts.is_open)
 def step_apart(program: Program) -> None:
     """Step, and then reset the envs that are done, in two calls."""
     _take_steps(
@@ -76,7 +72,7 @@ def step_apart(program: Program) -> None:
     )
 
 
-@SUBJECT.op(2, _is_open)
+@SUBJECT.op(2, parts.is_open)
 def rollout(program: Program) -> None:
     model, policy = program.model, "policy" if program.form.has_policy else "None"
     model.resets.append(model.batches)
@@ -94,7 +90,7 @@ def send(program: Program) -> None:
     )
 
 
-@SUBJECT.op(1, _is_open)
+@SUBJECT.op(1, parts.is_open)
 def reset(program: Program) -> None:
     program.add("data = env.reset()")
     program.model.resets.append(program.model.batches)
@@ -130,7 +126,7 @@ def fake(program: Program) -> None:
     program.add("env.fake_tensordict()", "env.full_action_spec.rand()")
 
 
-@SUBJECT.op(0.3, _is_open)
+@SUBJECT.op(0.3, parts.is_open)
 def close(program: Program) -> None:
     program.add("env.close(raise_if_closed=False)" if program.model.is_closed else "env.close()")
     if program.model.is_closed:

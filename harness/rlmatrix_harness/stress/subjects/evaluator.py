@@ -60,10 +60,6 @@ def _checks(program: Program) -> Checks:
 SUBJECT = Subject(_begin, _end, _checks, usual_calls=("evaluate",))
 
 
-def _is_open(_case: Settings, model: Model) -> bool:
-    return not model.is_closed
-
-
 def _has_weights(case: Settings, model: Model) -> bool:
     return not model.is_closed and case.policy != "function"
 
@@ -74,7 +70,7 @@ def _take_result(program: Program, expression: str) -> None:
     program.model.deliver()
 
 
-@SUBJECT.op(2, _is_open)
+@SUBJECT.op(2, parts.is_open)
 def evaluate(program: Program) -> None:
     _take_result(program, "evaluator.evaluate()")
 
@@ -97,7 +93,7 @@ def trigger(program: Program) -> None:
     _take_result(program, "evaluator.wait()")
 
 
-@SUBJECT.op(0.7, _is_open)
+@SUBJECT.op(0.7, parts.is_open)
 def queue(program: Program) -> None:
     """Ask for a second evaluation while the first runs."""
     program.add("evaluator.trigger_eval()", "evaluator.trigger_eval()")
@@ -105,12 +101,12 @@ def queue(program: Program) -> None:
     _take_result(program, "evaluator.wait()")
 
 
-@SUBJECT.op(0.7, _is_open)
+@SUBJECT.op(0.7, parts.is_open)
 def reload(program: Program) -> None:
     program.add("evaluator.load_state_dict(evaluator.state_dict())")
 
 
-@SUBJECT.op(0.4, _is_open)
+@SUBJECT.op(0.4, parts.is_open)
 def cancel(program: Program) -> None:
     """Shut it down while an evaluation runs."""
     program.add("evaluator.trigger_eval()")
@@ -118,7 +114,7 @@ def cancel(program: Program) -> None:
     shutdown(program)
 
 
-@SUBJECT.op(0.3, _is_open)
+@SUBJECT.op(0.3, parts.is_open)
 def shutdown(program: Program) -> None:
     program.add("evaluator.shutdown()")
     program.model.is_closed = True

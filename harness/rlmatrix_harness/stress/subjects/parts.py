@@ -3,7 +3,7 @@
 from typing import Any
 
 from rlmatrix_harness.stress.options import POOLS, Settings
-from rlmatrix_harness.stress.program import Checks, Program, call, literal
+from rlmatrix_harness.stress.program import Checks, Model, Program, call, literal
 
 _TRAITS = {
     ("observation", "nested"): "NestedEnv",
@@ -160,6 +160,19 @@ def make_buffer(program: Program) -> None:
     if case.storage == "transform":  # one that works along time, as the frames are written
         arguments["transform"] = "MultiStepTransform(1, gamma=1.0)"
     program.add(f"buffer = {call('ReplayBuffer', **arguments)}")
+
+
+def take_next(program: Program) -> None:
+    """Ask a collector for one batch, which goes to its buffer if it has one."""
+    if program.case.replay_buffer:
+        program.add("collector.next()")
+        program.model.deliver()
+    else:
+        program.take_batch("collector.next()")
+
+
+def is_open(_case: Settings, model: Model) -> bool:
+    return not model.is_closed
 
 
 def may_run_free(case: Settings) -> bool:
