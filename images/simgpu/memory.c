@@ -91,9 +91,21 @@ int memory_info(size_t *free_bytes, size_t *total_bytes) {
 }
 
 API int cudaMalloc(void **pointer, size_t size) { return remember(allocate(pointer, size)); }
-API int cudaFree(void *pointer) { return remember(release(pointer)); }
 API int cudaFreeHost(void *pointer) { return remember(release(pointer)); }
-API int cudaIpcCloseMemHandle(void *pointer) { return remember(release(pointer)); }
+
+static int is_imported(const void *pointer) {
+    struct block block = find_block(pointer, 0);
+    return block.device != HOST_DEVICE && block.file == NOT_OURS;
+}
+
+/* Another process's memory is closed, and one's own is freed. */
+API int cudaFree(void *pointer) {
+    return remember(is_imported(pointer) ? INVALID_VALUE : release(pointer));
+}
+
+API int cudaIpcCloseMemHandle(void *pointer) {
+    return remember(is_imported(pointer) ? release(pointer) : INVALID_VALUE);
+}
 
 API int cudaMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
     return remember(memory_info(free_bytes, total_bytes));
@@ -142,6 +154,7 @@ API int cudaIpcOpenMemHandle(void **pointer, struct ipc_handle handle) {
     const char *mode = getenv("RLMATRIX_SIM_IPC");
     int error = take_context(current_device);
     if (error) return remember(error);
+    if (handle.pid == syscall(SYS_GETPID)) return remember(INVALID_CONTEXT); /* only others may */
     if (mode && !strcmp(mode, "refused")) return remember(INVALID_HANDLE);
 
     char path[64];

@@ -24,6 +24,7 @@ API const char *cudaGetErrorString(int error) {
     case INITIALIZATION_ERROR: return "initialization error";
     case NO_DEVICE: return "no CUDA-capable device is detected";
     case INVALID_DEVICE: return "invalid device ordinal";
+    case INVALID_CONTEXT: return "invalid device context";
     case INVALID_HANDLE: return "invalid resource handle";
     case ASSERT: return "device-side assert triggered";
     default: return "operation not supported";
@@ -38,6 +39,7 @@ API const char *cudaGetErrorName(int error) {
     case INITIALIZATION_ERROR: return "cudaErrorInitializationError";
     case NO_DEVICE: return "cudaErrorNoDevice";
     case INVALID_DEVICE: return "cudaErrorInvalidDevice";
+    case INVALID_CONTEXT: return "cudaErrorDeviceUninitialized";
     case INVALID_HANDLE: return "cudaErrorInvalidResourceHandle";
     case ASSERT: return "cudaErrorAssert";
     default: return "cudaErrorNotSupported";

@@ -34,7 +34,8 @@ enum { DEVICE_TO_HOST = 2 };
 /* The runtime and the driver give these the same numbers. */
 enum {
     OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INITIALIZATION_ERROR = 3, NO_DEVICE = 100,
-    INVALID_DEVICE = 101, INVALID_HANDLE = 400, ASSERT = 710, NOT_SUPPORTED = 801,
+    INVALID_DEVICE = 101, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, ASSERT = 710,
+    NOT_SUPPORTED = 801,
 };
 
 #define API __attribute__((visibility("default")))

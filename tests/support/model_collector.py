@@ -62,14 +62,14 @@ class ModelRunner:
     def _symptoms(case, bugs):
         return [name for name, why in bugs if (why(case) if callable(why) else has(case, why))]
 
-    def run_watched(self, case, *, is_patient):
+    def run_watched(self, case, *, is_patient, rounds=None):
         self.runs.append(case)
         return evidence_with(self._symptoms(case, self._fresh_bugs if is_patient else self.bugs))
 
-    def write_script(self, case, symptom, style):
+    def write_script(self, case, symptom, style, rounds=None):
         return f"raise SystemExit({json.dumps([symptom, str(case)])})\n"
 
-    def run_script(self, script, *, is_fresh):
+    def run_script(self, script, *, is_fresh, is_long=False):
         symptom, words = json.loads(script.removeprefix("raise SystemExit(")[:-2])
         if is_fresh:
             self.scripts.append((symptom, words))
@@ -83,7 +83,7 @@ def facts_for(job, runner, most=None):
     tasks = tasks_of(job)
     with tempfile.TemporaryDirectory() as name:
         knowledge = Knowledge(Path(name), job["known"])
-        search = Search(knowledge, runner)
+        search = Search(knowledge, runner, job["rounds"])
         for probe in job["probes"]:
             look_for(probe, search, lambda case: (case, []))
         cases = [carry_out(task, job, search, lambda case: (case, [])) for task in tasks[:most]]

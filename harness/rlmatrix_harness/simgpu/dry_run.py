@@ -14,11 +14,12 @@ import re
 import subprocess
 import sys
 import threading
+from multiprocessing.connection import Client, Listener
 from typing import Any, cast
 
 import torch
 
-from rlmatrix_harness import events
+from rlmatrix_harness.sim_helper import SHARED, start
 from rlmatrix_harness.simgpu.library import needs_a_gpu
 from rlmatrix_harness.simgpu.operators import operator_named
 from rlmatrix_harness.simgpu.tensors import is_plain
@@ -43,6 +44,11 @@ def objection(name: str, args: Any, kwargs: Any, deterministic: bool = False) ->
 
 @functools.lru_cache(4096)
 def _answer_to(question: bytes) -> Refusal | None:
+    if address := os.environ.get(SHARED):
+        # If it has not begun to listen, or has crashed, this process starts one of its own.
+        with contextlib.suppress(OSError, EOFError), Client(address) as connection:
+            connection.send_bytes(question)
+            return cast(Refusal | None, connection.recv())
     with _asking:
         helper: Any = _helper()
         try:
@@ -59,20 +65,7 @@ def _answer_to(question: bytes) -> Refusal | None:
 
 @functools.cache
 def _helper() -> subprocess.Popen[bytes]:
-    # Without hooks, and on a card of its own.
-    own = {"RLMATRIX_EVENTS": "", "RLMATRIX_SIM_DRY_RUN": "1"}
-    own["RLMATRIX_SIM_LEDGER"] = f"{os.environ['RLMATRIX_SIM_LEDGER']}-{os.getpid()}"
-    own["PYTHONPATH"] = os.pathsep.join(sys.path)
-    helper = subprocess.Popen(
-        [sys.executable, "-m", __name__],
-        env={**_ENVIRONMENT, **_cublas_settings(), **own},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    events.emit("worker", child=helper.pid, role="helper")
-    return helper
+    return start({**_ENVIRONMENT, **_cublas_settings()})
 
 
 def _cublas_settings() -> dict[str, str]:
@@ -109,8 +102,19 @@ def _try(name: str, args: Any, kwargs: Any, deterministic: bool) -> Refusal | No
     return None
 
 
+def _answer_at(address: str) -> None:
+    # The first refusal takes seconds, for which its asker would seem to hang.
+    _try("add.Tensor", (torch.empty(2), torch.empty(2, device="cuda")), {}, deterministic=False)
+    listener = Listener(address, backlog=64)
+    while True:
+        with contextlib.suppress(OSError, EOFError), listener.accept() as connection:
+            connection.send(_try(*connection.recv()))
+
+
 if __name__ == "__main__":
     torch.cuda.init()
+    if sys.argv[1:]:
+        _answer_at(sys.argv[1])
     with contextlib.suppress(EOFError):
         while True:
             pickle.dump(_try(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

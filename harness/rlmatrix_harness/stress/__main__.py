@@ -6,11 +6,13 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rlmatrix_harness import events, libcuda, procfs
+from rlmatrix_harness import events, libcuda, procfs, sim_helper
 from rlmatrix_harness.stress.knowledge import Knowledge
 
 _GPU_MEMORY_OF_A_LANE = 5 * 2**30  # up to ten processes, each with a context
@@ -27,6 +29,17 @@ def _lanes(asked: int, request: dict[str, Any]) -> int:
     except (OSError, IndexError):  # the scenario has hidden it
         return asked
     return max(1, min(asked, int(memory // _GPU_MEMORY_OF_A_LANE)))
+
+
+@contextlib.contextmanager
+def _one_helper_for_all_cases() -> Iterator[None]:
+    """One for each process would cost more than its case, and look like a hang."""
+    address = os.environ[sim_helper.SHARED] = os.path.join(tempfile.gettempdir(), "helper")
+    with sim_helper.start(os.environ, address) as helper:
+        try:
+            yield
+        finally:
+            helper.kill()
 
 
 def _serve(folder: Path, seconds: float) -> bool:
@@ -56,7 +69,8 @@ def main(job: dict[str, Any]) -> None:
     folder.mkdir()
     (folder / "job").write_text(json.dumps(job))
     knowledge = Knowledge(folder, job["known"])
-    was_in_time = _serve(folder, job["seconds"])
+    with _one_helper_for_all_cases() if whole["simulated"] else contextlib.nullcontext():
+        was_in_time = _serve(folder, job["seconds"])
     events.fact(
         cases=[json.loads(path.read_text()) for path in folder.glob("*.result")],
         findings=knowledge.proofs(),

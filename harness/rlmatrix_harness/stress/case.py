@@ -41,6 +41,11 @@ class Case:
     def subject(self) -> str:
         return str(self.options.get("subject", "collector"))
 
+    @property
+    def rounds(self) -> int:
+        """How many it ages for, if it does."""
+        return write(self, Form()).model.rounds
+
     def without(self, *names: str) -> "Case":
         """Return it without these options and calls, and without what then no longer applies."""
         options = {name: value for name, value in self.chosen if name not in names}
@@ -58,10 +63,12 @@ class Case:
 def write(case: Case, form: Form) -> Program:
     """Return the case's program. Its model leaves out the calls that TorchRL does not allow."""
     subject, program = SUBJECTS[case.subject], Program(settings_of(case.options), case.calls, form)
+    if program.case.parent_cuda:
+        program.add('torch.ones(1, device="cuda:0")  # as a learner would')
     subject.begin(program)
     for name in case.calls:
         op = subject.ops.get(name)
-        if op and op.may_call(program.case, program.model):
+        if op and not program.model.rounds and op.may_call(program.case, program.model):
             before = [*program.model.called]
             program.show_progress()
             op.write(program)

@@ -6,21 +6,28 @@ import inspect
 import textwrap
 from collections.abc import Mapping
 
-from rlmatrix_harness.stress import library
+from rlmatrix_harness.stress import holdings, library
 from rlmatrix_harness.stress.case import Case, write
+from rlmatrix_harness.stress.failures import is_an_overflow
 from rlmatrix_harness.stress.fixtures import checks as functions
-from rlmatrix_harness.stress.options import has_processes, settings_of
+from rlmatrix_harness.stress.options import IN_A_GLOBAL, has_processes, settings_of
 from rlmatrix_harness.stress.program import WIDTH, Checks, Form, Program, call, literal
 from rlmatrix_harness.stress.subjects import SUBJECTS, parts
 
 _RECORDS = (
     *("frames", "texts", "devices", "kept", "held", "left"),
     *("paused", "counts", "results", "parameters", "survivors"),
+    *("processes", "streams", "ages"),
 )
 # A script has one of TorchRL's envs, or ours with only what its check reads, or all that the
 # search had, such as late envs.
 STYLES = ("stock", "lean", "full")
-_SECONDS_FOR_A_HANG = 120
+_SECONDS_FOR_A_HANG, _SECONDS_FOR_AN_EXIT = 120, 60
+_CENSUS_IN_WORKERS = """\
+os.register_at_fork(after_in_child=open_census)
+if __name__ != "__main__":  # a spawned worker
+    open_census()"""
+_PLAIN_ENDING = 'if __name__ == "__main__":\n    main()'
 _ENDING = """\
 if __name__ == "__main__":
     try:
@@ -37,9 +44,11 @@ def checks_for(case: Case) -> Checks:
     program = write(case, Form())
     if program.has_fatal_fault and program.model.has_called("kill", "start"):
         return {}  # no frame is due, and no call need wait for the worker that failed
-    checks = SUBJECTS[case.subject].checks(program)  # which count if no fault strikes
-    if has_processes(program.case):
-        checks["surviving_processes"] = {}
+    checks = holdings.checks(program)  # first, since they hold even if the frames are broken
+    if program.ages:
+        checks |= holdings.checks_of_aging(program)
+    elif not (program.is_left_open and program.case.replay_buffer):  # which may still be filling
+        checks |= SUBJECTS[case.subject].checks(program)  # which count if no fault strikes
     if program.has_fatal_fault and _must_report_its_fault(program):
         checks = {"unreported_fault": {}, **checks}
     return checks
@@ -57,11 +66,11 @@ def _records_of(check: str) -> list[str]:
     return [name for name in parameters if name in _RECORDS]
 
 
-def watched(case: Case, renamed: Mapping[str, str]) -> str:
-    """Return the program that the search runs."""
+def watched(case: Case, renamed: Mapping[str, str], rounds: int | None = None) -> str:
+    """Return the program that the search runs. With `rounds`, it ages for that many."""
     checks = checks_for(case)
     records = {record for check in checks for record in _records_of(check)}
-    program = write(case, Form(records, is_watched=True))
+    program = write(case, Form(records, is_watched=True, lowers_stack=True, rounds=rounds))
     judging = [
         call("watch.check", literal(check), *_records_of(check), **_literals(expected))
         for check, expected in checks.items()
@@ -70,7 +79,8 @@ def watched(case: Case, renamed: Mapping[str, str]) -> str:
         program.definitions.append("strike = watch.noting(strike)")
     if "kill" in case.calls:
         program.definitions.append("kill = watch.noting(kill)")
-    ending = 'if __name__ == "__main__":\n    watch.run(main)'
+    running = "watch.run(main, exits=True)" if program.case.ending else "watch.run(main)"
+    ending = f'if __name__ == "__main__":\n    {running}'
     return _assembled(program, _body(program, program.lines, judging), ending, renamed)
 
 
@@ -89,14 +99,20 @@ def styles_for(case: Case, symptom: str) -> list[str]:
 
 def _needs_a_policy(case: Case, symptom: str) -> bool:
     program = write(case, Form())
-    names_one = {"policy", "policy_factory", "scheme", "policy_device", "device"} & {*case.options}
+    of_the_policy = ("policy", "policy_factory", "scheme", "policy_device", "learner_device")
+    names_one = {*of_the_policy, "device"} & {*case.options}
     is_updated = program.model.version > 1 or program.case.update_at_each_batch
     is_checked = '"action"' in library.definitions().get(symptom, "")
     return bool(names_one or is_updated or is_checked) or case.subject in ("batched", "evaluator")
 
 
-def script(case: Case, symptom: str, style: str, renamed: Mapping[str, str]) -> str:
-    """Return a program that needs only torch and torchrl, and fails with this symptom."""
+def script(
+    case: Case, symptom: str, style: str, renamed: Mapping[str, str], rounds: int | None = None
+) -> str:
+    """Return a program that needs only torch and torchrl, and fails with this symptom.
+
+    One for a stack overflow lowers its stack, unless `rounds` says how long it must age without.
+    """
     expected = checks_for(case).get(symptom)
     form = Form(
         records=_records_of(symptom) if expected is not None else (),
@@ -104,6 +120,8 @@ def script(case: Case, symptom: str, style: str, renamed: Mapping[str, str]) -> 
         has_policy=style == "full" or _needs_a_policy(case, symptom),
         has_echo=style == "full" or '"echo"' in library.definitions().get(symptom, ""),
         has_lag=style == "full",
+        lowers_stack=is_an_overflow(symptom) and not rounds,
+        rounds=rounds,
     )
     program = write(case, form)
     lines, judging = program.lines, []
@@ -119,12 +137,14 @@ def script(case: Case, symptom: str, style: str, renamed: Mapping[str, str]) -> 
             "        worker.kill()",
         ]
         lines = ["try:", *(f"    {line}" for line in lines), *handling, "    return"]
-    if symptom.startswith("hang"):
+    if symptom.startswith("hang at exit"):  # where Python no longer handles signals
+        lines = [*lines, f"faulthandler.dump_traceback_later({_SECONDS_FOR_AN_EXIT}, exit=True)"]
+    elif symptom.startswith("hang"):
         handler = "signal.signal(signal.SIGALRM, signal.default_int_handler)"
         lines = [handler, f"signal.alarm({_SECONDS_FOR_A_HANG})  # shows where it waits", *lines]
     elif symptom.startswith("in a thread"):
         lines = ["threading.excepthook = fail", *lines]
-    ending = _ENDING if has_processes(program.case) else 'if __name__ == "__main__":\n    main()'
+    ending = _ENDING if has_processes(program.case) and not program.case.ending else _PLAIN_ENDING
     title = textwrap.fill(f'"""{symptom.replace("_", " ")}, with {case}."""', WIDTH)
     if "\n" in title:
         title = title.removesuffix('"""') + '\n"""'
@@ -155,6 +175,8 @@ def _body(program: Program, lines: list[str], judging: list[str]) -> list[str]:
         is_default and case.subject == "env" and case.env == "parallel"
     ):
         opening.insert(0, f'multiprocessing.set_start_method("{case.start_method}", force=True)')
+    if case.ending in IN_A_GLOBAL:
+        opening.insert(0, f"global {SUBJECTS[case.subject].variable}")
     closing = ["survivors = living_workers()"] if "survivors" in records else []
     return [*opening, *lines, *closing, *judging]
 
@@ -162,6 +184,8 @@ def _body(program: Program, lines: list[str], judging: list[str]) -> list[str]:
 def _assembled(program: Program, body: list[str], ending: str, renamed: Mapping[str, str]) -> str:
     main = "\n".join(["def main():", *(f"    {line}" for line in body)])
     own = [_formatted(source) for source in (*program.definitions, main)]
+    if "census" in library.names_in(main):
+        own.append(_CENSUS_IN_WORKERS)
     # A name that the program wraps is set there, and must be defined all the same.
     uses = [source.partition(" = ")[2] if "watch.noting" in source else source for source in own]
     sources = [*library.used_by(*uses), *own, ending]
@@ -186,6 +210,8 @@ def _broken(line: str) -> str:
         return line
     texts = [code[item.col_offset : item.end_col_offset] for item in items]
     opening = code[: items[0].col_offset]
+    if isinstance(value, ast.Call) and len(together := f"{indent}    {', '.join(texts)}") <= WIDTH:
+        return "\n".join([indent + opening, together, indent + code[-1]])
     return "\n".join(
         [indent + opening, *(f"{indent}    {text}," for text in texts), indent + code[-1]]
     )

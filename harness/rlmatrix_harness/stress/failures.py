@@ -10,7 +10,7 @@ from rlmatrix_harness.stress.fixtures import checks
 
 Evidence = dict[str, Any]
 # Raise this when a change here or to a check could give a stored case another verdict.
-REVISION = 2
+REVISION = 3
 # The other checks believe what a frame says of itself, and this one finds that they cannot.
 FOUNDATION = "broken_transition"
 REFUSED = "refused"  # the release says that it lacks something that the case uses
@@ -23,6 +23,7 @@ _CALL = re.compile(r'File "([^"]+)", line \d+,? in (\S+)')
 _RAISED = re.compile(r"(?m)^(?:\w+\.)*([A-Z]\w*)(?::|$).*")
 _LOST_PEER = re.compile(r"EOFError|BrokenPipe|ConnectionRe|At least one process|\bEmpty\b")
 _HANDLING, _CAUSE = "During handling of the above exception", "was the direct cause of the"
+_OVERFLOW = "SIGSEGV stack overflow"
 _ONLY_HELPS = ("utils.py", "_utils.py")
 
 
@@ -36,11 +37,16 @@ class Failure:
 
     @property
     def hides_others(self) -> bool:
-        return self.symptom == FOUNDATION or not is_a_check(self.symptom)
+        came_after_them = is_a_check(self.symptom) or self.symptom.startswith("hang at exit")
+        return self.symptom == FOUNDATION or not came_after_them
 
 
 def is_a_check(symptom: str) -> bool:
     return symptom in _CHECKS
+
+
+def is_an_overflow(symptom: str) -> bool:
+    return symptom.startswith(_OVERFLOW)
 
 
 def failures_in(evidence: Evidence) -> list[Failure]:
@@ -60,15 +66,15 @@ def failures_in(evidence: Evidence) -> list[Failure]:
     if unmeant:
         first = min(unmeant, key=lambda error: bool(_LOST_PEER.search(_root_of(error["text"]))))
         return [_exception(first, evidence)]
-    if evidence["stopped"]:
-        return [_hang(evidence)] if evidence["stopped"]["stalled"] else []
+    stopped = evidence["stopped"]
+    hangs = [_hang(evidence)] if stopped and stopped["stalled"] else []
     if violations is None:
-        return [] if struck is not None else [Failure("died")]
+        return hangs if stopped or struck is not None else [Failure("died")]
     # No data is due after a fault, and no exception without one.
     has_struck = struck is not None
     violations = {k: v for k, v in violations.items() if (k == "unreported_fault") == has_struck}
-    names = [FOUNDATION] if FOUNDATION in violations else violations
-    return [Failure(name, violations[name], bool(evidence["early_reads"])) for name in names]
+    is_racy = bool(evidence["early_reads"])
+    return [*(Failure(name, message, is_racy) for name, message in violations.items()), *hangs]
 
 
 def shown_by_script(evidence: Evidence, symptom: str) -> Failure | None:
@@ -123,7 +129,10 @@ def _exception(error: dict[str, Any], evidence: Evidence) -> Failure:
 def _crash(evidence: Evidence) -> Failure | None:
     for process in evidence["processes"]:
         if process["signal"] in _CRASHES:
-            frames = (process["fault"] or {}).get("frames") or [{}]
+            fault = process["fault"] or {}
+            if recurring := fault.get("overflow_in"):
+                return Failure(f"{_OVERFLOW} in {recurring}")
+            frames = fault.get("frames") or [{}]
             place = frames[0].get("symbol") or frames[0].get("library")
             return Failure(f"{process['signal']} in {place}" if place else process["signal"])
     return None
@@ -137,4 +146,5 @@ def _hang(evidence: Evidence) -> Failure:
         for path, function in _CALL.findall(main_thread)
         if ("/torchrl/" in path and not path.endswith(_ONLY_HELPS)) or function == "wait_for"
     ]
-    return Failure(f"hang in {calls[0]}" if calls else "hang")
+    what = "hang at exit" if evidence["stopped"].get("phase") == "interpreter exit" else "hang"
+    return Failure(f"{what} in {calls[0]}" if calls else what)

@@ -13,8 +13,9 @@ _FIXTURES = ("envs", "policies", "helpers", "checks")
 _COMPAT = "rlmatrix_harness.scenarios.compat"
 # What programs use besides the fixtures' own imports, by module.
 _IMPORTS = {
-    "": "copy",
+    "": "copy faulthandler",
     "functools": "partial",
+    "multiprocessing.reduction": "ForkingPickler",
     "rlmatrix_harness.stress": "watch",
     _COMPAT: "Collector MultiSyncCollector MultiAsyncCollector",
     "torchrl.collectors": "AsyncBatchedCollector Evaluator",

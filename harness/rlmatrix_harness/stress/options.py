@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-GPU = "cuda:0"
+GPU, SECOND_GPU = GPUS = ("cuda:0", "cuda:1")
 FATAL_FAULTS = ("raise", "exit", "kill")
 POOLS = ("thread_pool", "process_pool")
+LEFT_OPEN, IN_A_GLOBAL = ("open", "open_global"), ("global", "open_global")  # of the endings
 Options = dict[str, Any]
 Settings = Any  # a value for every option, as attributes
 _ALL = "collector batched evaluator env"
@@ -50,6 +51,11 @@ def _may_use(case: Settings, device: str) -> bool:
     return device == "cpu" or case.start_method != "fork"  # CUDA does not survive a fork
 
 
+def _may_hold_the_policy(case: Settings, device: str) -> bool:
+    has_weights = case.policy != "function" and not case.policy_factory
+    return has_weights and _may_use(case, device)
+
+
 def _suits_subject(case: Settings, env: str) -> bool:
     return case.subject == "env" or (env not in POOLS and case.subject != "batched")
 
@@ -81,7 +87,7 @@ def _can_fail_then(case: Settings, when: object) -> bool:
     return bool(is_reached) and (when == 6 or case.fault != "slow")
 
 
-_FLAG, _DEVICES = (False, True), (None, "cpu", GPU)
+_FLAG, _DEVICES = (False, True), (None, "cpu", *GPUS)
 OPTIONS = {
     # What is tested.
     "subject": Option(("collector", "env", "batched", "evaluator"), 0.3, subjects=_ALL),
@@ -100,6 +106,8 @@ OPTIONS = {
     "transform": Option(_FLAG, 0.12, lambda c, _: c.done != "nested", _ALL),
     "create_env_kwargs": Option(_FLAG, 0.08, subjects="collector batched"),
     "start_method": Option(("spawn", "fork", "forkserver"), 0.12, has_processes, "collector env"),
+    "parent_cuda": Option(_FLAG, 0.6, lambda c, _: c.start_method == "fork", "collector env"),
+    "own_device": Option((None, *GPUS), 0.06, _may_use, "collector env"),
     # The policy.
     "policy": Option(
         ("module", "buffer", "outputs", "recurrent", "function"),
@@ -113,6 +121,7 @@ OPTIONS = {
         lambda c, kind: kind is True or (is_multi(c) and c.policy != "function"),
         "collector batched evaluator",
     ),
+    "learner_device": Option((None, *GPUS), 0.08, _may_hold_the_policy),
     "scheme": Option(
         (None, "shared", "queue", "atomic", "state_dict", "none"),
         0.2,
@@ -184,6 +193,10 @@ OPTIONS = {
     "per_env": Option(_FLAG, 0.3, lambda c, _: not c.processes and c.env != "plain", "evaluator"),
     "fault": Option((None, *FATAL_FAULTS, "slow"), 0.18, _can_fail_so, _ALL),
     "fault_step": Option((1, 6, "reset", "seed"), 0.7, _can_fail_then, _ALL),
+    # Without one, a program skips the interpreter's exit, which takes as long as the rest of it.
+    "ending": Option(
+        (None, "exit", "global", *LEFT_OPEN), 0.08, lambda c, _: not c.fault, subjects=_ALL
+    ),
 }
 PLAIN = {name: option.values[0] for name, option in OPTIONS.items()}
 

@@ -1,11 +1,12 @@
 """A program while it is being written: its lines, and a model of what must be true after them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from rlmatrix_harness.stress.options import FATAL_FAULTS, Settings
+from rlmatrix_harness.stress.options import FATAL_FAULTS, LEFT_OPEN, Settings, has_processes
 
+AGE = "age_"  # begins the name of each op that ages
 WIDTH = 88  # of ruff's formatter, by default
 Checks = dict[str, dict[str, Any]]  # by the name of a check, what the model expects
 
@@ -25,6 +26,7 @@ class Model:
     is_seed_static: bool = False
     total_frames: int = -1
     is_closed: bool = False
+    rounds: int = 0  # of the call that has aged it, after which it only ends
 
     @property
     def batches(self) -> int:
@@ -57,6 +59,8 @@ class Form:
     has_echo: bool = True
     has_lag: bool = True
     is_watched: bool = False  # reports its progress and its checks to the harness
+    lowers_stack: bool = False  # before it ages
+    rounds: int | None = None  # of its aging, in place of the op's own
 
 
 @dataclass
@@ -72,6 +76,19 @@ class Program:
     @property
     def has_fatal_fault(self) -> bool:
         return self.case.fault in FATAL_FAULTS or "kill" in self.calls
+
+    @property
+    def ages(self) -> bool:
+        return any(name.startswith(AGE) for name in self.calls)
+
+    @property
+    def is_left_open(self) -> bool:
+        return self.case.ending in LEFT_OPEN
+
+    @property
+    def census(self) -> str:
+        """The source of a list that says what each of its processes holds."""
+        return "census()" if has_processes(self.case) else "[holdings()]"
 
     def add(self, *lines: str) -> None:
         self.lines += lines
@@ -98,6 +115,36 @@ class Program:
         self.record_batch(self.model.batches)
         self.model.deliver()
 
+    def close(self, line: str) -> None:
+        """Add a call that shuts it down, after a last look at its processes."""
+        self.note_contexts()
+        self.add(line)
+        self.model.is_closed = True
+
+    def note_contexts(self) -> None:
+        if not self.model.is_closed:
+            self.record("processes", self.census)
+
+    def repeat(self, rounds: int, ops: Sequence["Op"]) -> None:
+        """Add a loop of these ops, which measures its processes after each quarter."""
+        rounds = self.model.rounds = self.form.rounds or rounds
+        before, self.lines = self.lines, []
+        for op in ops:
+            op.write(self)
+        self.show_progress()
+        is_measured = "ages" in self.form.records
+        if is_measured:
+            self.add(f"if number % {max(1, rounds // 4)} == 0:", f"    ages += [{self.census}]")
+        body, self.lines = self.lines, before
+        if self.form.lowers_stack:
+            self.add("lower_stack()")
+        self.add(
+            f"for number in range(1, {rounds + 1}):"
+            if is_measured
+            else f"for _ in range({rounds}):"
+        )
+        self.add(*(f"    {line}" for line in body))
+
     def show_progress(self, indent: str = "") -> None:
         if self.form.is_watched:
             self.add(f"{indent}watch.step()")
@@ -113,6 +160,7 @@ class Op:
     write: Callable[[Program], None]
     may_call: Callable[[Settings, Model], object]
     weight: float  # how often it is drawn, against the others
+    ages: bool = False  # repeats other calls very many times
 
 
 @dataclass
@@ -123,6 +171,7 @@ class Subject:
     end: Callable[[Program], None]
     checks: Callable[[Program], Checks]
     usual_calls: tuple[str, ...]
+    variable: str  # that holds it in a program
     ops: dict[str, Op] = field(default_factory=dict)
 
     def op(
@@ -135,6 +184,16 @@ class Subject:
             return write
 
         return register
+
+    def age(self, name: str, *calls: str, rounds: int, weight: float) -> None:
+        """Add the op `age_NAME`, which makes these calls in each of so many rounds."""
+        ops = [self.ops[call] for call in calls]
+
+        def may_call(case: Settings, model: Model) -> bool:
+            has_waits = case.fault or case.preemptive_threshold or model.has_called("start", "kill")
+            return not has_waits and all(op.may_call(case, model) for op in ops)
+
+        self.ops[AGE + name] = Op(lambda p: p.repeat(rounds, ops), may_call, weight, ages=True)
 
 
 def literal(value: object) -> str:

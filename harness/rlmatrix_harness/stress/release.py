@@ -17,7 +17,7 @@ import torchrl.envs
 from rlmatrix_harness.scenarios import compat
 from rlmatrix_harness.stress import emit, library
 from rlmatrix_harness.stress.case import Case, valid, write
-from rlmatrix_harness.stress.options import GPU
+from rlmatrix_harness.stress.options import GPUS
 from rlmatrix_harness.stress.program import Form
 
 # Which a collector imports only once it runs.
@@ -33,6 +33,7 @@ RENAMED = {
 }
 HAS_STOCK_ENV = hasattr(torchrl.envs, "PendulumEnv")
 _VERSION = tuple(map(int, re.findall(r"\d+", importlib.metadata.version("torchrl"))[:3]))
+_LACKING_CARDS = GPUS[torch.cuda.device_count() :]
 _METHOD = re.compile(r"(?:collector|evaluator)\.(\w+)")
 _SUBJECTS = re.compile(r"\w*Collector|Evaluator")
 
@@ -65,10 +66,12 @@ def supported_part(case: Case) -> tuple[Case, list[str]]:
 
 def _is_supported(case: Case) -> bool:
     """Whether TorchRL has each name, keyword and method that the case's program uses."""
-    uses_cuda = {GPU, "each"} & {value for name, value in case.chosen if "device" in name}
-    if (uses_cuda or case.options.get("storage") == GPU) and not torch.version.cuda:
+    program = write(case, Form())
+    source = "\n".join([*program.definitions, *program.lines])
+    has_a_card_too_few = case.options.get("own_device") in _LACKING_CARDS
+    if has_a_card_too_few or any(card in source for card in _LACKING_CARDS):
         return False
-    if write(case, Form()).since > _VERSION:
+    if program.since > _VERSION:
         return False
     nodes = [*ast.walk(ast.parse(emit.watched(case, RENAMED)))]
     names = {node.id for node in nodes if isinstance(node, ast.Name)}

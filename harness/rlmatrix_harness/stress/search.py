@@ -1,10 +1,11 @@
 """From a case to its findings: runs it, and shrinks and confirms whatever is new."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any, Protocol
+from typing import Any
 
-from rlmatrix_harness.stress import emit, shrink
+from rlmatrix_harness.stress import scripts, shrink
 from rlmatrix_harness.stress.case import Case, from_words
 from rlmatrix_harness.stress.failures import (
     REFUSED,
@@ -12,9 +13,9 @@ from rlmatrix_harness.stress.failures import (
     Failure,
     failures_in,
     is_a_check,
-    shown_by_script,
 )
 from rlmatrix_harness.stress.knowledge import Finding, Knowledge
+from rlmatrix_harness.stress.scripts import Proof, Runner
 
 _ROUNDS = 3  # of one case, each without the trigger of what stopped the last
 _TRIES = 3  # for a failure to happen again
@@ -22,22 +23,14 @@ _RUNS_FOR_A_RATE = 5
 Result = dict[str, Any]
 
 
-class Runner(Protocol):
-    def run_watched(self, case: Case, *, is_patient: bool) -> Evidence:
-        """Run it with every check. A patient run gives a hang as long as a fresh one does."""
-
-    def write_script(self, case: Case, symptom: str, style: str) -> str:
-        """Return its script, with this release's names."""
-
-    def run_script(self, script: str, *, is_fresh: bool) -> Evidence:
-        """Run it in fresh processes, or else in forked ones."""
-
-
 class Search:
-    def __init__(self, knowledge: Knowledge, runner: Runner) -> None:
-        self._knowledge, self._runner = knowledge, runner
+    def __init__(
+        self, knowledge: Knowledge, runner: Runner, rounds: Mapping[str, int] | None = None
+    ) -> None:
+        """`rounds` says, by a case's words, how long it took to overflow this torch's stack."""
+        self._knowledge, self._runner, self._rounds = knowledge, runner, rounds or {}
 
-    def look_for(self, case: Case, symptom: str, style: str, runs: int) -> None:
+    def look_for(self, case: Case, symptom: str, runs: int) -> None:
         """Run a known bug's case as often as its rate needs. It is not shrunk again."""
         for _ in range(runs):
             evidence = self._runner.run_watched(case, is_patient=symptom.startswith("hang"))
@@ -45,16 +38,19 @@ class Search:
             is_over = any(each.symptom == symptom or each.hides_others for each in failures)
             if is_over or evidence["not_run"] or evidence["stopped"]:
                 break
-        if failure := next((each for each in failures if each.symptom == symptom), None):
-            finding = {"symptom": symptom, "case": str(case)}
-            script = self._runner.write_script(case, symptom, style)
-            self._add_proof(finding, failure, script=script, is_confirmed=True)
-            self._knowledge.add(finding)
+        if any(failure.symptom == symptom for failure in failures):
+            self._knowledge.add({"symptom": symptom, "case": str(case)})
         self._knowledge.keep_evidence(f"{case} {symptom}", evidence)
 
-    def examine_known(self, case: Case, symptom: str) -> Result:
+    def examine_known(self, case: Case, symptom: str, style: str) -> Result:
         """Return the findings of the last run of `look_for`, which may have met other failures."""
-        return self._findings_in(case, self._knowledge.evidence(f"{case} {symptom}"), rounds=1)
+        evidence = self._knowledge.evidence(f"{case} {symptom}")
+        for failure in failures_in(evidence):
+            if failure.symptom == symptom:
+                rounds = self._rounds.get(str(case))
+                proof = scripts.of_known_bug(self._runner, case, failure, style, rounds)
+                self._add_proof(case, symptom, proof)
+        return self._findings_in(case, evidence, rounds=1)
 
     def examine(self, case: Case, *, shrinks: bool = True) -> Result:
         """Run a case, and return its findings."""
@@ -126,7 +122,7 @@ class Search:
             if finding in self._knowledge.with_symptom(symptom):
                 return finding
             self._knowledge.add(finding)
-        self._confirm(finding, failure, _RUNS_FOR_A_RATE if shrinks else 0)
+        self._confirm(case, failure, _RUNS_FOR_A_RATE if shrinks else 0)
         return finding
 
     def _shrunk(self, case: Case, symptom: str) -> Case:
@@ -136,39 +132,18 @@ class Search:
             return case
         return shrink.smallest(case, functools.partial(self._has, symptom, range(2)))
 
-    def _confirm(self, finding: Finding, failure: Failure, runs_for_a_rate: int) -> None:
+    def _confirm(self, case: Case, failure: Failure, runs_for_a_rate: int) -> None:
         """Run its shortest script in fresh processes, and measure how often it fails."""
-        case, symptom = from_words(finding["case"]), failure.symptom
-        *shorter, full = emit.styles_for(case, symptom)
-        style = next((each for each in shorter if self._is_enough(case, symptom, each)), full)
-        for tried in (style, full):
-            script = self._runner.write_script(case, symptom, tried)
-            evidence = self._runner.run_script(script, is_fresh=True)
-            if shown := shown_by_script(evidence, symptom):
-                break
-        runs = range(runs_for_a_rate if shown else 0)
-        fails = sum(self._has(symptom, range(run, run + 1), case) for run in runs)
-        self._add_proof(
-            finding,
-            shown or failure,
-            script=script,
-            is_confirmed=bool(shown),
-            evidence=evidence,
-            style=tried,
-            fails=f"{fails}/{len(runs)}",
-        )
+        proof = scripts.of_new_failure(self._runner, case, failure, self._rounds.get(str(case)))
+        runs = range(runs_for_a_rate if proof.is_confirmed else 0)
+        fails = sum(self._has(failure.symptom, range(run, run + 1), case) for run in runs)
+        self._add_proof(case, failure.symptom, proof, fails=f"{fails}/{len(runs)}")
 
-    def _is_enough(self, case: Case, symptom: str, style: str) -> bool:
-        script = self._runner.write_script(case, symptom, style)
-        runs = (self._runner.run_script(script, is_fresh=False) for _ in range(2))
-        return all(shown_by_script(evidence, symptom) for evidence in runs)
-
-    def _add_proof(self, finding: Finding, failure: Failure, **proof: object) -> None:
-        proof |= {
-            "hides_others": failure.hides_others,
-            "options": from_words(finding["case"]).as_json(),
-        }
-        self._knowledge.add_proof({**finding, **asdict(failure), **proof})
+    def _add_proof(self, case: Case, symptom: str, proof: Proof, **more: object) -> None:
+        fields = asdict(proof)
+        fields |= fields.pop("failure") | {"hides_others": proof.failure.hides_others}
+        finding = {"symptom": symptom, "case": str(case), "options": case.as_json()}
+        self._knowledge.add_proof({**fields, **finding, **more})
 
 
 def _to_leave_out(case: Case, known: Case) -> list[str]:

@@ -25,23 +25,25 @@ class _Runner:
     is_fresh: bool
     slowness: float
 
-    def run_watched(self, case: Case, *, is_patient: bool) -> Evidence:
-        program = emit.watched(case, release.RENAMED)
+    def run_watched(self, case: Case, *, is_patient: bool, rounds: int | None = None) -> Evidence:
+        program = emit.watched(case, release.RENAMED, rounds)
         return warm.run(
             program, self.request, self.slowness, is_fresh=self.is_fresh, is_patient=is_patient
         )
 
-    def write_script(self, case: Case, symptom: str, style: str) -> str:
+    def write_script(self, case: Case, symptom: str, style: str, rounds: int | None = None) -> str:
         style = "lean" if style == "stock" and not release.HAS_STOCK_ENV else style
-        return emit.script(case, symptom, style, release.RENAMED)
+        return emit.script(case, symptom, style, release.RENAMED, rounds)
 
-    def run_script(self, script: str, *, is_fresh: bool) -> Evidence:
-        return warm.run(script, self.request, self.slowness, is_fresh=is_fresh or self.is_fresh)
+    def run_script(self, script: str, *, is_fresh: bool, is_long: bool = False) -> Evidence:
+        is_fresh = is_fresh or self.is_fresh
+        return warm.run(script, self.request, self.slowness, is_fresh=is_fresh, is_long=is_long)
 
 
 def _lane(folder: Path, job: Job) -> None:
     _manager = release.start_shared_memory_manager()
-    search = Search(Knowledge(folder), _Runner(job["request"], job["fresh"], job["slowness"]))
+    runner = _Runner(job["request"], job["fresh"], job["slowness"])
+    search = Search(Knowledge(folder), runner, job["rounds"])
     for index, probe in enumerate(job["probes"]):
         if _take(folder / f"probe-{index}.taken"):
             look_for(probe, search, release.supported_part)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from rlmatrix_harness.stress.case import Case, valid
-from rlmatrix_harness.stress.options import OPTIONS
+from rlmatrix_harness.stress.options import GPU, OPTIONS, SECOND_GPU
 from rlmatrix_harness.stress.subjects import SUBJECTS
 
 Fails = Callable[[Case], bool]
@@ -16,7 +16,9 @@ _SIMPLER_CALLS = {
     **{"train": "iterate", "soak": "iterate", "send": "update", "send_module": "send"},
     **{"pause_update": "pause", "pause_ask": "pause", "step_apart": "step", "rollout": "step"},
     **{"evaluate_module": "evaluate_weights", "trigger": "evaluate_weights", "queue": "evaluate"},
+    **{"age_train": "age_update", "age_weights": "age_evaluate", "pass_on": "next"},
 }
+_ALIKE = {SECOND_GPU: GPU, "own_text": "text"}  # values that have all that a simpler one has
 _ONLY_DELIVER = ("next", "iterate", "step", "evaluate")
 
 
@@ -97,7 +99,8 @@ def triggers_in(case: Case, known: Case) -> list[str] | None:
 
 def _is_no_simpler(value: object, name: str, known: object) -> bool:
     values = OPTIONS[name].values
-    return value is not None and (value == known or (known == values[1] and value in values[1:]))
+    is_alike = known in (value, _ALIKE.get(str(value)))
+    return value is not None and (is_alike or (known == values[1] and value in values[1:]))
 
 
 def _as_simplified(call: str) -> list[str]:

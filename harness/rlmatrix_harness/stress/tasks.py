@@ -17,7 +17,7 @@ def look_for(probe: dict[str, Any], search: Search, supported_part: Supported) -
     the bugs that this stack has."""
     case, skipped = supported_part(from_words(probe["case"]))
     if not skipped:
-        search.look_for(case, probe["symptom"], probe["style"], probe["runs"])
+        search.look_for(case, probe["symptom"], probe["runs"])
 
 
 def tasks_of(job: Job) -> list[Task]:
@@ -34,5 +34,5 @@ def carry_out(task: Task, job: Job, search: Search, supported_part: Supported) -
     if skipped and words:  # what is left would not be the case that was asked for
         return {**result, "case": asked.as_json()}
     if probe:
-        return result | search.examine_known(case, probe["symptom"])
+        return result | search.examine_known(case, probe["symptom"], probe["style"])
     return result | search.examine(case, shrinks=not words)

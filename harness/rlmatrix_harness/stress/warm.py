@@ -1,16 +1,18 @@
 """Runs a program under a supervisor of its own: forked from this process, or in a fresh one."""
 
+import ctypes
 import importlib
 import json
 import multiprocessing.context
 import multiprocessing.forkserver
 import os
-import runpy
 import socket
 import sys
 import tempfile
 import time
 import traceback
+import types
+import weakref
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ MODULE = "stress_case"
 # The seconds of idleness, and of one process's computing, that are a hang where nothing is
 # reported. A fresh process has its imports to do, and TorchRL's own timeouts reach 10.
 _BRIEF, _PATIENT = {"stall": 3, "spin": 4}, {"stall": 12, "spin": 30}
+_LONGEST = 24 * 3600
 
 
 def run(
@@ -33,10 +36,16 @@ def run(
     *,
     is_fresh: bool,
     is_patient: bool = False,
+    is_long: bool = False,
 ) -> Evidence:
-    """`request` is the whole trial's. `slowness` multiplies the time that a hang is given."""
+    """`request` is the whole trial's. `slowness` multiplies the time that a hang is given.
+
+    A program that `is_long` may compute for as long as the whole trial lasts.
+    """
     usual = _PATIENT if is_fresh or is_patient else _BRIEF
     limits = {name: each * slowness for name, each in usual.items()}
+    if is_long:
+        limits |= {"spin": _LONGEST, "timeout": _LONGEST}
     with tempfile.TemporaryDirectory(dir=".", ignore_cleanup_errors=True) as name:
         folder, began = Path(name).absolute(), time.time()
         (folder / "work").mkdir()
@@ -67,12 +76,18 @@ def _enter() -> None:
     hooks.install()
     sys.path.insert(0, os.getcwd())
     _spawn_from_a_copy()
+    for inherited in [*weakref.finalize._registry]:  # type: ignore[attr-defined]
+        inherited.atexit = False  # or this process would remove its supervisor's folders
+    path, main = os.path.abspath(f"{MODULE}.py"), types.ModuleType("__main__")
+    main.__file__, sys.modules["__main__"] = path, main
+    status = 0
     try:
-        runpy.run_path(os.path.abspath(f"{MODULE}.py"), run_name="__main__")
+        exec(compile(Path(path).read_text(), path, "exec"), vars(main))
     except Exception as error:
         errors.report(error)
-        os._exit(1)
-    os._exit(0)
+        status = 1
+    del main  # so that its globals are freed when the interpreter's are
+    ctypes.pythonapi.Py_Exit(status)
 
 
 def _spawn_from_a_copy() -> None:

@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from rlmatrix_harness import events
 from rlmatrix_harness.hooks import errors
@@ -33,7 +33,7 @@ def noting(fault: Callable[[Any], None]) -> Callable[[Any], None]:
 
 
 def check(name: str, *records: Any, **expected: Any) -> None:
-    """Note the check's violation, if any. After broken frames, no other check means anything."""
+    """Note the check's violation, if any. After broken frames, no later check means anything."""
     if FOUNDATION in _violations:
         return
     try:
@@ -46,11 +46,16 @@ def check(name: str, *records: Any, **expected: Any) -> None:
         events.emit("not_run", reason=f"the check {name} raised {error!r}")
 
 
-def run(main: Callable[[], None]) -> NoReturn:
-    """Run the program, and end it at once, since its workers may never end by themselves."""
+def run(main: Callable[[], None], *, exits: bool = False) -> None:
+    """Run the program, and end it at once, since its workers may never end by themselves.
+
+    With `exits`, one that did not raise goes on to the interpreter's exit.
+    """
     try:
         main()
         events.fact(violations=_violations)
+        if exits:
+            return
     except Exception as error:
         errors.report(error)
     for worker in multiprocessing.active_children():

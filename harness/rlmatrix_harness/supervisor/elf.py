@@ -6,6 +6,8 @@ import mmap
 import struct
 from typing import NamedTuple
 
+from rlmatrix_harness.supervisor.symbols import demangled
+
 _LOAD, _EH_FRAME = 1, 0x6474E550
 _SYMBOL_TABLES = (2, 11)  # .symtab, .dynsym
 _FUNCTION = 2
@@ -55,7 +57,7 @@ class Elf:
         start, size, name = self._functions[index]
         if address >= start + size:
             return None
-        return self.data[name : self.data.find(b"\0", name)].decode(errors="replace")[:200]
+        return demangled(self.data[name : self.data.find(b"\0", name)])[:200]
 
     @functools.cached_property
     def _functions(self) -> list[tuple[int, int, int]]:

@@ -12,14 +12,15 @@ from collections.abc import Iterable, Iterator
 
 from rlmatrix_harness import procfs
 from rlmatrix_harness.events import FAULTS
-from rlmatrix_harness.supervisor import ptrace
+from rlmatrix_harness.supervisor import ptrace, symbols
 from rlmatrix_harness.supervisor.dumps import Dump
 from rlmatrix_harness.supervisor.processes import Process, ProcessTable, signal_name
-from rlmatrix_harness.supervisor.unwind import native_stack
+from rlmatrix_harness.supervisor.unwind import SP, native_stack
 
 _MAX_THREADS_SHOWN = 8
 # Ample for two switches between idle virtual cores. A runtime may handle thousands a second.
 _COST_OF_A_SIGNAL, _MOST_OWED = 0.0005, 100
+_AT_THE_STACKS_END = range(-(2**16), 2**12)  # where a fault lies from the stack pointer
 _FROM_WRITES = (signal.SIGPIPE, signal.SIGXFSZ)  # the kernel names the writer as their sender
 
 
@@ -27,7 +28,7 @@ class Tracer:
     def __init__(self, processes: ProcessTable) -> None:
         self._processes = processes
         self._pid_of: dict[int, int] = {}
-        self._last_fault: dict[int, ptrace.Delivery] = {}
+        self._last_fault: dict[int, tuple[ptrace.Delivery, int]] = {}  # with its stack pointer
         self._dumps: dict[int, Dump] = {}
         self._frozen: dict[int, bool] = {}  # whether each thread has stopped yet
         self.seconds_owed = 0.0  # to the workload, for the signals that it had to wait with
@@ -104,7 +105,7 @@ class Tracer:
             process.receive(number)
         if not is_fault or procfs.survives(thread, number):
             if is_fault and not delivery.sender:
-                self._last_fault[thread] = delivery
+                self._last_fault[thread] = delivery, ptrace.registers(thread)[SP]
             ptrace.resume(thread, number)
             self.seconds_owed = min(self.seconds_owed + _COST_OF_A_SIGNAL, _MOST_OWED)
         elif not process.fault:  # or else it waits for the thread that crashed first
@@ -113,14 +114,19 @@ class Tracer:
 
     def _record_crash(self, process: Process, thread: int, delivery: ptrace.Delivery) -> None:
         # A handler that gives up sends the signal again, and would take the blame for it.
-        is_resent, first = delivery.sender == process.pid, self._last_fault.get(thread, delivery)
-        address = (first if is_resent and first.number == delivery.number else delivery).address
+        is_resent, registers = delivery.sender == process.pid, ptrace.registers(thread)
+        first, top = self._last_fault.get(thread, (delivery, registers[SP]))
+        if not (is_resent and first.number == delivery.number):
+            first, top = delivery, registers[SP]
+        address, frames = first.address, native_stack(thread, registers, without_handlers=is_resent)
+        is_overflow = address is not None and address - top in _AT_THE_STACKS_END
         process.fault = {
             "signal": signal_name(delivery.number),
             "at": time.monotonic(),
             "address": address,
             "mapping": None if address is None else procfs.file_at(thread, address),
-            "frames": native_stack(thread, ptrace.registers(thread), without_handlers=is_resent),
+            "frames": frames,
+            "overflow_in": symbols.recurring(frames) if is_overflow else None,
         }
 
     def _dump(self, thread: int, pid: int, then: ptrace.Delivery | None) -> None:

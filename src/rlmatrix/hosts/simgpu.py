@@ -12,7 +12,7 @@ from rlmatrix.system import files, harness, paths, tools
 
 GPU_NAME = "Simulated GPU"
 # Raise this when a change to the simulated GPU could give a case of `stress` another verdict.
-REVISION = 2
+REVISION = 3
 _SOURCES = paths.IMAGES / "simgpu"
 _SHARED = ("-shared", "-nostdlib")  # linked against no glibc, so that it loads with any
 _FLAGS = "-fPIC -O2 -std=gnu11 -ffreestanding -fno-stack-protector -fvisibility=hidden".split()

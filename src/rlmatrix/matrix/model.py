@@ -22,6 +22,7 @@ class DriverRow(Section):
     runner: v.Name | None = None
     host: v.Host | None = None
     ipc: Annotated[str, v.one_of("working", "refused", "zeros")] = "working"
+    platform: Annotated[str, v.one_of("linux", "wsl2")] | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -32,6 +33,8 @@ class DriverRow(Section):
     def _fits_its_kind(self) -> "DriverRow":
         if self.ipc != "working" and not self.simulated:
             raise problem("only a simulated driver's `ipc` can be chosen", "ipc")
+        if self.platform and not self.simulated:
+            raise problem("only a simulated driver's `platform` can be chosen", "platform")
         if self.name == "simulated" and not self.simulated:
             raise problem("a real driver cannot be named `simulated`", "name")
         return self
@@ -42,7 +45,12 @@ class DriverRow(Section):
 
     @property
     def label(self) -> str:
-        return self.name or self.driver + ("" if self.ipc == "working" else f"-ipc-{self.ipc}")
+        words = [self.driver]
+        if self.platform == "wsl2":
+            words.append(self.platform)
+        if self.ipc != "working":
+            words.append(f"ipc-{self.ipc}")
+        return self.name or "-".join(words)
 
 
 class Limits(Section):

@@ -2,21 +2,23 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, with_config
 
-from rlmatrix.model.verdict import FAILURES
+from rlmatrix.model.verdict import FAILURES, column_of
 
 _CHANCE_OF_A_MISS = 0.05
-_EXCEPTION_OR_SIGNAL = re.compile(r"(?:in a thread, )?([A-Z]\w*|hang)\b.*")
+_EXCEPTION_OR_SIGNAL = re.compile(r"(?:in a thread, )?([A-Z]\w*|hang at exit|hang)\b.*")
 
 
 def name_of(symptom: str) -> str:
     """Return what a signature says of a symptom. Its place differs between releases."""
+    if " stack overflow in " in symptom:
+        return symptom
     kind = _EXCEPTION_OR_SIGNAL.fullmatch(symptom)
-    return kind[1] if kind else symptom.replace("_", " ")
+    return kind[1] if kind else symptom.replace("_", " ").replace("gpu ", "GPU ")
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -28,6 +30,8 @@ class KnownCase:
     symptom: str
     fails: Annotated[str, Field(pattern=r"^[1-9]\d*/[1-9]\d*$")]  # in so many of so many runs
     style: Literal["stock", "lean", "full"] = "full"  # of its shortest script
+    # By the release of torch, how many rounds overflowed the usual stack. The case lowers it.
+    rounds: dict[str, int] = field(default_factory=dict, hash=False)
 
     @property
     def signature(self) -> str:
@@ -49,6 +53,8 @@ class Bug:
     cases: Annotated[tuple[KnownCase, ...], Field(min_length=1)]
     cause: str
     way_round: str
+    cost: str | None = None  # what it takes of the GPU
+    follows: str | None = None  # which axis decides it, and the stacks that show that
     fixed_in: str | None = None  # a release of torchrl
     upstream: tuple[str, ...] = ()
     also_seen_as: tuple[str, ...] = ()  # the signatures of its other findings
@@ -56,6 +62,10 @@ class Bug:
     @property
     def signatures(self) -> list[str]:
         return [*(known.signature for known in self.cases), *self.also_seen_as]
+
+    @property
+    def column(self) -> str:
+        return column_of(self.outcome, self.cases[0].signature)
 
     def has_symptom(self, symptom: str) -> bool:
         return any(known.symptom == symptom for known in self.cases)

@@ -30,6 +30,7 @@ class Fault(Moment):
     address: int | None = None
     mapping: str | None = None
     frames: list[Frame] = field(default_factory=list)
+    overflow_in: str | None = None  # the function that recurs, if the stack overflowed
 
 
 @dataclass(kw_only=True)

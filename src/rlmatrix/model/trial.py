@@ -46,6 +46,7 @@ class Finding:
     evidence: Annotated[str, Field(pattern=_ID)] | None = (
         None  # of its script, filed as a trial's is
     )
+    rounds: int | None = None  # that overflowed the usual stack, where its case lowers that
 
 
 @dataclass(frozen=True, slots=True)

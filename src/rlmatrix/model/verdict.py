@@ -11,6 +11,18 @@ FAILURES = (
 FINDINGS = ("pass", *FAILURES)
 OUTCOMES = (*FINDINGS, "environment", "not-run")
 
+COLUMNS = ("segfault", "OOM", "child CUDA", "other")
+_COLUMNS = {"segfault": "segfault", "gpu-oom": "OOM", "host-oom": "OOM", "child-cuda": "child CUDA"}
+
+
+def column_of(outcome: str, signature: str) -> str:
+    """Return the table's column for a failure. What wastes the GPU is the cause of an OOM."""
+    what = signature.partition(" <- ")[0]
+    if outcome == "leak" and ("context" in what or "GPU memory" in what):
+        return "OOM"
+    return _COLUMNS.get(outcome, "other")
+
+
 # What kept a trial from a verdict, which is what the gate needs to know of it.
 Obstacle = Literal[
     "elsewhere",  # the cell is another host's to run

@@ -122,6 +122,8 @@ def _crash(process: Process, evidence: Evidence) -> Verdict:
     outcome, what = "error", name + signature.native_place(name, frames)
     if name == "SIGSEGV":
         outcome = "segfault"
+        if fault and fault.overflow_in:
+            what = f"{name} stack overflow in {signature.library(fault.overflow_in)}"
     elif name == "SIGBUS" and (not fault or (fault.mapping or "/dev/shm").startswith("/dev/shm")):
         outcome, what = "shm", name  # which library touched the page first is chance
     address = f" at address {fault.address:#x}" if fault and fault.address is not None else ""

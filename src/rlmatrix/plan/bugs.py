@@ -22,7 +22,7 @@ cases:
   - case: {case}
     symptom: {symptom}
     fails: {fails}
-    style: {style}
+    style: {style}{rounds}
 cause:
 way_round:
 upstream: []
@@ -67,5 +67,6 @@ def draft(outcome: str, found: KnownCase) -> tuple[str, str]:
     """Return a file name and a record for a new bug, with all that was measured filled in."""
     name = "-".join(re.findall(r"[a-z0-9]+", found.signature.lower()))[:120]
     quoted = {"case": json.dumps(found.case), "symptom": json.dumps(found.symptom)}
+    quoted["rounds"] = f"\n    rounds: {json.dumps(found.rounds)}" if found.rounds else ""
     text = _DRAFT.format(outcome=outcome, fails=found.fails, style=found.style, **quoted)
     return f"{name}.yaml", text

@@ -81,6 +81,11 @@ class Workload(ABC):
     def processes(self) -> int:
         return 2  # a guess, for scheduling only
 
+    @property
+    def useful_gpus(self) -> int:
+        """How many cards it uses where the host has them."""
+        return 1
+
     def shaping(self, usual: Request) -> Request:
         """With what this kind needs of a trial."""
         return usual
@@ -245,6 +250,10 @@ class StressWorkload(BuiltinWorkload):
     def code_with(self, simulator: Simulator | None, *more: str) -> str:
         revisions = [self.code_digest, *([f"simulator {simulator.revision}"] if simulator else [])]
         return ", ".join([*revisions, *more])
+
+    @property
+    def useful_gpus(self) -> int:
+        return 2
 
     @property
     def runs_cases(self) -> bool:

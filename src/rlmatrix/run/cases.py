@@ -129,6 +129,7 @@ class Cases(Series):
             "known": [
                 {"symptom": name, "case": words} for name, words in self._findings.known_keys()
             ],
+            "rounds": self._findings.rounds_on_this_torch(),
             "lanes": min(self._lanes, len(probes) + len(numbers)),
             "seconds": max(seconds, _TIME_TO_REPORT),
             "trace": usual.trace,

@@ -42,7 +42,7 @@ def outline(
         setup,
         driver_version=driver.version,
         gpu=driver.gpu,
-        platform=host.platform,
+        platform=row.platform or host.platform,
         engine=host.engine,
         mode=str(mode),
         expect=scenario.expect,
@@ -119,17 +119,25 @@ class Cell:
         return self.workload.obstacle(is_on_windows=host.platform == "wsl2")
 
     @property
+    def _gpus(self) -> int:
+        useful = self.workload.useful_gpus
+        at_hand = useful if self.driver.row.simulated else min(useful, len(self.driver.uuids))
+        return max(self.scenario.gpus, at_hand)
+
+    @property
     def need(self) -> Need:
         simulated, processes = self.driver.row.simulated, self.workload.processes
         usual = processes * (_PER_SIMULATED_PROCESS if simulated else _PER_PROCESS)
-        gpus = 0 if simulated else self.scenario.gpus
+        gpus = 0 if simulated else self._gpus
         return Need(processes, self.scenario.memory or usual, gpus, self.driver.uuids)
 
     def request(self, seed: int, gpus: Sequence[str]) -> Request:
         scenario, driver, need = self.scenario, self.driver, self.need
         simulated, env = driver.row.simulated, dict(scenario.env)
         if simulated:
-            env.update(RLMATRIX_SIM_GPUS=str(scenario.gpus), RLMATRIX_SIM_IPC=driver.row.ipc)
+            env.update(RLMATRIX_SIM_GPUS=str(self._gpus), RLMATRIX_SIM_IPC=driver.row.ipc)
+            if driver.row.platform:
+                env["RLMATRIX_SIM_PLATFORM"] = driver.row.platform
         elif gpus and (chosen := env.get("CUDA_VISIBLE_DEVICES")):
             # Among the trial's own GPUs on every host, as in a container.
             own = {str(index): uuid for index, uuid in enumerate(gpus)}

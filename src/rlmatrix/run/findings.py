@@ -21,7 +21,10 @@ from rlmatrix.system import files, harness, progress
 
 Key = tuple[str, str]  # a symptom, and its smallest case in words
 Raw = dict[str, Any]  # as the harness wrote it
-_LEAKS = ("growth_with_batches", "left_after_shutdown", "surviving_processes")
+_LEAKS = (
+    *("growth_with_batches", "left_after_shutdown", "surviving_processes"),
+    *("stray_context", "gpu_memory_grows", "host_memory_grows", "descriptors_grow"),
+)
 
 
 class Findings:
@@ -36,6 +39,18 @@ class Findings:
     def known_keys(self) -> list[Key]:
         with self._filing:
             return [*self._known]
+
+    def rounds_on_this_torch(self) -> dict[str, int]:
+        """Return, by a case's words, how many rounds overflowed the usual stack on any cell."""
+        torch, rounds = self._cell.setup.stack.torch, {}
+        for known in (known for bug in bugs.known() for known in bug.cases):
+            if torch in known.rounds and self._cell.settings["known_bugs"] != "none":
+                rounds[known.case] = known.rounds[torch]
+        pools = (pool for pool in self._recorder.everything() if pool.setup.stack.torch == torch)
+        for finding in (f for pool in pools for trial in pool.trials for f in trial.findings):
+            if finding.rounds and finding.is_confirmed:
+                rounds[harness.case_in_words(finding.case)] = finding.rounds
+        return rounds
 
     def file(self, whole: Evidence, asked: int, extension_error: str | None) -> Filed:
         """File the cases that were finished, and say why if some were not."""
@@ -98,6 +113,9 @@ class Findings:
             lines = (*lines, symptom)
         elif fresh and fresh.outcome == outcome:  # a crash or a hang, whose stacks say the most
             lines = (*lines, *fresh.lines)
+        if proof["rounds"] and proof["is_confirmed"]:
+            took = f"with the usual 8 MiB, it took {proof['rounds']:,} rounds on this torch"
+            lines = (*lines, f"The case has a stack of 128 KiB; {took}.")
         if proof["is_racy"] and outcome in ("wrong-data", "error"):
             what, lines = what + race.MARK, (*lines, race.NOTE)
         if proof["is_confirmed"] and not bug and self._cell.scenario.is_search:
@@ -112,10 +130,12 @@ class Findings:
             lines,
             proof["script"],
             fresh.id if fresh else None,
+            proof["rounds"],
         )
 
     def _write_draft(self, outcome: str, proof: Raw) -> None:
-        found = KnownCase(proof["case"], proof["symptom"], proof["fails"], proof["style"])
+        rounds = {self._cell.setup.stack.torch: proof["rounds"]} if proof["rounds"] else {}
+        found = KnownCase(proof["case"], proof["symptom"], proof["fails"], proof["style"], rounds)
         name, text = bugs.draft(outcome, found)
         path = self._recorder.folder / "new-bugs" / name
         if not path.exists():  # or a maintainer may have begun to complete it
@@ -131,6 +151,8 @@ def _outcome_of(symptom: str, classified: str) -> str:
     """`classified` is the outcome of its script or its record, which says an exception's kind."""
     if symptom.startswith("hang"):
         return "hang"
+    if symptom.startswith("SIGSEGV"):
+        return "segfault"
     if harness.is_a_check(symptom):
         return "leak" if symptom in _LEAKS else "wrong-data"
     is_a_kind = classified in FAILURES and classified not in ("hang", "leak", "wrong-data")
@@ -142,14 +164,18 @@ def _trial_for(result: Raw, found: list[Finding], judged: Trial) -> Trial:
     seen_once = result.get("seen_once", ())
     skipped = [f"skipped {name}, which this stack lacks" for name in result["skipped"]]
     doubts = [f"seen once, and not in two more runs: {name}" for name in seen_once]
-    doubts += [f"seen only in forked processes: {f.signature}" for f in found if not f.is_confirmed]
+    for finding in found:
+        if not finding.is_confirmed:
+            where = "with a lowered stack" if finding.rounds else "in forked processes"
+            doubts.append(f"seen only {where}: {finding.signature}")
     trial = replace(judged, case=result["case"], findings=(*found,), notes=(*skipped, *doubts))
     trial = replace(trial, seconds=round(result.get("seconds", 0), 1), step=None)
     if confirmed := [finding for finding in found if finding.is_confirmed]:
         worst = min(confirmed, key=lambda finding: FAILURES.index(finding.outcome))
         return replace(trial, outcome=worst.outcome, signature=worst.signature, lines=worst.lines)
-    if trial.failed and any(name.startswith("SIG") for name in seen_once):
-        return trial  # a crash counts, however rare
+    crashes = (name for name in seen_once if name.startswith("SIG") and "overflow" not in name)
+    if trial.failed and any(crashes):
+        return trial  # a crash counts, however rare, unless a lowered stack may have caused it
     not_run = replace(trial, outcome="not-run", signature=None, lines=(), obstacle="unsupported")
     if "refused" in result:
         return replace(not_run, reason=f"this release refuses the case: {result['refused']}")

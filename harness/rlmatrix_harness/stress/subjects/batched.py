@@ -1,6 +1,6 @@
 """AsyncBatchedCollector: envs that step at their own pace, and a server for their policy."""
 
-from rlmatrix_harness.stress.options import GPU, Settings
+from rlmatrix_harness.stress.options import GPUS, Settings
 from rlmatrix_harness.stress.program import Checks, Model, Program, Subject, call, literal
 from rlmatrix_harness.stress.subjects import parts
 
@@ -38,7 +38,7 @@ def _begin(program: Program) -> None:
 
 
 def _end(program: Program) -> None:
-    shutdown(program)
+    parts.finish(program, shutdown)
     if program.case.replay_buffer:
         program.record("frames", "frames_in(buffer[:], 0) if len(buffer) else []")
         program.record("texts", "texts_in(buffer[:], 0) if len(buffer) else []")
@@ -61,11 +61,11 @@ def _checks(program: Program) -> Checks:
     else:
         checks["wrong_batch_size"] = {"sizes": [case.frames_per_batch] * model.batches}
     if case.device:
-        checks["wrong_policy_device"] = {"on_gpu": [0, 1] if case.device == GPU else []}
+        checks["wrong_policy_device"] = {"on_gpu": [0, 1] if case.device in GPUS else []}
     return checks
 
 
-SUBJECT = Subject(_begin, _end, _checks, usual_calls=("iterate",))
+SUBJECT = Subject(_begin, _end, _checks, usual_calls=("iterate",), variable="collector")
 
 
 def _is_idle(_case: Settings, model: Model) -> bool:
@@ -119,5 +119,7 @@ def describe(program: Program) -> None:
 @SUBJECT.op(0.4, parts.is_open)
 def shutdown(program: Program) -> None:
     is_running = program.model.has_called("start") and not program.model.is_closed
-    program.add("collector.async_shutdown()" if is_running else "collector.shutdown()")
-    program.model.is_closed = True
+    program.close("collector.async_shutdown()" if is_running else "collector.shutdown()")
+
+
+SUBJECT.age("next", "next", rounds=40, weight=1)

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from rlmatrix_harness.stress.options import GPU, Settings, has_processes, is_multi
+from rlmatrix_harness.stress.options import GPU, GPUS, Settings, has_processes, is_multi
 from rlmatrix_harness.stress.program import Model, Program, Subject, call, literal
 from rlmatrix_harness.stress.subjects import parts
 from rlmatrix_harness.stress.subjects.collector_shape import RESUMED_NAMES, checks, shape_of
@@ -22,13 +22,15 @@ _SCHEMES = {
     "state_dict": 'MultiProcessWeightSyncScheme("state_dict")',
     "none": "NoWeightSyncScheme()",
 }
-_MAKE_ANOTHER = ("resume", "beside", "restart")
+_MAKE_ANOTHER = ("resume", "beside", "restart", "age_restart")
 _LOOPS = ("iterate", "train")
 
 
 def _lag(program: Program) -> dict[str, Any]:
     case, shape = program.case, shape_of(program.case)
     firsts = shape.names[:: shape.envs]
+    if program.ages:
+        return {}
     if "start" in program.calls:  # so that the buffer does not fill
         return {"late": firsts, "seconds": 0.03, "slow_steps": 10**6}
     if case.preemptive_threshold:  # a batch has time for one step, and the last worker preempts
@@ -48,6 +50,8 @@ def _total_frames(program: Program) -> int:
 def _arguments(program: Program) -> dict[str, str]:
     case, shape = program.case, shape_of(program.case)
     values = {"frames_per_batch": shape.frames_per_batch, "total_frames": _total_frames(program)}
+    if program.ages:  # one step of each env, so that thousands of batches are affordable
+        values["frames_per_batch"] = shape.size // shape.steps
     values |= {name: getattr(case, name) for name in _AS_ARGUMENTS if getattr(case, name)}
     arguments = {name: literal(value) for name, value in values.items()}
     if case.frames_per_batch == "each":
@@ -103,7 +107,9 @@ def _making(program: Program, maker: str, first: str) -> tuple[list[str], str]:
         arguments = {"policy_factory": "factories", **arguments}
     elif case.policy_factory:
         arguments = {"policy_factory": parts.policy_maker(program), **arguments}
-    return lines, call(_CLASSES[case.collector], envs, _policy(program), **arguments)
+    is_optional = not program.form.has_policy  # the first releases need a `None` for a factory
+    given = [envs] if is_optional else [envs, _policy(program)]
+    return lines, call(_CLASSES[case.collector], *given, **arguments)
 
 
 def _policy(program: Program) -> str:
@@ -112,7 +118,7 @@ def _policy(program: Program) -> str:
 
 def _new_policy(program: Program) -> None:
     if _policy(program) == "policy":
-        program.add(f"policy = {parts.policy_maker(program)}()")
+        program.add(f"policy = {parts.learners_policy(program)}")
 
 
 def _another(program: Program, first: int, policy: str = "policy") -> str:
@@ -140,7 +146,7 @@ def _begin(program: Program) -> None:
 
 
 def _end(program: Program) -> None:
-    shutdown(program)
+    parts.finish(program, shutdown)
     if program.case.replay_buffer and program.reads_batches:
         steps = shape_of(program.case).steps
         program.add("batch = buffer.storage[:].reshape(-1) if len(buffer) else None")
@@ -150,7 +156,7 @@ def _end(program: Program) -> None:
         program.record("texts", "texts_in(batch, 0) if len(buffer) else []")
 
 
-SUBJECT = Subject(_begin, _end, checks, usual_calls=("iterate",))
+SUBJECT = Subject(_begin, _end, checks, usual_calls=("iterate",), variable="collector")
 
 
 def _is_idle(_case: Settings, model: Model) -> bool:
@@ -188,9 +194,14 @@ def _is_alone(case: Settings, model: Model) -> bool:
     return _is_idle(case, model) and is_first and not (case.replay_buffer or case.fault)
 
 
+def _note_stream(program: Program, indent: str = "") -> None:
+    program.record("streams", "[is_on_default_stream()]", indent)
+
+
 @SUBJECT.op(6, _is_idle)
 def next_(program: Program) -> None:
     parts.take_next(program)
+    _note_stream(program)
 
 
 def _loop(program: Program, *, trains: bool) -> None:
@@ -202,6 +213,7 @@ def _loop(program: Program, *, trains: bool) -> None:
         program.add("for _ in collector:")
     if reads:
         program.record_batch("number", "    ")
+    _note_stream(program, "    ")
     if trains:
         program.add("    " + parts.training(program, f"{model.version + 1} + number"))
         if not case.update_at_each_batch:
@@ -305,7 +317,7 @@ def send(program: Program) -> None:
 @SUBJECT.op(0.5, _may_send)
 def send_module(program: Program) -> None:
     program.needs_release(0, 11)
-    trained = f"{parts.policy_maker(program)}({program.model.update()})"
+    trained = parts.learners_policy(program, program.model.update())
     program.add(f"collector.update_policy_weights_({trained})")
     _wait_if_running(program)
 
@@ -344,7 +356,7 @@ def resume(program: Program) -> None:
 
 
 def _use_another(program: Program, indent: str = "") -> None:
-    policy = f"{parts.policy_maker(program)}()"
+    policy = "policy" if program.ages else parts.learners_policy(program)
     lines = [f"other = {_another(program, 0, policy)}", "other.next()", "other.shutdown()"]
     program.add(*(indent + line for line in lines))
 
@@ -362,6 +374,21 @@ def restart(program: Program) -> None:
     _use_another(program, "    ")
     program.record("left", "[resources()]", "    ")
     program.show_progress("    ")
+
+
+def _delivers_copies_on_a_gpu(case: Settings, model: Model) -> bool:
+    """Without buffers, a batch is a worker's own tensors, which CUDA forbids to send on."""
+    is_a_copy = case.use_buffers is None and not (case.replay_buffer or case.return_same_td)
+    is_on_a_gpu = (case.storing_device or case.device or case.own_device) in GPUS
+    return _is_idle(case, model) and is_a_copy and is_on_a_gpu and has_processes(case)
+
+
+@SUBJECT.op(2, _delivers_copies_on_a_gpu)
+def pass_on(program: Program) -> None:
+    """Take a batch, and make it ready for a queue to another process."""
+    program.add("batch = collector.next()", "ForkingPickler.dumps(batch)")
+    program.record_batch(program.model.batches)
+    program.model.deliver()
 
 
 @SUBJECT.op(0.5, _is_idle)
@@ -427,5 +454,13 @@ def kill(program: Program) -> None:
 def shutdown(program: Program) -> None:
     """Every program ends with this, so as an op it makes two."""
     is_running = _is_running(program.case, program.model)
-    program.add("collector.async_shutdown()" if is_running else "collector.shutdown()")
-    program.model.is_closed = True
+    program.close("collector.async_shutdown()" if is_running else "collector.shutdown()")
+
+
+SUBJECT.age("next", "next", rounds=400, weight=2)
+SUBJECT.age("update", "update", rounds=2400, weight=4)
+SUBJECT.age("send", "send", rounds=400, weight=1)
+SUBJECT.age("train", "update", "next", rounds=200, weight=1)
+SUBJECT.age("reset", "reset", "next", rounds=200, weight=1)
+SUBJECT.age("reload", "reload", rounds=200, weight=0.7)
+SUBJECT.age("restart", "beside", rounds=8, weight=1)

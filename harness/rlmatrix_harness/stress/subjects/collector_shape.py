@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from rlmatrix_harness.stress.options import GPU, Settings, is_multi
+from rlmatrix_harness.stress.options import GPUS, Settings, is_multi
 from rlmatrix_harness.stress.program import Checks, Program
 from rlmatrix_harness.stress.subjects import parts
 
@@ -170,11 +170,12 @@ def _of_policy(program: Program) -> Checks:
     if is_seen and model.batches > (model.seeded_before or 0) and not is_lost:
         found["wrong_seeds"] = {"is_static": True} if model.is_seed_static else {}
     if policy_on := case.policy_device or case.device:
-        on_gpu = {GPU: shape.names, "each": [name for name in shape.names if name >= 10]}
+        on_gpu = dict.fromkeys(GPUS, shape.names)
+        on_gpu["each"] = [name for name in shape.names if name >= 10]
         found["wrong_policy_device"] = {"on_gpu": on_gpu.get(policy_on, [])}
     # A batched env has a device of its own, and passes the data on to its members'.
     if (env_on := case.env_device or case.device) and case.env == "plain" and not case.compact_obs:
-        found["wrong_env_device"] = {"on_gpu": env_on == GPU}
+        found["wrong_env_device"] = {"on_gpu": env_on in GPUS}
     if (stored_on := case.storing_device or case.device) and not case.replay_buffer:
         found["wrong_storing_device"] = {"device": stored_on}
     return found

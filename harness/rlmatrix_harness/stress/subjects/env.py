@@ -39,10 +39,10 @@ def _checks(program: Program) -> Checks:
 
 
 def _end(program: Program) -> None:
-    close(program)
+    parts.finish(program, close)
 
 
-SUBJECT = Subject(_begin, _end, _checks, usual_calls=("step",))
+SUBJECT = Subject(_begin, _end, _checks, usual_calls=("step",), variable="env")
 
 
 def _is_batched_env(case: Settings, model: Model) -> bool:
@@ -128,7 +128,10 @@ def fake(program: Program) -> None:
 
 @SUBJECT.op(0.3, parts.is_open)
 def close(program: Program) -> None:
-    program.add("env.close(raise_if_closed=False)" if program.model.is_closed else "env.close()")
     if program.model.is_closed:
         program.needs_release(0, 8)
-    program.model.is_closed = True
+    program.close("env.close(raise_if_closed=False)" if program.model.is_closed else "env.close()")
+
+
+SUBJECT.age("step", "step", rounds=200, weight=2)
+SUBJECT.age("reset", "reset", rounds=400, weight=1)

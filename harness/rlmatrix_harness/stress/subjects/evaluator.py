@@ -35,7 +35,7 @@ def _begin(program: Program) -> None:
 
 
 def _end(program: Program) -> None:
-    shutdown(program)
+    parts.finish(program, shutdown)
     if not _has_factory(program.case):
         program.record("parameters", "[list(policy.state_dict())]")
     if program.reads_batches:
@@ -57,7 +57,7 @@ def _checks(program: Program) -> Checks:
     return checks
 
 
-SUBJECT = Subject(_begin, _end, _checks, usual_calls=("evaluate",))
+SUBJECT = Subject(_begin, _end, _checks, usual_calls=("evaluate",), variable="evaluator")
 
 
 def _has_weights(case: Settings, model: Model) -> bool:
@@ -116,5 +116,8 @@ def cancel(program: Program) -> None:
 
 @SUBJECT.op(0.3, parts.is_open)
 def shutdown(program: Program) -> None:
-    program.add("evaluator.shutdown()")
-    program.model.is_closed = True
+    program.close("evaluator.shutdown()")
+
+
+SUBJECT.age("evaluate", "evaluate", rounds=40, weight=1)
+SUBJECT.age("weights", "evaluate_weights", rounds=40, weight=2)

@@ -1,8 +1,9 @@
 """The source of the envs, the policies and the buffers that all subjects use, and their checks."""
 
+from collections.abc import Callable
 from typing import Any
 
-from rlmatrix_harness.stress.options import POOLS, Settings
+from rlmatrix_harness.stress.options import GPUS, POOLS, Settings
 from rlmatrix_harness.stress.program import Checks, Model, Program, call, literal
 
 _TRAITS = {
@@ -15,6 +16,7 @@ _TRAITS = {
     ("done", "terminated"): "TerminatedEnv",
     ("done", "truncated"): "TruncatedEnv",
     ("done", "nested"): "NestedDoneEnv",
+    **{("own_device", card): "GpuEnv" for card in GPUS},
     ("fault", "raise"): "FaultyEnv",
     ("fault", "exit"): "FaultyEnv",
     ("fault", "kill"): "FaultyEnv",
@@ -51,6 +53,8 @@ def _env_class(program: Program, lag: dict[str, Any]) -> str:
         attributes["shortest"] = 15
     if case.observation == "own_text":
         attributes["has_own_example"] = True
+    if case.own_device not in (None, GPUS[0]):
+        attributes["card"] = case.own_device
     if case.fault in ("exit", "kill"):
         attributes["fault"] = case.fault
     if case.fault_step != 1:
@@ -137,8 +141,14 @@ def policy_maker(program: Program) -> str:
     return "make_policy" if case.policy == "module" else f"make_{case.policy}_policy"
 
 
+def learners_policy(program: Program, version: object = "") -> str:
+    """Return the source of a new policy in the main process."""
+    policy, device = f"{policy_maker(program)}({version})", program.case.learner_device
+    return f'{policy}.to("{device}")' if device else policy
+
+
 def weights(program: Program, version: int) -> str:
-    return f"TensorDict.from_module({policy_maker(program)}({version})).data"
+    return f"TensorDict.from_module({learners_policy(program, version)}).data"
 
 
 def training(program: Program, version: object) -> str:
@@ -169,6 +179,14 @@ def take_next(program: Program) -> None:
         program.model.deliver()
     else:
         program.take_batch("collector.next()")
+
+
+def finish(program: Program, shutdown: Callable[[Program], None]) -> None:
+    """End with a shutdown, unless the case leaves that to the interpreter's exit."""
+    if program.is_left_open:
+        program.note_contexts()
+    else:
+        shutdown(program)
 
 
 def is_open(_case: Settings, model: Model) -> bool:

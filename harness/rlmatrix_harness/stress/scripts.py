@@ -1,0 +1,100 @@
+"""Proves a failure by its script: the shortest one, in fresh processes, within the usual limits."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from rlmatrix_harness.stress import emit
+from rlmatrix_harness.stress.case import Case
+from rlmatrix_harness.stress.failures import (
+    Evidence,
+    Failure,
+    failures_in,
+    is_an_overflow,
+    shown_by_script,
+)
+
+# The usual stack is 64 times the lowered one, of which the program itself takes a part.
+_SCALE_OF_THE_STACK = 90
+_CLOSE_ENOUGH = 1.15
+
+
+class Runner(Protocol):
+    def run_watched(self, case: Case, *, is_patient: bool, rounds: int | None = None) -> Evidence:
+        """Run it with every check. A patient run gives a hang as long as a fresh one does."""
+
+    def write_script(self, case: Case, symptom: str, style: str, rounds: int | None = None) -> str:
+        """Return its script, with this release's names."""
+
+    def run_script(self, script: str, *, is_fresh: bool, is_long: bool = False) -> Evidence:
+        """Run it in fresh processes, or else in forked ones. A long one may compute unwatched."""
+
+
+@dataclass(frozen=True)
+class Proof:
+    failure: Failure  # as the script had it, if it did
+    script: str
+    style: str
+    is_confirmed: bool
+    evidence: Evidence | None = None  # of the script, if it was run
+    rounds: int | None = None  # that the script ages for, if the case needed a lowered stack
+
+
+def of_known_bug(
+    runner: Runner, case: Case, failure: Failure, style: str, rounds: int | None
+) -> Proof:
+    """Return the proof of a failure that has a record, whose script need not be run again."""
+    if _needs_a_lowered_stack(case, failure):
+        return _with_the_usual_stack(runner, case, failure, style, rounds)
+    return Proof(failure, runner.write_script(case, failure.symptom, style), style, True)
+
+
+def of_new_failure(runner: Runner, case: Case, failure: Failure, rounds: int | None) -> Proof:
+    *shorter, full = emit.styles_for(case, failure.symptom)
+    style = next((style for style in shorter if _is_enough(runner, case, failure, style)), full)
+    if _needs_a_lowered_stack(case, failure):
+        return _with_the_usual_stack(runner, case, failure, style, rounds)
+    proof = _run_fresh(runner, case, failure, style)
+    return proof if proof.is_confirmed else _run_fresh(runner, case, failure, full)
+
+
+def _needs_a_lowered_stack(case: Case, failure: Failure) -> bool:
+    return is_an_overflow(failure.symptom) and case.rounds > 0
+
+
+def _is_enough(runner: Runner, case: Case, failure: Failure, style: str) -> bool:
+    script = runner.write_script(case, failure.symptom, style)
+    runs = (runner.run_script(script, is_fresh=False, is_long=case.rounds > 0) for _ in range(2))
+    return all(shown_by_script(evidence, failure.symptom) for evidence in runs)
+
+
+def _run_fresh(
+    runner: Runner, case: Case, failure: Failure, style: str, rounds: int | None = None
+) -> Proof:
+    script = runner.write_script(case, failure.symptom, style, rounds)
+    evidence = runner.run_script(script, is_fresh=True, is_long=case.rounds > 0)
+    shown = shown_by_script(evidence, failure.symptom)
+    return Proof(shown or failure, script, style, bool(shown), evidence, rounds)
+
+
+def _with_the_usual_stack(
+    runner: Runner, case: Case, failure: Failure, style: str, rounds: int | None
+) -> Proof:
+    """That takes minutes, so it is left out where `rounds` says that this torch has shown it."""
+    if rounds:
+        script = runner.write_script(case, failure.symptom, style, rounds)
+        return Proof(failure, script, style, is_confirmed=True, rounds=rounds)
+    rounds = _SCALE_OF_THE_STACK * _fewest_rounds(runner, case, failure)
+    return _run_fresh(runner, case, failure, style, rounds)
+
+
+def _fewest_rounds(runner: Runner, case: Case, failure: Failure) -> int:
+    """Return about the fewest rounds that overflow the lowered stack."""
+    too_few, enough = 0, case.rounds
+    while enough > max(too_few * _CLOSE_ENOUGH, too_few + 1):
+        rounds = (too_few + enough) // 2
+        failures = failures_in(runner.run_watched(case, is_patient=False, rounds=rounds))
+        if any(other.symptom == failure.symptom for other in failures):
+            enough = rounds
+        else:
+            too_few = rounds
+    return enough
