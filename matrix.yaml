@@ -18,6 +18,8 @@ include:
   # The nearest to those two that PyPI alone can build.
   - {torch: 2.5.1, cuda: pypi, torchrl: 0.13.3, python: 3.11, force: true}
   - {torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}
+  # A release with pytorch/rl#4146, which may have cured that, on the same torch.
+  - {torch: 2.7.1, cuda: pypi, torchrl: 0.14.1, python: 3.11, force: true}
   # A cu128 stack that PyPI alone can build.
   - {torch: 2.8.0, cuda: cu128, torchrl: matching, python: 3.11}
   # The newest torchrl on the newest torch.
@@ -27,19 +29,20 @@ drivers:
   - {driver: 535.309.01}
   - {driver: simulated}
   - {driver: simulated, name: no-ipc, ipc: refused}
+  - {driver: simulated, name: wsl2, platform: wsl2, ipc: zeros}
 
 profiles:
   # One stack, since building a torch takes most of the time.
   quick:
-    only: [{torch: 2.3.1, cuda: pypi, torchrl: 0.4.0, python: 3.11}]
-    scenarios: [cpu-fanout, child-cuda]
+    only: [{driver: [real, simulated], torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}]
+    scenarios: [stress]
     trials: 1
   # These three make results/. `real` is every row that is not simulated.
   main:
     only:
       - {driver: [real, simulated]}
-      - {driver: no-ipc, scenario: child-cuda}
-    scenarios: [native-ppo, cpu-fanout, child-cuda, worker-death]
+      - {driver: [no-ipc, wsl2], scenario: [child-cuda, child-cuda-policy]}
+    scenarios: [native-ppo, cpu-fanout, child-cuda, child-cuda-policy, worker-death]
     trials: 3
   variants:
     only: [{driver: [real, simulated]}]
@@ -54,8 +57,10 @@ profiles:
     trials: 200
   # The hunt for rl#4142, which needs a real GPU. `--budget` gives it another time.
   soak:
-    only: [{torch: [2.5.1, 2.7.1], torchrl: 0.13.3}]
-    scenarios: [native-ppo-soak]
+    only:
+      - {torch: [2.5.1, 2.7.1], torchrl: 0.13.3}
+      - {torchrl: 0.14.1, scenario: native-ppo-soak}
+    scenarios: [native-ppo-soak, native-ppo-soak-no-sync]
     trials: 10000
     budget: 2h
 

@@ -6,6 +6,7 @@ import os
 import sys
 from types import ModuleType
 
+from rlmatrix_harness import passive
 from rlmatrix_harness.hooks import contexts, errors, lifecycle, seeds, start_method
 from rlmatrix_harness.hooks.imports import after_import
 
@@ -20,6 +21,8 @@ def install() -> None:
         seeds.install(int(os.environ["RLMATRIX_SEED"]))
     if method := os.environ.get("RLMATRIX_START_METHOD"):
         start_method.force(method)
+    if "RLMATRIX_CHECK" in os.environ:
+        passive.install()
     if "RLMATRIX_SIM_LEDGER" in os.environ:
         after_import("torch.cuda", _simulate_kernels)
         for name in ("triton.backends.nvidia.driver", "triton.runtime.driver"):  # from 3.0, before

@@ -84,6 +84,7 @@ def _on_uncaught(_hook: object, _type: object, error: BaseException, trace: Any)
     # An extension may print an exception this way and go on, and then it has a caller.
     if not sys._getframe(1).f_back:
         _report_end(error if error.__traceback__ else error.with_traceback(trace))
+        events.emit("raised")
 
 
 def _on_unraisable(_hook: object, failure: "sys.UnraisableHookArgs") -> None:

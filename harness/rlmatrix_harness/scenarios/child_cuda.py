@@ -15,18 +15,21 @@ _DEVICE = "cuda:0"
 _WEIGHT, _BIAS = 1 / 128, 1 / 4  # exact in any floating-point format
 
 
-def run(workers: int, batches: int) -> None:
+def run(workers: int, batches: int, only_policy: bool) -> None:
+    """With `only_policy`, the weights are all that crosses between processes on the GPU."""
+    rest = "cpu" if only_policy else _DEVICE
     policy = linear_policy(_DEVICE)
     torch.nn.init.constant_(policy.module.weight, _WEIGHT)
     torch.nn.init.constant_(policy.module.bias, _BIAS)
     frames_per_batch = workers * EPISODE_LENGTH
     collector = MultiSyncCollector(
-        [functools.partial(CountingEnv, _DEVICE)] * workers,
+        [functools.partial(CountingEnv, rest)] * workers,
         policy=policy,
         frames_per_batch=frames_per_batch,
         total_frames=frames_per_batch * batches,
-        device=_DEVICE,
-        storing_device=_DEVICE,
+        policy_device=_DEVICE,
+        env_device=rest,
+        storing_device=rest,
         cat_results="stack",
     )
     collect(collector, _check)

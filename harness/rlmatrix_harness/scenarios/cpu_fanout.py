@@ -5,6 +5,7 @@ import contextlib
 from torchrl.data import MultiStep
 from torchrl.envs import EnvCreator, ExplorationType, ParallelEnv
 
+from rlmatrix_harness import events
 from rlmatrix_harness.ballast import leave_room_for
 from rlmatrix_harness.scenarios.common import CountingEnv, collect, linear_policy
 from rlmatrix_harness.scenarios.compat import MultiAsyncCollector
@@ -13,6 +14,7 @@ _STEPS_PER_BATCH = 10
 
 
 def run(collectors: int, workers: int, room: int, batches: int, hide_gpu: bool) -> None:
+    events.fact(needs_no_context=True)
     with contextlib.nullcontext() if hide_gpu or not room else leave_room_for(room):
         frames_per_batch = workers * _STEPS_PER_BATCH
         collector = MultiAsyncCollector(

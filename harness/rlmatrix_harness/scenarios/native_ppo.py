@@ -1,5 +1,7 @@
 """https://github.com/pytorch/rl/issues/4142: PPO on CUDA, with native geometry code in the step."""
 
+from collections.abc import Callable
+
 import numpy
 import torch
 import trimesh
@@ -53,7 +55,9 @@ def _network(outputs: int, *tail: nn.Module) -> nn.Module:
     return nn.Sequential(*layers, *tail).to(_DEVICE)
 
 
-def run(workers: int, steps: int) -> None:
+def run(
+    workers: int, steps: int, make_env: Callable[[], RayEnv] = RayEnv, **of_the_collector: bool
+) -> None:
     """`steps` counts each environment's own, however many run side by side."""
     parameters = _network(2 * RayEnv.action_size, NormalParamExtractor())
     actor = ProbabilisticActor(
@@ -80,11 +84,12 @@ def run(workers: int, steps: int) -> None:
 
     frames_per_batch = _STEPS_PER_BATCH * max(workers, 1)
     collector = Collector(
-        TransformedEnv(ParallelEnv(workers, RayEnv) if workers else RayEnv(), StepCounter()),
+        TransformedEnv(ParallelEnv(workers, make_env) if workers else make_env(), StepCounter()),
         policy=actor,
         frames_per_batch=frames_per_batch,
         total_frames=frames_per_batch * -(-steps // _STEPS_PER_BATCH),
         device=_DEVICE,
+        **of_the_collector,
     )
     events.phase("collecting")
     for number, batch in enumerate(collector, start=1):

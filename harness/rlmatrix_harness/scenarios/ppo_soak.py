@@ -7,7 +7,6 @@ import os
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
-from unittest import mock
 
 import numpy
 import torch
@@ -51,16 +50,12 @@ class BusyEnv(native_ppo.RayEnv):
         return super()._reset(tensordict, **options)
 
 
-def run(workers: int, steps: int, duration: float, **ingredients: int) -> None:
+def run(workers: int, steps: int, duration: float, no_cuda_sync: bool, **ingredients: int) -> None:
     """In rounds of `steps`, each with a new collector, since the report's crashes came early."""
     end = time.monotonic() + duration
+    options = {"no_cuda_sync": True} if no_cuda_sync else {}  # which older releases lack
     for first_step in itertools.count(0, steps):
         make_env = functools.partial(BusyEnv, **ingredients, first_step=first_step)
-        vars(make_env).update(
-            observation_size=BusyEnv.observation_size, action_size=BusyEnv.action_size
-        )
-        # Not an argument of `run`, since an edit to that module makes its stored trials stale.
-        with mock.patch.object(native_ppo, "RayEnv", make_env):
-            native_ppo.run(workers, steps)
+        native_ppo.run(workers, steps, make_env, **options)
         if time.monotonic() >= end:
             return

@@ -6,7 +6,7 @@ from typing import Any
 
 from rlmatrix_harness.stress.options import OPTIONS, Options, applicable, settings_of
 from rlmatrix_harness.stress.program import Form, Program
-from rlmatrix_harness.stress.subjects import SUBJECTS
+from rlmatrix_harness.stress.subjects import SUBJECTS, users_env
 
 # Words that stand for calls. Each gives those before the first batch, after the second, and at
 # the end.
@@ -42,6 +42,10 @@ class Case:
         return str(self.options.get("subject", "collector"))
 
     @property
+    def has_users_env(self) -> bool:
+        return "users_env" in self.options
+
+    @property
     def rounds(self) -> int:
         """How many it ages for, if it does."""
         return write(self, Form()).model.rounds
@@ -68,7 +72,8 @@ def write(case: Case, form: Form) -> Program:
     subject.begin(program)
     for name in case.calls:
         op = subject.ops.get(name)
-        if op and not program.model.rounds and op.may_call(program.case, program.model):
+        is_barred = program.model.rounds or (case.has_users_env and name not in users_env.CALLS)
+        if op and not is_barred and op.may_call(program.case, program.model):
             before = [*program.model.called]
             program.show_progress()
             op.write(program)

@@ -8,7 +8,7 @@ import random
 from collections.abc import Mapping
 
 from rlmatrix_harness.stress.case import Case, valid
-from rlmatrix_harness.stress.options import OPTIONS, Options
+from rlmatrix_harness.stress.options import OPTIONS, Option, Options
 from rlmatrix_harness.stress.subjects import SUBJECTS
 
 _FEWEST_CALLS, _MOST_CALLS = 2, 7
@@ -33,9 +33,13 @@ def _share(name: str, density: int) -> float:
     return share if name in _AT_ONE_DENSITY else max(share, min(share * density, _LARGEST_SHARE))
 
 
+def _to_draw(option: Option) -> list[object]:
+    return [value for value in option.values[1:] if value != "fitness"]  # which a run begins with
+
+
 def _options(number: int, shares: Mapping[str, float]) -> Options:
     return {
-        name: max(option.values[1:], key=lambda value: _dice(number, name, value).random())
+        name: max(_to_draw(option), key=lambda value: _dice(number, name, value).random())
         for name, option in OPTIONS.items()
         if _dice(number, name).random() < shares[name]
     }

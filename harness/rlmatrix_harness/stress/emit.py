@@ -2,22 +2,20 @@
 
 import ast
 import hashlib
-import inspect
 import textwrap
 from collections.abc import Mapping
 
 from rlmatrix_harness.stress import holdings, library
 from rlmatrix_harness.stress.case import Case, write
 from rlmatrix_harness.stress.failures import is_an_overflow
-from rlmatrix_harness.stress.fixtures import checks as functions
 from rlmatrix_harness.stress.options import IN_A_GLOBAL, has_processes, settings_of
 from rlmatrix_harness.stress.program import WIDTH, Checks, Form, Program, call, literal
-from rlmatrix_harness.stress.subjects import SUBJECTS, parts
+from rlmatrix_harness.stress.subjects import SUBJECTS, parts, users_env
 
 _RECORDS = (
     *("frames", "texts", "devices", "kept", "held", "left"),
     *("paused", "counts", "results", "parameters", "survivors"),
-    *("processes", "streams", "ages"),
+    *("processes", "streams", "ages", "steps"),
 )
 # A script has one of TorchRL's envs, or ours with only what its check reads, or all that the
 # search had, such as late envs.
@@ -44,6 +42,8 @@ def checks_for(case: Case) -> Checks:
     program = write(case, Form())
     if program.has_fatal_fault and program.model.has_called("kill", "start"):
         return {}  # no frame is due, and no call need wait for the worker that failed
+    if case.has_users_env:
+        return users_env.checks(program)
     checks = holdings.checks(program)  # first, since they hold even if the frames are broken
     if program.ages:
         checks |= holdings.checks_of_aging(program)
@@ -62,17 +62,25 @@ def _must_report_its_fault(program: Program) -> bool:
 
 
 def _records_of(check: str) -> list[str]:
-    parameters = inspect.signature(getattr(functions, check)).parameters
-    return [name for name in parameters if name in _RECORDS]
+    return [name for name in library.checks()[check].parameters if name in _RECORDS]
 
 
 def watched(case: Case, renamed: Mapping[str, str], rounds: int | None = None) -> str:
     """Return the program that the search runs. With `rounds`, it ages for that many."""
     checks = checks_for(case)
     records = {record for check in checks for record in _records_of(check)}
-    program = write(case, Form(records, is_watched=True, lowers_stack=True, rounds=rounds))
+    program = write(
+        case,
+        Form(
+            records,
+            has_policy=not case.has_users_env,
+            is_watched=True,
+            lowers_stack=True,
+            rounds=rounds,
+        ),
+    )
     judging = [
-        call("watch.check", literal(check), *_records_of(check), **_literals(expected))
+        call("watch.check", check, *_records_of(check), **_literals(expected))
         for check, expected in checks.items()
     ]
     if program.case.fault and program.has_fatal_fault:
@@ -91,7 +99,9 @@ def digest(case: Case) -> str:
 
 def styles_for(case: Case, symptom: str) -> list[str]:
     """Return the styles in which a script could still show this symptom, from the shortest."""
-    is_a_check = symptom in library.definitions()
+    if case.has_users_env:
+        return ["full"]
+    is_a_check = symptom in library.checks()
     reads_frames = is_a_check and {*_records_of(symptom)} & {"frames", "texts", "kept", "results"}
     suits_stock = parts.suits_a_stock_env(settings_of(case.options)) and "ask" not in case.calls
     return [*STYLES] if suits_stock and not reads_frames else [*STYLES[1:]]
@@ -117,7 +127,7 @@ def script(
     form = Form(
         records=_records_of(symptom) if expected is not None else (),
         has_own_env=style != "stock",
-        has_policy=style == "full" or _needs_a_policy(case, symptom),
+        has_policy=not case.has_users_env and (style == "full" or _needs_a_policy(case, symptom)),
         has_echo=style == "full" or '"echo"' in library.definitions().get(symptom, ""),
         has_lag=style == "full",
         lowers_stack=is_an_overflow(symptom) and not rounds,

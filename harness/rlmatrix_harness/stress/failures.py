@@ -1,12 +1,11 @@
 """Tells one failure of a case from another, by its evidence. Outcomes are the host's to give."""
 
-import inspect
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from rlmatrix_harness.events import FAULTS
-from rlmatrix_harness.stress.fixtures import checks
+from rlmatrix_harness.stress import library
 
 Evidence = dict[str, Any]
 # Raise this when a change here or to a check could give a stored case another verdict.
@@ -14,10 +13,6 @@ REVISION = 3
 # The other checks believe what a frame says of itself, and this one finds that they cannot.
 FOUNDATION = "broken_transition"
 REFUSED = "refused"  # the release says that it lacks something that the case uses
-# The helpers among them have no docstring, since they cite no promise.
-_CHECKS = {
-    name for name, thing in vars(checks).items() if inspect.isfunction(thing) and thing.__doc__
-}
 _CRASHES = [fault.name for fault in FAULTS]
 _CALL = re.compile(r'File "([^"]+)", line \d+,? in (\S+)')
 _RAISED = re.compile(r"(?m)^(?:\w+\.)*([A-Z]\w*)(?::|$).*")
@@ -42,7 +37,7 @@ class Failure:
 
 
 def is_a_check(symptom: str) -> bool:
-    return symptom in _CHECKS
+    return symptom in library.checks()
 
 
 def is_an_overflow(symptom: str) -> bool:

@@ -3,7 +3,8 @@
 from rlmatrix_harness.stress.options import GPU, GPUS, Settings, has_processes, is_multi
 from rlmatrix_harness.stress.program import Checks, Program
 
-_ROUNDS_TO_JUDGE_THE_HOST = 200  # in fewer, the allocators' own growth is as large as a leak
+# In fewer, garbage that is soon collected, or an allocator's own growth, is as large as a leak.
+_ROUNDS_TO_JUDGE_FILES, _ROUNDS_TO_JUDGE_THE_HOST = 40, 200
 
 
 def checks(program: Program) -> Checks:
@@ -23,7 +24,9 @@ def checks(program: Program) -> Checks:
 
 def checks_of_aging(program: Program) -> Checks:
     rounds = program.model.rounds
-    found: Checks = {name: {"rounds": rounds} for name in ("gpu_memory_grows", "descriptors_grow")}
+    found: Checks = {"gpu_memory_grows": {"rounds": rounds}}
+    if rounds >= _ROUNDS_TO_JUDGE_FILES:
+        found["descriptors_grow"] = {"rounds": rounds}
     # A buffer takes the host's memory as it fills.
     if rounds >= _ROUNDS_TO_JUDGE_THE_HOST and not program.case.replay_buffer:
         found["host_memory_grows"] = {"rounds": rounds}

@@ -6,11 +6,13 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from rlmatrix_harness.stress.program import WIDTH
 
-_FIXTURES = ("envs", "policies", "helpers", "checks")
-_COMPAT = "rlmatrix_harness.scenarios.compat"
+_FIXTURES = ("envs", "policies", "helpers", "checks", "any_env", "users_env")
+_WITH_CHECKS = _FIXTURES[3:]
+_COMPAT, _USERS_MODULE = "rlmatrix_harness.scenarios.compat", "users_module"
 # What programs use besides the fixtures' own imports, by module.
 _IMPORTS = {
     "": "copy faulthandler",
@@ -26,6 +28,11 @@ _IMPORTS = {
     "SharedMemWeightSyncScheme",
 }
 Origin = tuple[str, str]  # a module, or nothing for a plain import, and the name in it
+
+
+class Check(NamedTuple):
+    promise: str  # of TorchRL's documentation
+    parameters: list[str]
 
 
 @functools.cache
@@ -46,6 +53,17 @@ def definitions() -> dict[str, str]:
 
 
 @functools.cache
+def checks() -> dict[str, Check]:
+    """Return each check. The helpers beside them have no docstring, since they cite no promise."""
+    return {
+        node.name: Check(promise, [argument.arg for argument in node.args.args])
+        for _, module in _modules()[-len(_WITH_CHECKS) :]
+        for node in module.body
+        if isinstance(node, ast.FunctionDef) and (promise := ast.get_docstring(node))
+    }
+
+
+@functools.cache
 def origins() -> dict[str, Origin]:
     """Return where each name comes from that a program may import."""
     found = {name: (module, name) for module, names in _IMPORTS.items() for name in names.split()}
@@ -53,7 +71,7 @@ def origins() -> dict[str, Origin]:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 found[alias.asname or alias.name] = getattr(node, "module", ""), alias.name
-    return found
+    return {name: origin for name, origin in found.items() if name not in definitions()}
 
 
 def _without_annotations(lines: list[str], definition: ast.stmt) -> str:
@@ -99,11 +117,12 @@ def used_by(*sources: str) -> list[str]:
 
 
 def imports_for(sources: list[str], renamed: Mapping[str, str]) -> str:
-    """Return the imports. `renamed` has this release's full name for what TorchRL has renamed."""
+    """Return the imports. `renamed` has this release's full name for what TorchRL has renamed,
+    and that of the function which makes a user's env."""
     by_module: dict[str, list[str]] = {}
     for alias in sorted(set().union(*map(names_in, sources)) & origins().keys()):
         module, name = origins()[alias]
-        if module == _COMPAT:
+        if module in (_COMPAT, _USERS_MODULE):
             module, _, name = renamed.get(alias, f"{module}.{name}").rpartition(".")
         by_module.setdefault(module, []).append(name if name == alias else f"{name} as {alias}")
     standard, others = list[str](), list[str]()

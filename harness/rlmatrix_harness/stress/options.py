@@ -56,6 +56,10 @@ def _may_hold_the_policy(case: Settings, device: str) -> bool:
     return has_weights and _may_use(case, device)
 
 
+def _goes_with(case: Settings, subject: str) -> bool:
+    return bool(case.users_env) == (subject == "fitness")
+
+
 def _suits_subject(case: Settings, env: str) -> bool:
     return case.subject == "env" or (env not in POOLS and case.subject != "batched")
 
@@ -90,7 +94,10 @@ def _can_fail_then(case: Settings, when: object) -> bool:
 _FLAG, _DEVICES = (False, True), (None, "cpu", *GPUS)
 OPTIONS = {
     # What is tested.
-    "subject": Option(("collector", "env", "batched", "evaluator"), 0.3, subjects=_ALL),
+    "users_env": Option(_FLAG, 0, subjects=_ALL),  # the one that the scenario names
+    "subject": Option(
+        ("collector", "env", "batched", "evaluator", "fitness"), 0.3, _goes_with, _ALL
+    ),
     "collector": Option(("single", "sync", "async"), 0.68),
     "workers": Option((2, 1, 3), 0.2, is_multi),
     "processes": Option(_FLAG, 0.5, subjects="batched evaluator"),
@@ -198,6 +205,12 @@ OPTIONS = {
         (None, "exit", "global", *LEFT_OPEN), 0.08, lambda c, _: not c.fault, subjects=_ALL
     ),
 }
+# The others are about our own env, or need a policy, which knows that env's keys.
+_WITH_A_USERS_ENV = (
+    *("subject", "collector", "workers", "env", "env_buffers", "start_method", "frames_per_batch"),
+    *("max_frames_per_traj", "reset_at_each_iter", "set_truncated", "split_trajs", "cat_results"),
+    *("use_buffers", "return_same_td", "storing_device", "ending"),
+)
 PLAIN = {name: option.values[0] for name, option in OPTIONS.items()}
 
 
@@ -211,6 +224,8 @@ def applicable(options: Mapping[str, Any]) -> Options:
     for name, option in OPTIONS.items():
         value = options.get(name, PLAIN[name])
         is_of_the_subject = settings.subject in option.subjects.split()
+        if settings.users_env and name not in _WITH_A_USERS_ENV:
+            continue
         if value != PLAIN[name] and is_of_the_subject and option.applies(settings, value):
             kept[name] = value
             setattr(settings, name, value)

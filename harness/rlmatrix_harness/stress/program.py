@@ -100,11 +100,12 @@ class Program:
 
     @property
     def reads_batches(self) -> bool:
-        return bool({"frames", "texts", "devices", "kept"} & {*self.form.records})
+        return bool({"frames", "texts", "devices", "kept", "steps"} & {*self.form.records})
 
     def record_batch(self, number: object, indent: str = "") -> None:
         """Record what the checks need of the variable `batch`."""
         self.record("frames", f"frames_in(batch, {number})", indent)
+        self.record("steps", f"steps_in(batch, {number})", indent)
         self.record("texts", f"texts_in(batch, {number})", indent)
         self.record("devices", "devices_of(batch)", indent)
         self.record("kept", '[(batch["state"], batch["state"].clone())]', indent)

@@ -52,6 +52,11 @@ class Search:
                 self._add_proof(case, symptom, proof)
         return self._findings_in(case, evidence, rounds=1)
 
+    def is_sound(self, case: Case) -> bool:
+        """Whether this case passes, whichever lane has run it."""
+        with self._knowledge.alone_with(f"{case} is sound"):
+            return not self._failures(case, 0)
+
     def examine(self, case: Case, *, shrinks: bool = True) -> Result:
         """Run a case, and return its findings."""
         evidence = self._runner.run_watched(case, is_patient=False)
@@ -63,7 +68,9 @@ class Search:
         """A finding may hide others, so each further round runs the case without its trigger."""
         failures, found, seen_once = failures_in(evidence), list[Finding](), list[str]()
         if failures and failures[0].symptom == REFUSED:
-            return _result(evidence, [], []) | {"refused": failures[0].message}
+            return _result(evidence, [], []) | {
+                "refused": f"this release refuses the case: {failures[0].message}"
+            }
         for round_ in range(1, rounds + 1):
             if self._has_a_new_hang(case, failures):  # which may be only a long wait
                 patient = self._runner.run_watched(case, is_patient=True)
@@ -152,7 +159,9 @@ def _to_leave_out(case: Case, known: Case) -> list[str]:
         name for name in (*known.options, *known.calls) if name in (*case.options, *case.calls)
     ]
     triggers = shrink.triggers_in(case, known) or shared
-    return [name for name in triggers if name not in ("subject", "next", "iterate")][-1:]
+    return [name for name in triggers if name not in ("users_env", "subject", "next", "iterate")][
+        -1:
+    ]
 
 
 def _result(evidence: Evidence, found: list[Finding], seen_once: list[str]) -> Result:

@@ -24,16 +24,17 @@ class _Runner:
     request: dict[str, Any]
     is_fresh: bool
     slowness: float
+    names: dict[str, str]  # in full, of what a program imports under another
 
     def run_watched(self, case: Case, *, is_patient: bool, rounds: int | None = None) -> Evidence:
-        program = emit.watched(case, release.RENAMED, rounds)
+        program = emit.watched(case, self.names, rounds)
         return warm.run(
             program, self.request, self.slowness, is_fresh=self.is_fresh, is_patient=is_patient
         )
 
     def write_script(self, case: Case, symptom: str, style: str, rounds: int | None = None) -> str:
         style = "lean" if style == "stock" and not release.HAS_STOCK_ENV else style
-        return emit.script(case, symptom, style, release.RENAMED, rounds)
+        return emit.script(case, symptom, style, self.names, rounds)
 
     def run_script(self, script: str, *, is_fresh: bool, is_long: bool = False) -> Evidence:
         is_fresh = is_fresh or self.is_fresh
@@ -42,7 +43,8 @@ class _Runner:
 
 def _lane(folder: Path, job: Job) -> None:
     _manager = release.start_shared_memory_manager()
-    runner = _Runner(job["request"], job["fresh"], job["slowness"])
+    names = {**release.RENAMED, "make_users_env": job["users_env"].replace(":", ".")}
+    runner = _Runner(job["request"], job["fresh"], job["slowness"], names)
     search = Search(Knowledge(folder), runner, job["rounds"])
     for index, probe in enumerate(job["probes"]):
         if _take(folder / f"probe-{index}.taken"):

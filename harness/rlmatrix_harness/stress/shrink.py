@@ -7,6 +7,7 @@ from rlmatrix_harness.stress.options import GPU, OPTIONS, SECOND_GPU
 from rlmatrix_harness.stress.subjects import SUBJECTS
 
 Fails = Callable[[Case], bool]
+_KEPT = ("users_env", "subject")
 _COSTLY = ("collector", "env", "processes")  # which bring processes
 # Options that reach much of the same code, the simplest first. Trying one in place of another
 # gives a bug that several can reach one smallest case.
@@ -18,7 +19,8 @@ _SIMPLER_CALLS = {
     **{"evaluate_module": "evaluate_weights", "trigger": "evaluate_weights", "queue": "evaluate"},
     **{"age_train": "age_update", "age_weights": "age_evaluate", "pass_on": "next"},
 }
-_ALIKE = {SECOND_GPU: GPU, "own_text": "text"}  # values that have all that a simpler one has
+# Values that have all that a simpler one has.
+_ALIKE = {SECOND_GPU: GPU, "own_text": "text", "open_global": "open"}
 _ONLY_DELIVER = ("next", "iterate", "step", "evaluate")
 
 
@@ -50,7 +52,7 @@ def _fewest_options(case: Case, fails: Fails) -> Case:
             case = cheaper
     size = max(1, len(case.options) // 2)
     while True:
-        before, names = case, [name for name in reversed(case.options) if name != "subject"]
+        before, names = case, [name for name in reversed(case.options) if name not in _KEPT]
         for start in range(0, len(names), size):
             fewer = case.without(*names[start : start + size])
             if fewer != case and fails(fewer):

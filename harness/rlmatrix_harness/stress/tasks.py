@@ -3,13 +3,22 @@
 from collections.abc import Callable
 from typing import Any
 
-from rlmatrix_harness.stress.case import Case, from_words
+from rlmatrix_harness.stress.case import Case, from_words, valid
 from rlmatrix_harness.stress.draw import draw
 from rlmatrix_harness.stress.search import Result, Search
 
 Job = dict[str, Any]
 Task = dict[str, Any]  # a case's "number", or a known bug's "probe"
 Supported = Callable[[Case], tuple[Case, list[str]]]
+_FITNESS = from_words("users_env, subject=fitness")
+
+
+def over_users_env(case: Case, asked_as: int | str) -> Case:
+    """Return as much of a case as suits a user's env. Case 0 looks at that env itself."""
+    if asked_as == 0:
+        return _FITNESS
+    fitted = valid({**case.options, "users_env": True}, case.calls)
+    return fitted if isinstance(asked_as, str) else valid(fitted.options, [*fitted.calls, "next"])
 
 
 def look_for(probe: dict[str, Any], search: Search, supported_part: Supported) -> None:
@@ -29,10 +38,15 @@ def carry_out(task: Task, job: Job, search: Search, supported_part: Supported) -
     probe = task.get("probe")
     words = probe["case"] if probe else job["case"]
     asked = from_words(words) if words else draw(task["number"])
+    if job["users_env"]:
+        asked = over_users_env(asked, words or task["number"])
+        if asked != _FITNESS and not search.is_sound(_FITNESS):
+            unfit = {"skipped": [], "refused": "the env is not fit to judge by"}
+            return {**task, "case": asked.as_json(), **unfit}
     case, skipped = supported_part(asked)
     result = {**task, "case": case.as_json(), "skipped": skipped}
     if skipped and words:  # what is left would not be the case that was asked for
         return {**result, "case": asked.as_json()}
     if probe:
         return result | search.examine_known(case, probe["symptom"], probe["style"])
-    return result | search.examine(case, shrinks=not words)
+    return result | search.examine(case, shrinks=not words and case != _FITNESS)

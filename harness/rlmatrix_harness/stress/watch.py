@@ -9,7 +9,6 @@ from typing import Any
 from rlmatrix_harness import events
 from rlmatrix_harness.hooks import errors
 from rlmatrix_harness.stress.failures import FOUNDATION
-from rlmatrix_harness.stress.fixtures import checks
 
 _violations: dict[str, str] = {}
 
@@ -32,12 +31,13 @@ def noting(fault: Callable[[Any], None]) -> Callable[[Any], None]:
     return strike
 
 
-def check(name: str, *records: Any, **expected: Any) -> None:
+def check(function: Callable[..., None], *records: Any, **expected: Any) -> None:
     """Note the check's violation, if any. After broken frames, no later check means anything."""
+    name = function.__name__
     if FOUNDATION in _violations:
         return
     try:
-        getattr(checks, name)(*records, **expected)
+        function(*records, **expected)
     except AssertionError as error:
         _violations[name] = str(error)
     except KeyError as error:

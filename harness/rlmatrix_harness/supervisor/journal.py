@@ -9,7 +9,7 @@ from typing import Any
 from rlmatrix_harness.supervisor.processes import ProcessTable
 from rlmatrix_harness.supervisor.tests import TestLog
 
-_MAX_ERRORS = 30
+_MAX_ERRORS, _MAX_COLLECTORS, _MAX_WARNINGS = 30, 20, 200
 _PROGRESS = ("phase", "step", "worker", "exiting")
 
 
@@ -20,6 +20,7 @@ class Journal:
         self._processes = processes
         self._steps: list[tuple[float, int]] = []
         self.phases: dict[int, str] = {}  # by process, the latest last
+        self.raised: set[int] = set()  # the processes whose main thread an exception has ended
         self.reports_progress = False
         self.signs_of_progress = 0
         self.host: dict[str, Any] | None = None
@@ -31,6 +32,8 @@ class Journal:
         self.not_run: dict[str, Any] | None = None
         self.early_reads: list[float] = []
         self.tests = TestLog()
+        self.collectors: dict[tuple[int, int], dict[str, Any]] = {}  # by process and number
+        self.warnings: dict[tuple[int, str], None] = {}  # each with its process, in their order
 
     def close(self) -> None:
         self._file.close()
@@ -85,8 +88,14 @@ class Journal:
             case "step" if not self._steps or event["number"] > self._steps[-1][1]:
                 self._steps.append((at, event["number"]))
                 self.reports_progress = True
+            case "raised":
+                self.raised.add(pid)
             case "facts":
                 self.facts.update(event["facts"])
+            case "collector" if event["number"] < _MAX_COLLECTORS:
+                self.collectors[pid, event["number"]] = event["use"]
+            case "warning" if len(self.warnings) < _MAX_WARNINGS:
+                self.warnings[pid, event["text"]] = None
             case "early_read":
                 self.early_reads.append(at)
             case "host":

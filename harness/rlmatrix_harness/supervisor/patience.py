@@ -9,6 +9,7 @@ from rlmatrix_harness.supervisor.processes import ProcessTable
 from rlmatrix_harness.supervisor.stalls import StallWatch
 
 _TIME_TO_IMPORT = 60  # more than a test has, for a suite that has not got to its tests
+_TIME_TO_EXIT = 8  # for a script that has raised, and for its workers to tell their part
 
 
 class Patience:
@@ -18,6 +19,7 @@ class Patience:
         self._stalls_after_error = StallWatch(request["stall"] / 4)  # little is left to learn
         self._progressed_at = self._test_began = 0.0
         self._signs_of_progress = self._tests_seen = 0
+        self._was_well_at = 0.0
 
     def reason_to_stop(
         self, now: float, alive: list[Status], top: int, seconds_owed: float
@@ -29,7 +31,9 @@ class Patience:
         stalls = self._stalls_after_error if self._has_failed() else self._stalls
         stalled = stalls.is_stalled(now, self._progressed_at, alive)
         timeout = self._deadline(now) + seconds_owed
-        if journal.reports_progress:
+        if self._only_waits_at_exit(now, alive, top):
+            stalled = True
+        elif journal.reports_progress:
             # Only more time tells a silence at the deadline from a stall, so it gets that time.
             stalled |= now > timeout and now - self._progressed_at > stalls.longest_silence
             if not stalled and self._progressed_at <= timeout:
@@ -47,6 +51,13 @@ class Patience:
             "silent_for": now - self._progressed_at,
             "phase": phases.get(top, workers_phase),
         }
+
+    def _only_waits_at_exit(self, now: float, alive: list[Status], top: int) -> bool:
+        """Whether the script has raised, so that its verdict stands, and does nothing more."""
+        is_busy = any(process.pid == top and process.state in "RD" for process in alive)
+        if top not in self._journal.raised:
+            self._was_well_at = now
+        return now - self._was_well_at > _TIME_TO_EXIT and not is_busy
 
     def _deadline(self, now: float) -> float:
         if not (suite := self._request.get("suite")):

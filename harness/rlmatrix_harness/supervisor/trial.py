@@ -120,6 +120,8 @@ def _evidence(folder: Path, request: dict[str, Any], watch: Watch) -> dict[str, 
         "step": journal.step_at(now),
         "early_reads": [at - watch.started for at in journal.early_reads],
         "facts": journal.facts,
+        "collectors": [*journal.collectors.values()],
+        "warnings": [{"pid": pid, "text": text} for pid, text in journal.warnings],
         "oom_kills": watch.memory.new_oom_kills(),
         "peak_memory": {
             "host": watch.memory.peak_host,

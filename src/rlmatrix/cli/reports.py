@@ -1,6 +1,7 @@
 """`report`, `diff` and `comment`."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ from rlmatrix.model.errors import BadInput
 from rlmatrix.report import formats
 from rlmatrix.results.folders import cells_in, or_default, results_in
 from rlmatrix.results.gate import judge
+from rlmatrix.results.selecting import selected
 
 _folders = click.argument("folders", metavar="[DIR]...", nargs=-1, type=options.PATH)
 
@@ -24,6 +26,7 @@ def _format(*more: str) -> Callable[[options.Command], options.Command]:
 @click.command()
 @_folders
 @_format("html", "junit", "json")
+@options.only("Keep the cells that match.")
 @options.flag("--by-driver", help="One grid with the drivers as columns.")
 @options.flag("--all", "everything", help="Every cell, with nothing merged or folded.")
 @click.option(
@@ -32,15 +35,26 @@ def _format(*more: str) -> Callable[[options.Command], options.Command]:
     help="Exit 1 on any failure that is not expected, and 3 if verdicts are missing.",
 )
 def report(
-    folders: Sequence[Path], form: str, by_driver: bool, everything: bool, fail_on: str | None
+    folders: Sequence[Path],
+    form: str,
+    only: Sequence[str],
+    by_driver: bool,
+    everything: bool,
+    fail_on: str | None,
 ) -> int:
     """Render results: results/local if there are any, else those published in results/."""
     if by_driver and form not in formats.DOCUMENTS:
         raise BadInput("--by-driver is for the table and markdown formats")
     folders, unread = or_default(folders), list[str]()
-    cells = cells_in(*folders, unread=unread)
+    if not (cells := selected(cells_in(*folders, unread=unread), only)):
+        raise BadInput(
+            "no cell matches --only. `rlmatrix report --all` shows those that there are."
+        )
     options.show(formats.of_results(cells, folders, form, by_driver, unread, everything))
-    return options.exit_status_of(judge(results_in(*folders))) if fail_on else 0
+    if not fail_on:
+        return 0
+    results = results_in(*folders)
+    return options.exit_status_of(judge(replace(results, cells=selected(results.cells, only))))
 
 
 @click.command()

@@ -109,6 +109,7 @@ def build(file: Path, require_complete: bool, **given: Any) -> None:
     default=True,
     help="Follow processes with ptrace, which names a faulting library.",
 )
+@click.option("--check/--no-check", default=True, help="Look at the batches of your collectors.")
 @options.keep_failed
 @options.stream
 @options.test

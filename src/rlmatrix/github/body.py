@@ -7,7 +7,7 @@ from dataclasses import replace
 from rlmatrix.model.text import plural
 from rlmatrix.report import changes as change_report
 from rlmatrix.report import labels, layout, markdown, screen
-from rlmatrix.report.document import Block, Bullets, Fold, Headline, Lines, Paragraph
+from rlmatrix.report.document import Block, Bullets, Fold, Headline, Paragraph, Table
 from rlmatrix.results.cells import CellResult, distinct_failures
 from rlmatrix.results.changes import Change
 
@@ -84,9 +84,9 @@ def _ever_shorter(
 
 
 def _without_links(block: Block) -> Block:
-    """To scripts that have been left out."""
+    """Return it without its links, which lead to folds that have been left out."""
     if isinstance(block, Fold):
         return replace(block, blocks=[*map(_without_links, block.blocks)])
-    if isinstance(block, Lines):
-        return Lines([replace(line, anchor=None) for line in block.lines])
+    if isinstance(block, Table):
+        return replace(block, rows=[[*map(str, row)] for row in block.rows])
     return block

@@ -32,6 +32,13 @@ def check_out(source: str, base: Path) -> Checkout:
     return at_commit(repository := git.Repository(url), repository.commit(ref))
 
 
+def source_at(source: str, base: Path, commit: str) -> str:
+    """Return a source that names this commit of the same repository."""
+    if source.startswith("git+"):
+        return f"git+{git.url_and_ref(source)[0]}@{commit}"
+    return f"git+file://{paths.source_folder(source, base).absolute()}@{commit}"
+
+
 def at_commit(repository: git.Repository, commit: str, subdirectory: str = "") -> Checkout:
     if not (folder := repository.tree(commit) / subdirectory).is_dir():
         raise Unavailable(f"commit {commit[:9]} has no folder {subdirectory}")

@@ -1,5 +1,6 @@
 """The built-in scenarios: their settings, and what each needs of the host."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Literal
 
@@ -31,6 +32,7 @@ class PpoSoak(NativePpo):
     threads: int = Field(4, ge=0, le=64)
     churn: int = Field(8, ge=0, le=1000)
     episode_steps: int = Field(5, ge=1, le=1_000_000)
+    no_cuda_sync: bool = False
 
 
 class CpuFanout(Settings):
@@ -47,15 +49,23 @@ class CpuFanout(Settings):
 
 class ChildCuda(Settings):
     batches: int = Field(3, ge=1, le=100_000)
+    only_policy: bool = False
 
 
 def _a_case(words: str) -> str:
     return words and harness.checked_case(words)
 
 
+def _a_function(name: str) -> str:
+    if name and not re.fullmatch(r"(?a)[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*", name):
+        raise ValueError(f"{name[:80]!r} is not MODULE:FUNCTION, such as myrl.envs:make")
+    return name
+
+
 class Stress(Section):
     case: Annotated[str, AfterValidator(_a_case)] = ""
     fresh: bool = False
+    users_env: Annotated[str, AfterValidator(_a_function)] = Field("", alias="env")
     known_bugs: Literal["all", "unfixed", "none"] = "all"
 
     @property
@@ -74,7 +84,7 @@ class Builtin:
     trials: int = 3
     builds_on: tuple[str, ...] = ()  # other modules of scenarios
     is_default: bool = True  # runs where a matrix lists no scenarios
-    looks_for: tuple[str, ...] = ()  # the outcomes that its passing speaks against
+    looks_for: tuple[str, ...] = ()  # the table's columns in which its passing is a ✓
 
     def settings(
         self, given: dict[str, Any], simulated: bool = False, has_cuda: bool = True
@@ -89,8 +99,9 @@ class Builtin:
 _SHORT = {"steps": 256}
 _NARROW = {"collectors": 2, "workers": 2, "room": 5}
 _PPO = Builtin("native_ppo", NativePpo, {}, _SHORT, looks_for=("segfault",))
-_FANOUT = Builtin("cpu_fanout", CpuFanout, {}, _NARROW, on_cpu={"room": 0}, looks_for=("gpu-oom",))
-_CHILD_CUDA = Builtin("child_cuda", ChildCuda, looks_for=("child-cuda",))
+_SOAK = replace(_PPO, module="ppo_soak", model=PpoSoak, builds_on=("native_ppo",), is_default=False)
+_FANOUT = Builtin("cpu_fanout", CpuFanout, {}, _NARROW, on_cpu={"room": 0}, looks_for=("OOM",))
+_CHILD_CUDA = Builtin("child_cuda", ChildCuda, looks_for=("child CUDA",))
 BUILTINS = {
     "native-ppo": _PPO,
     "native-ppo-1-worker": replace(_PPO, preset={"workers": 1}),
@@ -98,12 +109,10 @@ BUILTINS = {
     "cpu-fanout": _FANOUT,
     "cpu-fanout-hidden": replace(_FANOUT, preset={"hide_gpu": True}, on_cpu={}, looks_for=()),
     "child-cuda": _CHILD_CUDA,
+    "child-cuda-policy": replace(_CHILD_CUDA, preset={"only_policy": True}),
     "child-cuda-fork": replace(_CHILD_CUDA, preset={"start_method": "fork"}, expect="child-cuda"),
     "worker-death": Builtin("worker_death", Settings, on_cpu={}),
-    "stress": Builtin(
-        "stress", Stress, on_cpu={}, trials=100, looks_for=("segfault", "child-cuda")
-    ),
-    "native-ppo-soak": replace(
-        _PPO, module="ppo_soak", model=PpoSoak, builds_on=("native_ppo",), is_default=False
-    ),
+    "stress": Builtin("stress", Stress, on_cpu={}, trials=100),
+    "native-ppo-soak": _SOAK,
+    "native-ppo-soak-no-sync": replace(_SOAK, preset={"no_cuda_sync": True}),
 }

@@ -74,6 +74,7 @@ class ScenarioEntry(Limits):
     repo: Annotated[str, AfterValidator(v.repository)] | None = None
     requires: v.Many[Annotated[str, AfterValidator(requirements.checked)]] = []
     artifacts: v.Many[v.Inside] = []
+    check: bool = True
     gpus: int = Field(1, ge=1, le=8)
     expect: Annotated[str, v.one_of(*FAILURES)] | None = None
 
@@ -98,6 +99,8 @@ class ScenarioEntry(Limits):
             raise problem(f"give only one of `{'` and `'.join(own)}`", own[1])
         if own and (self.use or self.settings):
             raise problem(f"`use` and `with` are for built-in scenarios, not a {own[0]}", own[0])
+        if not self.check and not (self.script or self.command):
+            raise problem("`check` is for a `script` or a `command`", "check")
         if self.args and not self.script:
             raise problem("`args` need a `script`", "args")
         if not own and (self.files or self.repo or self.artifacts):

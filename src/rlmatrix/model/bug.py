@@ -1,5 +1,6 @@
 """A known bug of TorchRL, as its record in bugs/ has it. docs/stress.md describes the keys."""
 
+import functools
 import math
 import re
 from dataclasses import dataclass, field
@@ -7,7 +8,8 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, with_config
 
-from rlmatrix.model.verdict import FAILURES, column_of
+from rlmatrix.model.verdict import FAILURES, column_of, severity_of
+from rlmatrix.model.versions import natural
 
 _CHANCE_OF_A_MISS = 0.05
 _EXCEPTION_OR_SIGNAL = re.compile(r"(?:in a thread, )?([A-Z]\w*|hang at exit|hang)\b.*")
@@ -30,6 +32,7 @@ class KnownCase:
     symptom: str
     fails: Annotated[str, Field(pattern=r"^[1-9]\d*/[1-9]\d*$")]  # in so many of so many runs
     style: Literal["stock", "lean", "full"] = "full"  # of its shortest script
+    message: str | None = None  # of its exception, as a signature has it
     # By the release of torch, how many rounds overflowed the usual stack. The case lowers it.
     rounds: dict[str, int] = field(default_factory=dict, hash=False)
 
@@ -55,17 +58,29 @@ class Bug:
     way_round: str
     cost: str | None = None  # what it takes of the GPU
     follows: str | None = None  # which axis decides it, and the stacks that show that
-    fixed_in: str | None = None  # a release of torchrl
+    since: str | None = None  # the oldest release of torchrl on which it was seen
+    fixed_in: str | None = None
+    unless: tuple[str, ...] = ()  # settings that keep a collector with a case's settings from it
     upstream: tuple[str, ...] = ()
     also_seen_as: tuple[str, ...] = ()  # the signatures of its other findings
 
-    @property
+    @functools.cached_property
     def signatures(self) -> list[str]:
         return [*(known.signature for known in self.cases), *self.also_seen_as]
 
     @property
     def column(self) -> str:
         return column_of(self.outcome, self.cases[0].signature)
+
+    @property
+    def severity(self) -> tuple[int, int, str]:
+        return *severity_of(self.outcome, self.cases[0].signature), self.id
+
+    def is_in(self, release: str) -> bool:
+        """Whether this release of torchrl lies between its first sighting and its fix."""
+        version = natural(release.partition("+")[0])
+        is_fixed = self.fixed_in is not None and version >= natural(self.fixed_in)
+        return self.since is not None and natural(self.since) <= version and not is_fixed
 
     def has_symptom(self, symptom: str) -> bool:
         return any(known.symptom == symptom for known in self.cases)

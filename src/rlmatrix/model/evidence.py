@@ -98,6 +98,34 @@ class TestRun:
 
 
 @dataclass(kw_only=True)
+class CollectorUse:
+    """One collector of the user's program: where and how it was made, and what it delivered."""
+
+    file: str
+    line: int
+    function: str
+    options: dict[str, Any]  # in the words of a case of `stress`, as are its calls
+    calls: list[str]
+    batches: int
+    batches_checked: int
+    frames_a_second: float | None = None
+    seconds_of_checks: float = 0  # of CPU time
+    breaches: dict[str, str] = field(default_factory=dict)  # by check
+    doubts: list[str] = field(default_factory=list)
+    digests: dict[str, str] = field(default_factory=dict)  # by entry, of its first batch
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(kw_only=True)
+class Warned:
+    pid: int
+    text: str
+
+
+@dataclass(kw_only=True)
 class Gpu:
     name: str
     uuid: str
@@ -136,6 +164,8 @@ class Evidence:
     early_reads: list[float] = field(default_factory=list)
     step: int | None = None
     facts: dict[str, Any] = field(default_factory=dict)
+    collectors: list[CollectorUse] = field(default_factory=list)
+    warnings: list[Warned] = field(default_factory=list)  # of the future, in any process
     oom_kills: int = 0
     peak_memory: dict[str, int | None] = field(default_factory=dict)
     # Seconds, then host, shm and GPU bytes.

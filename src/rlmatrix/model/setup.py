@@ -112,8 +112,8 @@ class Setup:
 
     @property
     def is_narrowed(self) -> bool:
-        """To one case of `stress`, or to one test of a suite."""
-        return bool(self.settings.get("case") or self.settings.get("test"))
+        """To one case of `stress` or to a user's env, or to one test of a suite."""
+        return any(self.settings.get(name) for name in ("case", "users_env", "test"))
 
     @property
     def pool_without_builds(self) -> Key:

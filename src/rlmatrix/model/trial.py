@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from rlmatrix.model.evidence import Evidence
+from rlmatrix.model.evidence import CollectorUse, Evidence
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.verdict import FAILURES, FINDINGS, OUTCOMES, Obstacle
 
@@ -47,6 +47,8 @@ class Finding:
         None  # of its script, filed as a trial's is
     )
     rounds: int | None = None  # that overflowed the usual stack, where its case lowers that
+    # Of a patch's finding that its baseline lacks: by the baseline's stack, whether it fails there.
+    on_baseline: dict[str, bool] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +90,9 @@ class Trial:
     tests: dict[str, str] | None = None  # of a suite: each test's outcome, or `skipped`
     obstacle: Obstacle | None = None  # why there is no verdict; the first release stored none
     test_obstacles: dict[str, Obstacle] | None = None  # the same, for the tests of a suite
+    collectors: tuple[CollectorUse, ...] = ()  # of the user's program
+    warnings: tuple[str, ...] = ()  # of the future, where it had any collector
+    peak_memory: dict[str, int] | None = None  # the same, in bytes of the `host` and the `gpu`
 
     @property
     def case_key(self) -> CaseKey:

@@ -23,6 +23,12 @@ def column_of(outcome: str, signature: str) -> str:
     return _COLUMNS.get(outcome, "other")
 
 
+def severity_of(outcome: str, signature: str) -> tuple[int, int]:
+    """Return a key that sorts failures by column, and then what nobody notices first."""
+    order = ("wrong-data", "leak", *FAILURES)
+    return COLUMNS.index(column_of(outcome, signature)), order.index(outcome)
+
+
 # What kept a trial from a verdict, which is what the gate needs to know of it.
 Obstacle = Literal[
     "elsewhere",  # the cell is another host's to run

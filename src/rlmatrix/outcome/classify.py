@@ -4,12 +4,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rlmatrix.model.evidence import Error, Evidence, Moment, Process
-from rlmatrix.model.verdict import Verdict
-from rlmatrix.outcome import hangs, logs, processes, race, tests, tracebacks
+from rlmatrix.model.verdict import FAILURES, Verdict
+from rlmatrix.outcome import (
+    collectors,
+    contexts,
+    growth,
+    hangs,
+    logs,
+    processes,
+    race,
+    tests,
+    tracebacks,
+)
 from rlmatrix.outcome.processes import Failure
 from rlmatrix.outcome.rules import KILLED
 
-_SECONDS_TO_PASS_ON, _MOST_NOTES = 5, 5
+_SECONDS_TO_PASS_ON, _MOST_NOTES, _LAST_LINES = 5, 5, 3
 Handled = tuple[Failure, Process]  # with the process whose status told of it
 
 
@@ -28,9 +38,18 @@ def classify(evidence: Evidence) -> Verdict:
         return Verdict("not-run", lines=(evidence.not_run.reason,))
     if cause and cause.verdict.is_symptom:
         cause = _passed_on(counted, handled, evidence) or _as_printed(cause, handled, evidence)
+    if cause and cause.is_bare and cause.process.role == "main":
+        cause = _with_its_last_words(cause, evidence)
     verdict = replace(cause.verdict, step=cause.when.step) if cause else _without_failure(evidence)
     notes = dict.fromkeys(_notes([each for each, _ in handled if each is not cause], evidence))
-    verdict = replace(verdict, notes=(*notes,)[:_MOST_NOTES], later=_later(verdict, counted))
+    notes |= dict.fromkeys(collectors.notes_on(evidence))
+    if verdict.outcome == "pass":
+        notes |= dict.fromkeys(growth.notes_on(evidence))
+    later = _later(verdict, counted)
+    breach = collectors.breach_in(evidence)
+    if breach and verdict.outcome in FAILURES and verdict.outcome != breach.outcome:
+        later += (breach,)
+    verdict = replace(verdict, notes=(*notes,)[:_MOST_NOTES], later=later)
     return race.marked(verdict, evidence)
 
 
@@ -132,12 +151,22 @@ def _as_printed(symptom: Failure, handled: list[Handled], evidence: Evidence) ->
     return replace(symptom, verdict=last.verdict)
 
 
+def _with_its_last_words(cause: Failure, evidence: Evidence) -> Failure:
+    """A script that ends with a bare status has usually just printed why."""
+    if not (cause.verdict.signature or "").startswith("exit status"):
+        return cause
+    printed = [line for line in tracebacks.lines_of(evidence.output) if line.strip()]
+    last = [f"it printed: {line.strip()}" for line in printed[-_LAST_LINES:]]
+    return replace(cause, verdict=replace(cause.verdict, lines=(*cause.verdict.lines, *last)))
+
+
 def _without_failure(evidence: Evidence) -> Verdict:
     if evidence.stopped:
         return hangs.of_stop(evidence, evidence.stopped)
     main = next((each for each in evidence.processes if each.role == "main"), None)
     if main and (main.exit_code == 0 or processes.was_stopped(main)):
-        return Verdict("pass", step=evidence.step)
+        silent = collectors.breach_in(evidence) or contexts.leak_in(evidence)
+        return silent or Verdict("pass", step=evidence.step)
     return Verdict("not-run", lines=("the evidence does not show how the workload ended",))
 
 

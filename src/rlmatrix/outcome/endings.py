@@ -29,6 +29,7 @@ FORMS = (
     r"code=(?:dumped|killed), (?:status|signal)=(\d+)/",
     r"(?:[Tt]erminated|[Kk]illed|interrupted|died|exited|[Rr]eceived|[Cc]aught)(?: by| with| on)?"
     rf"(?: fatal)? <?[Ss]ignal(?:s\.|:? )({_BY_NAME}|{_IN_WORDS}|\d+)",
+    rf"process died due (?:to )?receiving signal ({_BY_NAME})",  # pystack
     rf"Unexpected ({_IN_WORDS}) encountered in worker",
     rf"({_BY_NAME})(?:\(-?\d+\)[,}}]|\)? received (?:by|at))",
     r": (segfault) at \w+ ip ",

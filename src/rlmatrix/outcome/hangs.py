@@ -11,6 +11,10 @@ from rlmatrix.outcome import signature
 from rlmatrix.outcome.processes import stacks
 
 _STATES_SHOWN = 8
+_WAITS = {
+    "queues._finalize_join": "at exit for its queue's feeder thread, whose data nobody reads",
+    "threading._shutdown": "at exit for its threads",
+}
 _IN_AN_OPERATOR = re.compile(r"/simgpu/kernels\.py.* in simulate")
 # A thread whose innermost frame runs an operator's CPU twin.
 _IN_A_KERNEL = re.compile(
@@ -44,12 +48,19 @@ def of_stop(evidence: Evidence, stop: Stop) -> Verdict:
 
 
 def _workers(evidence: Evidence) -> Iterator[str]:
-    workers = (each for each in evidence.processes if each.role not in (None, "main", "helper"))
+    workers = filter(_is_a_worker, evidence.processes)
     # Those that have ended come first: they are the usual reason to wait for ever.
     ordered = sorted(workers, key=lambda each: each.killed_for == "end")
-    states = Counter((each.role, _state(each)) for each in ordered)
+    states = Counter((each.role or "a child", _state(each)) for each in ordered)
     for (role, state), count in [*states.items()][:_STATES_SHOWN]:
         yield f"{plural(count, 'worker')} ({role}) {state}"
+
+
+def _is_a_worker(process: Process) -> bool:
+    """A child that multiprocessing did not make is one if it runs the program's own code."""
+    if process.role:
+        return process.role not in ("main", "helper")
+    return bool(signature.place_in_dump(process.python_stack, crashed=False))
 
 
 def _state(worker: Process) -> str:
@@ -59,4 +70,6 @@ def _state(worker: Process) -> str:
     where = signature.place_in_dump(worker.python_stack, crashed=False)
     doing = "busy" if worker.was_busy else "waiting"
     state = doing if worker.began_work else f"still starting, {doing}"
+    if wait := signature.wait_in_dump(worker.python_stack):
+        state += f" {_WAITS.get(wait, f'at {wait}')}"
     return f"{state} in {where}" if where else state

@@ -23,15 +23,13 @@ MAY_NAME_A_KIND = re.compile(
     "|".join([ANY_MESSAGE, _ANY_LAST_WORDS.pattern, *FORMS, "ImportError"])
 )
 _QUOTED_EXCEPTION = re.compile(rf"(?<![\w./])({EXCEPTION}): +(\S.*)")
-_REPORTS_AN_ERROR = re.compile(r"what\(\):|\b(ERROR|CRITICAL|FATAL|[Ee]rror|[Ff]ailed)\b")
+_REPORTS_AN_ERROR = re.compile(r"what\(\):|\b(ERROR|CRITICAL|FATAL|[Ee]rror|[Ff]ailed)\b|\[E\d* ")
 _SOURCE_CODE = re.compile(r"\W*(except|(el)?if|raise|assert|with|def|return) |\s*(#|print\()")
 _TEST_CASE = re.compile(r"(?<=::)\w+\[.*?\](?= |$)")  # pytest names one by its parameters
 _METRICS = re.compile(r"[-+\d.e%]+(\W+\w+\W+[-+\d.e%]+)*")  # as in TDError: 3, but not KeyError: 3
 _STARTS_A_WORKER = re.compile(r"Process \S+:$|Exception in thread ")
+_OF_THE_KERNEL = re.compile(r"[Oo]ut of memory: Kill|oom.kill|: segfault at |NVRM: Xid")
 _ENTRIES = ("<module>", "_run_module_as_main")
-_WAITING_MODULE = re.compile(
-    r"(multiprocessing/\w+|/(queue|threading|selectors|subprocess|futures/_base))\.py$"
-)
 _WAITS = re.compile(r"wait|recv|poll|select|join|acquire|__enter__|^(get|put|_?send|result)$")
 _CALLS_A_WAIT = re.compile(r"\.(acquire|wait|recv|join|get)\(\)")
 _DUMP_LINES, _CONTEXT_LINES = 400, 40
@@ -66,6 +64,8 @@ def cause_among(found: list[Found]) -> Found | None:
         each for each in causes if each.standing in ("worker", "process") or each is last_main
     ]
     if deaths:
+        if kill := _kernels_word_on(deaths):
+            return kill
         return min(deaths, key=lambda each: each.verdict.outcome == "environment")
     workers = [f for f in found[:since] if f.standing == "worker" and not f.verdict.is_symptom]
     if workers and not causes:
@@ -80,6 +80,13 @@ def cause_among(found: list[Found]) -> Found | None:
         or each.verdict.outcome not in ("error", *["hang"] * explained)
     ]
     return next(iter(telling[-1:] or found[since:]), None)
+
+
+def _kernels_word_on(deaths: list[Found]) -> Found | None:
+    """The kernel's log is pasted last, and explains the plain error of a lost worker."""
+    is_unexplained = deaths[0].standing == "main" and deaths[0].verdict.outcome == "error"
+    of_the_kernel = (death for death in deaths if _OF_THE_KERNEL.search(death.verdict.lines[-1]))
+    return next(of_the_kernel, None) if is_unexplained else None
 
 
 def failures_in(lines: list[str]) -> list[Found]:
@@ -144,7 +151,7 @@ def _waiting(interrupt: Raised) -> Verdict | None:
     waits = [
         f"{path.rpartition('/')[2].removesuffix('.py')}.{function}"
         for path, function in calls[inside:]
-        if _WAITING_MODULE.search(path) and _WAITS.search(function)
+        if signature.WAITING_MODULE.search(path) and _WAITS.search(function)
     ]
     in_native_code = _CALLS_A_WAIT.search(interrupt.frames[-1] if interrupt.frames else "")
     if not (wait := waits[0] if waits else in_native_code and in_native_code[1]):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from rlmatrix.model.evidence import Error, Evidence, Frame, Moment, Process
 from rlmatrix.model.verdict import Verdict
 from rlmatrix.outcome import exceptions, logs, signature
-from rlmatrix.outcome.rules import KILLED
+from rlmatrix.outcome.rules import KILLED, NO_GPU
 
 FAULTS = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE")
 SIMULATOR_CRASHED = "needs a GPU: the simulated one crashed"
@@ -32,7 +32,7 @@ def failures_of(process: Process, errors: list[Error], evidence: Evidence) -> It
     ended = process.ended if process.killed_for != "end" and not process.exit_was_planned else None
     last = [process.exit_error] if process.exit_error and ended and process.exit_code != 0 else []
     raised = [
-        Failure(process, error, verdict)
+        Failure(process, error, _allowing_for_its_parent(verdict, error, process, evidence))
         for error in (*errors, *last)
         if error.text and (verdict := _raised(error, process))
     ]
@@ -92,6 +92,24 @@ def _raised(error: Error, process: Process) -> Verdict | None:
         is_gpu_fault = verdict.outcome in ("cuda-error", "gpu-oom")
         return verdict if is_gpu_fault and "driver shutting down" not in error.text else None
     return verdict
+
+
+def _allowing_for_its_parent(
+    verdict: Verdict, error: Error, process: Process, evidence: Evidence
+) -> Verdict:
+    """A GPU that only a child cannot reach is no fault of the host's."""
+    what, where = signature.parts_of(verdict.signature or "")
+    parent = next((other for other in evidence.processes if other.pid == process.parent), None)
+    if what != NO_GPU or not parent:
+        return verdict
+    was_forked = process.command == parent.command
+    if was_forked and "initialization" in error.text.rstrip().rpartition("\n  ")[2]:
+        what = "CUDA after fork"
+    elif evidence.context_holders and not process.took_context:
+        what = f"{NO_GPU} in a child"
+    else:
+        return verdict
+    return replace(verdict, outcome="child-cuda", signature=signature.compose(what, where))
 
 
 def _bare_end(process: Process) -> Verdict:

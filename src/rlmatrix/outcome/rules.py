@@ -38,6 +38,7 @@ QUOTES_DATA = re.compile(
     r"|NotImplemented|FileNotFound|FileExists|Permission|Import|ModuleNotFound|JSONDecode)Error"
 )
 STACK_MISMATCH, BINARY_MISMATCH, KILLED = "stack mismatch", "binary mismatch", "killed for memory"
+NO_GPU, NO_MAPPINGS = "GPU not available", "out of memory mappings (vm.max_map_count)"
 _IPC = r"_new_shared_cuda|rebuild_cuda_tensor|_share_cuda_|ipc_handle|rebuild_event|cudaIpc"
 IN_A_WORKER = r"in (_bootstrap|spawn_main|_worker_loop|reporting_run)"
 _SHM = r"shared_memory\.py|multiprocessing/(synchronize|heap)\.py|_share_\w+_cpu_|/dev/shm|</torch_"
@@ -61,11 +62,11 @@ MESSAGES = (
     Rule("environment", "GPU not supported",
          r"no kernel image is available for"
          r"|.*(CUDA_ERROR_NO_BINARY_FOR_GPU|_STATUS_\w*ARCH_MISMATCH)"),
-    Rule("environment", "GPU not available",
+    Rule("environment", NO_GPU,
          r"Found no NVIDIA driver|Failed to initialize NVML|No CUDA GPUs are available"
          rf"|(all )?CUDA-capable device\S* \S+ busy or unavailable|no CUDA-capable device is"
          rf"|{_DRIVER}uncorrectable ECC error"),
-    Rule("environment", "GPU not available", "Torch not compiled with CUDA", type="AssertionError"),
+    Rule("environment", NO_GPU, "Torch not compiled with CUDA", type="AssertionError"),
     # Expandable segments are shared by this call, which seccomp, Yama or an old kernel may deny.
     Rule("environment", "pidfd refused",
          r"pidfd_(open|getfd): ?(Operation not permitted|Function not implemented)"
@@ -85,7 +86,7 @@ MESSAGES = (
          r"|.*(cudaErrorInitializationError|CUDA_ERROR_NOT_INITIALIZED)"
          r"|Unable to handle autograd's threading in combination with fork"),
     Rule("child-cuda", "CUDA after fork", "CUDA driver initialization failed", within=IN_A_WORKER),
-    Rule("environment", "GPU not available", "CUDA driver initialization failed"),
+    Rule("environment", NO_GPU, "CUDA driver initialization failed"),
     Rule("child-cuda", "CUDA tensor sent on", "Attempted to send CUDA tensor received from"),
     Rule("child-cuda", "wrong values received", "wrong values received from a CUDA child",
          type="ValueError"),
@@ -111,6 +112,10 @@ MESSAGES = (
     Rule("shm", "shared memory full", r"\[Errno 28\]|No space left on device", within=_SHM),
     Rule("environment", "disk full",
          r"\[Errno (28|122)\]|No space left on device|Disk quota exceeded"),
+    # Mapping a file takes no memory, so a small one fails only for want of room for mappings.
+    Rule("error", NO_MAPPINGS, r"unable to mmap \d{1,9} bytes from file .*Cannot allocate memory"),
+    Rule("error", NO_MAPPINGS, r"\[Errno 12\]",
+         within=r"mmap\(\s*(self\.)?(_?fd|\w+\.fileno\(\))[^\n]*$"),
     Rule("host-oom", "host out of memory",
          r"\[Errno 12\]|DefaultCPUAllocator: (can't|not enough)|Cannot allocate memory($|\)| \()"
          r"|std::bad_alloc"),
@@ -131,6 +136,7 @@ MESSAGES = (
     Rule("hang", "timed out",
          r"Failed to (gather all collector output|run all workers) within|DataLoader timed out"
          r"|Watchdog caught collective operation timeout|ParallelEnv timed out while waiting"
+         r"|Timed out waiting \d+ms for (recv|send) operation"
          r"|Worker timed out after \S+s, increase|Timed out after \S+s waiting for message",
          is_symptom=True),
     Rule("hang", "timed out", r"Timed out (while )?waiting for",
@@ -147,7 +153,7 @@ LAST_WORDS = (
          r"|response from daemon: .*(could not select device driver|unresolvable CDI devices"
          r"|unknown (or invalid )?runtime|failed to discover GPU vendor)"),
     Rule("environment", "driver mismatch", r"^Failed to initialize NVML: Driver/library"),
-    Rule("environment", "GPU not available",
+    Rule("environment", NO_GPU,
          r"^Failed to initialize NVML: |GPU has fallen off the bus"),
     Rule("environment", BINARY_MISMATCH,
          r": (error while loading shared libraries|symbol lookup error): "
@@ -176,7 +182,8 @@ SYMPTOMS = re.compile(
     r"|BrokenProcessPool|ProcessExitedException|CalledProcessError|ChildFailedError)\b"
     r"|At least one process failed|exited unexpectedly|process object is closed|handle is closed"
     r"|failed to initialize and closed the connection|unable to open shared memory object"
-    r"|[Ww]orkers?( \S+)?( process)? (died|exited (while|before)|is dead|terminated unexpectedly)"
+    r"|[Ww]orkers?( \S+)?( process)? "
+    r"(died|exited (while|before)|(is )?dead|terminated unexpectedly)"
     r"|Connection (closed|reset) by peer|remote process exited"
 )
 # Before a message, these say that the program got over it.

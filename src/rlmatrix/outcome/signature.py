@@ -9,7 +9,7 @@ from rlmatrix.model.text import one_line
 _PYTHON_FRAME = re.compile(r'^\s*File "(.+)", line \d+,? in (\S+)', re.MULTILINE)
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(\w+)")
 _NOT_THE_WORKLOAD = re.compile(
-    r"^<|/lib(64)?/python3[\d.]*/|/Lib/|rlmatrix_harness/(simgpu|hooks)/"
+    r"^<|/lib(64)?/python3[\d.]*/|/Lib/|rlmatrix_harness/(simgpu|hooks|passive)/"
 )
 # A word with digits is a name, as SumSegmentTreeFp32 is, unless it is a count or drawn at random.
 _VARIES = re.compile(
@@ -18,6 +18,10 @@ _VARIES = re.compile(
     r"|(?:(?<![\w-])-)?(?<![^\W_])\d(?:[\w.]|(?<=e)[-+])*"
 )
 _COUNTED = re.compile(r"(?i)\b(worker|rank|env|actor|gpu|cuda|pid|process|thread|node|step)\d+")
+WAITING_MODULE = re.compile(
+    r"(multiprocessing/\w+|/(queue|threading|selectors|subprocess|futures/_base))\.py$"
+)
+_ONLY_RUN_OTHERS = ("run", "_bootstrap", "__call__", "_exit_function")
 _LONGEST_MESSAGE = 80
 _C_RUNTIME = ("libc.so.6", "libpthread.so", "libstdc++.so", "libgcc_s.so")
 
@@ -59,6 +63,16 @@ def thread_of(dump: str, crashed: bool) -> str:
 
 def place_in_dump(dump: str | None, crashed: bool) -> str | None:
     return innermost(_PYTHON_FRAME.findall(thread_of(dump or "", crashed)))
+
+
+def wait_in_dump(dump: str | None) -> str | None:
+    """Name the call of the standard library's in which the main thread waits, if it is in one."""
+    wait = None
+    for path, function in _PYTHON_FRAME.findall(thread_of(dump or "", crashed=False)):
+        if not WAITING_MODULE.search(path) or function in _ONLY_RUN_OTHERS:
+            break
+        wait = f"{path.rpartition('/')[2].removesuffix('.py')}.{function}"
+    return wait
 
 
 def library(file_name: str) -> str:

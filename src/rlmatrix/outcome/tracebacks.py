@@ -25,6 +25,7 @@ _LINKS: dict[str, "Link"] = {
 _QUOTES_ANOTHER = re.compile(
     r"(Original|Worker) [Tt]raceback|Caught \w+ in |with the following error"
     r"|following operation failed|sub-exceptions?\)|\A[^\n]*(:|Traceback \(most.*)\s*\Z"
+    r"|\A\s*(-{10,}|\"\"\")(\n[^\n]*:)?\Z"  # as a manager's RemoteError, which has no other words
 )
 _GROUP_MARGIN = re.compile(r"^ *(?:\+ Exception Group |\| ?|\+[-+]+.*)", re.MULTILINE)
 _LONGEST_LINE, _STRAY_LINES, _MESSAGE_LINES = 2000, 4, 5

@@ -22,9 +22,10 @@ cases:
   - case: {case}
     symptom: {symptom}
     fails: {fails}
-    style: {style}{rounds}
+    style: {style}{more}
 cause:
 way_round:
+since: {since}
 upstream: []
 """
 
@@ -59,14 +60,21 @@ def program_of(words: str, runs: int) -> str:
 
 def with_signature(signature: str) -> Bug | None:
     """Return the bug that a finding is of, if it is known."""
-    unmarked = signature.replace(race.MARK, "")
+    unmarked = signature.replace(race.MARK, "").replace("users_env, ", "")
     return next((bug for bug in known() if unmarked in bug.signatures), None)
 
 
-def draft(outcome: str, found: KnownCase) -> tuple[str, str]:
+def named(name: str) -> Bug | None:
+    return next((bug for bug in known() if bug.id == name), None)
+
+
+def draft(outcome: str, found: KnownCase, release: str) -> tuple[str, str]:
     """Return a file name and a record for a new bug, with all that was measured filled in."""
     name = "-".join(re.findall(r"[a-z0-9]+", found.signature.lower()))[:120]
     quoted = {"case": json.dumps(found.case), "symptom": json.dumps(found.symptom)}
-    quoted["rounds"] = f"\n    rounds: {json.dumps(found.rounds)}" if found.rounds else ""
-    text = _DRAFT.format(outcome=outcome, fails=found.fails, style=found.style, **quoted)
+    measured = {"message": found.message, "rounds": found.rounds}
+    quoted["more"] = "".join(f"\n    {k}: {json.dumps(v)}" for k, v in measured.items() if v)
+    text = _DRAFT.format(
+        outcome=outcome, since=release, fails=found.fails, style=found.style, **quoted
+    )
     return f"{name}.yaml", text

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from rlmatrix.matrix.axes import StackFilter
 from rlmatrix.matrix.model import DriverRow, family_of
 from rlmatrix.model.stack import CORE_AXES, Stack
-from rlmatrix.model.versions import prefixes, will_satisfy
+from rlmatrix.model.versions import is_built_from_source, prefixes, will_satisfy
 from rlmatrix.plan import catalog
 
 
@@ -78,4 +78,5 @@ def _names_on(axis: str, wanted: Stack, shown: Stack) -> list[str]:
         names.append("pypi")
     elif axis == "torchrl" and series.torchrl in names:
         names.append("matching")
-    return names + ["source"] * (axis in wanted.sources)
+    is_built = axis in ("torchrl", "tensordict") and is_built_from_source(shown[axis] or "")
+    return [*names, "source"] if is_built or axis in wanted.sources else names

@@ -143,6 +143,8 @@ def _scenarios(
             raise BadInput(f"unknown scenario {name!r}; there are {', '.join(family)}")
         chosen |= {name: family[name]} if name in family else family
     trials = selection.trials or profile.trials
+    if not selection.check:
+        chosen = {name: scenario.unchecked() for name, scenario in chosen.items()}
     return [replace(each, trials=trials or each.trials) for each in chosen.values()]
 
 

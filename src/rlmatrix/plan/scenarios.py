@@ -48,6 +48,7 @@ class Scenario:
     in_repo: ScenarioEntry | None = None  # whose paths are in each stack's torchrl source
     uses: str | None = None
     pass_env: tuple[str, ...] = ()  # names and patterns, never values
+    check: bool = True  # whether to look at the collectors of a script or a command
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -55,7 +56,16 @@ class Scenario:
         own = {name: getattr(self, name) for name in (*LIMITS, "env", "gpus")}
         every = {**self.workload.settings, **own, "requires": [*self.requires]}
         every["pass_env"] = [*self.pass_env]
+        if not self.check:
+            every["check"] = False
         return {name: value for name, value in every.items() if value or value == 0}
+
+    @property
+    def is_checked(self) -> bool:
+        return self.check and isinstance(self.workload, Script | Command)
+
+    def unchecked(self) -> "Scenario":
+        return replace(self, check=False) if self.is_checked else self
 
     def passed_variables(self) -> dict[str, str]:
         """Return the variables of this process that `pass_env` names. Those of `env` win."""
@@ -110,6 +120,7 @@ class Scenario:
             requires=tuple(settings.get("requires", ())),
             gpus=settings.get("gpus", 1),
             pass_env=tuple(settings.get("pass_env", ())),
+            check=settings.get("check", True),
             **limits,
         )
 
@@ -176,12 +187,13 @@ def _variants(
     defaults, lists, made = source.matrix.defaults, _lists(source, entry), []
     builtin = None if own else BUILTINS[entry.use or family]
     needs = requires.expanded(source, family, [*entry.requires, *["pytest"] * bool(entry.pytest)])
+    trials = 1 if entry.settings.get("case") else builtin.trials if builtin else 3
     limits: dict[str, Any] = {
         key: getattr(entry, key) or getattr(defaults, key) or value
-        for key, value in {**LIMITS, "trials": builtin.trials if builtin else 3}.items()
+        for key, value in {**LIMITS, "trials": trials}.items()
     }
     limits |= {"artifacts": (*entry.artifacts,), "in_repo": entry.repo and entry}
-    limits["uses"] = entry.use
+    limits |= {"uses": entry.use, "check": entry.check}
     limits["pass_env"] = tuple(dict.fromkeys([*defaults.pass_env, *entry.pass_env]))
     for values in itertools.product(*lists.values()):
         given: dict[str, Any] = {"with": {**entry.settings}, "env": {**defaults.env, **entry.env}}

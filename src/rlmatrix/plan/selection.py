@@ -27,6 +27,7 @@ class Selection:
     shard: tuple[int, int] | None = None
     arguments: Sequence[str] = ()  # the script's
     test: str | None = None
+    check: bool = True  # False turns off each scenario's
 
 
 def parse_shard(text: str) -> tuple[int, int]:

@@ -238,6 +238,14 @@ class StressWorkload(BuiltinWorkload):
 
     job: Mapping[str, Any] = field(default_factory=dict)
 
+    def with_settings(self, settings: Mapping[str, Any]) -> BuiltinWorkload:
+        # In a matrix it is `env`, which a recorded scenario has for its variables.
+        others = {name: value for name, value in settings.items() if name != "users_env"}
+        users_env = {"env": settings["users_env"]} if "users_env" in settings else {}
+        return BuiltinWorkload.with_settings(
+            replace(self, given={**self.given, **users_env}), others
+        )
+
     @property
     def arguments(self) -> list[str]:
         return ["-m", "rlmatrix_harness.stress", json.dumps({**self.settings, **self.job})]

@@ -2,17 +2,28 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from rlmatrix.plan import bugs
 from rlmatrix.report import labels
-from rlmatrix.report.screen.places import COLUMNS
-from rlmatrix.results import rates
-from rlmatrix.results.bugs import stacks_by_presence
+from rlmatrix.results import own_work, rates
+from rlmatrix.results.bugs import bug_of, stacks_by_presence
 from rlmatrix.results.cells import CellResult, Failure
 from rlmatrix.results.store import FORMAT
 
-_FROM_BUG = ("id", "title", "outcome", "signatures", "cause", "way_round", "upstream")
+_FROM_BUG = (
+    "id",
+    "title",
+    "outcome",
+    "column",
+    "signatures",
+    "cause",
+    "way_round",
+    "upstream",
+    "cost",
+    "follows",
+)
 _FROM_SETUP = (
     *("driver", "simulated", "scenario", "gpu", "platform", "engine"),
     *("driver_version", "row", "mode", "expect", "settings", "lock", "code"),
@@ -22,27 +33,27 @@ _FROM_SETUP = (
 
 def render(cells: Sequence[CellResult], unread: Sequence[str] = ()) -> str:
     lines = ",\n".join(json.dumps(describe(cell)) for cell in cells)
-    known = json.dumps(_bugs_in([cell for cell in cells if cell.cases]))
+    known = json.dumps(_bugs_in(cells))
     opening = f'"format": {FORMAT}, "unread": {json.dumps(unread)}, "bugs": {known}'
     return f'{{{opening}, "cells": [\n{lines}\n]}}\n'
 
 
-def _bugs_in(searches: Sequence[CellResult]) -> list[dict[str, Any]]:
+def _bugs_in(cells: Sequence[CellResult]) -> list[dict[str, Any]]:
     described = []
-    for bug in bugs.known() if searches else ():
-        stacks = stacks_by_presence(searches, bug)
+    telling = [cell for cell in cells if cell.cases or any(bug_of(cell, f) for f in cell.failures)]
+    for bug in bugs.known() if telling else ():
+        stacks = stacks_by_presence(telling, bug)
         described.append(
             {
                 **{name: getattr(bug, name) for name in _FROM_BUG},
-                "column": next(name for name, kinds in COLUMNS.items() if bug.outcome in kinds),
                 **{kind.value: [stack.as_json() for stack in on] for kind, on in stacks.items()},
             }
         )
     return described
 
 
-def _bug_of(failure: Failure) -> str | None:
-    bug = bugs.with_signature(failure.signature) if failure.finding else None
+def _bug_of(cell: CellResult, failure: Failure) -> str | None:
+    bug = bug_of(cell, failure)
     return bug.id if bug else None
 
 
@@ -50,6 +61,12 @@ def _bounds(failures: int, cell: CellResult) -> list[float] | None:
     if cell.cases or not (trials := len(cell.trials)):  # cases are chosen, and so give no rate
         return None
     return [round(bound(failures, trials), 6) for bound in (rates.lower_bound, rates.upper_bound)]
+
+
+def _of_collectors(cell: CellResult) -> dict[str, Any]:
+    uses = next((trial.collectors for trial in reversed(cell.records) if trial.collectors), ())
+    matching = [bug.id for bug in own_work.matching_bugs(cell)]
+    return {"collectors": [*map(asdict, uses)], "matching_bugs": matching} if uses else {}
 
 
 def describe(cell: CellResult) -> dict[str, Any]:
@@ -70,7 +87,7 @@ def describe(cell: CellResult) -> dict[str, Any]:
             {
                 "outcome": failure.outcome,
                 "signature": failure.signature,
-                "bug": _bug_of(failure),
+                "bug": _bug_of(cell, failure),
                 "count": len(failure.trials),
                 "bounds": _bounds(len(failure.trials), cell),
                 "steps": failure.steps,
@@ -84,6 +101,7 @@ def describe(cell: CellResult) -> dict[str, Any]:
         ],
         "reasons": cell.reasons,
         "notes": labels.notes(cell),
+        **_of_collectors(cell),
         "suspect_card": cell.suspect_card,
         "stale_trials": cell.stale_trials,
     }

@@ -7,7 +7,7 @@ from typing import Any
 
 from rlmatrix.model.text import one_line, plural
 from rlmatrix.outcome.signature import parts_of
-from rlmatrix.report import as_json, commands, labels, screen
+from rlmatrix.report import as_json, commands, labels, patches, screen
 from rlmatrix.report.document import Block, Bullets, Code, Fold, Headline, Paragraph, Table
 from rlmatrix.results.cells import Failure, grouped
 from rlmatrix.results.changes import Change
@@ -26,6 +26,8 @@ def _title(change: Change) -> str:
         return "not tested any more" if change.test else "could not run"
     if change.new_failures:
         return "failing, with no baseline"
+    if change.fates and change.kind == "failing differently":
+        return "with other findings"
     if change.kind == "unchanged" and change.more_contexts:
         return "with more CUDA contexts"
     if change.kind == "no longer covered":
@@ -58,6 +60,7 @@ def _in_order(changes: Sequence[Change]) -> list[Change]:
 
 def headline(changes: Sequence[Change], *, is_in_doubt: bool = False) -> Headline:
     parts = [f"{n} {title}" for title, n in Counter(map(_title, _in_order(changes))).items()]
+    parts = [*patches.verdicts(changes), *parts]
     is_compared = any(change.old and change.new for change in changes)
     if is_in_doubt:
         parts.insert(0, "⚠ Cannot tell")
@@ -74,6 +77,8 @@ def headline(changes: Sequence[Change], *, is_in_doubt: bool = False) -> Headlin
 def first_screen(changes: Sequence[Change], doubts: Sequence[Block] = ()) -> Iterator[Block]:
     """Cells that got worse in the same way are told of once. `doubts` are the gate's."""
     yield headline(changes, is_in_doubt=bool(doubts))
+    if lines := [*patches.lines(changes)]:
+        yield Bullets(lines)
     by_cause = grouped(
         filter(_is_alarming, _in_order(changes)),
         lambda c: (_title(c), c.excuse, *(_cause(c, each) for each in c.new_failures[:1])),
@@ -121,7 +126,8 @@ def _worse(alike: Sequence[Change]) -> Iterator[Block]:
         said.append(f"and {more} more")
     if len(change.new_failures) == 1:
         said += [line for line in change.new_failures[0].lines if not line.startswith(" ")][-1:]
-    seed = next((each.example.seed for each in change.new_failures), None)
+    first = next((failure.example for failure in change.new_failures), None)
+    seed = first.seed if first and not first.probe else None  # known bugs run without one
     yield Code([*said, f"$ {commands.run_again(change.setup, seed, change.test)}"])
 
 
@@ -163,6 +169,8 @@ def to_json(changes: Sequence[Change], unread: Sequence[str], gate: dict[str, An
             "excuse": change.excuse,
             "more_contexts": change.more_contexts,
             "new_findings": change.new_findings,
+            **({"bugs": patches.describe(change.fates)} if change.fates else {}),
+            "uncovered": [failure.signature for failure in change.uncovered],
             "old": as_json.describe(change.old) if change.old else None,
             "new": as_json.describe(change.new) if change.new else None,
         }

@@ -29,6 +29,8 @@ def run_again(setup: Setup, seed: int | None = None, test: str | None = None) ->
     words += ["--gpu", "simulated" if setup.simulated else "real"]
     words += ["--engine", setup.engine] if setup.engine in ("venv", "current") else []
     words += ["--debug"] * mode.debug + ["--no-trace"] * (not mode.trace)
+    if setup.settings.get("check") is False:
+        words.append("--no-check")
     if mode.variation:  # which compares rates, and so takes no seed
         words.append("--vary")
     elif seed is not None:

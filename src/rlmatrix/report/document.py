@@ -5,6 +5,18 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Link:
+    text: str
+    target: str  # made of rlmatrix's own words, and never of a user's
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Text = str | Link
+
+
+@dataclass(frozen=True)
 class Heading:
     text: str
 
@@ -21,26 +33,14 @@ class Paragraph:
 
 @dataclass(frozen=True)
 class Bullets:
-    items: Sequence[str]
-
-
-@dataclass(frozen=True)
-class Line:
-    text: str
-    end: str = ""  # which stays whole where the text is cut to fit one line
-    anchor: str | None = None  # of the fold that has its script
-
-
-@dataclass(frozen=True)
-class Lines:
-    lines: Sequence[Line]
+    items: Sequence[Text]
 
 
 @dataclass(frozen=True)
 class Table:
     headers: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    must_fit: bool = False  # the width of a terminal
+    rows: Sequence[Sequence[Text]]
+    has_headers: bool = True  # a list in columns needs none, but in Markdown
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Code:
     lines: Sequence[str]
     is_to_paste: bool = False  # into a file where indents matter
     is_a_script: bool = False
+    caption: str | None = None
 
 
 @dataclass(frozen=True)
@@ -57,4 +58,4 @@ class Fold:
     anchor: str | None = None
 
 
-Block = Heading | Headline | Paragraph | Bullets | Lines | Table | Code | Fold
+Block = Heading | Headline | Paragraph | Bullets | Table | Code | Fold

@@ -6,7 +6,6 @@ from pathlib import Path
 from rlmatrix.report import as_json, changes, gate, html, junit, layout, markdown, terminal
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.gate import Judgement
-from rlmatrix.results.publish import NOTICE
 
 DOCUMENTS = {"table": terminal.render, "markdown": markdown.render}
 
@@ -27,10 +26,6 @@ def of_results(
         return DOCUMENTS[form]([*layout.left_out(unread), *layout.drivers_side_by_side(cells)])
     brief = layout.folded if form == "markdown" else layout.for_a_terminal
     return DOCUMENTS[form]((layout.unfolded if everything else brief)(cells, folders, unread))
-
-
-def published_page(cells: list[CellResult], unread: Sequence[str] = ()) -> str:
-    return f"# Results {NOTICE}\n\n{markdown.render(layout.folded(cells, (), unread))}"
 
 
 def of_comparison(judgement: Judgement, form: str, unread: Sequence[str] = ()) -> str:

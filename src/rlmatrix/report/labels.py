@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from rlmatrix.model.digest import digest
+from rlmatrix.model.bug import Bug
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.stack import Stack, title_of
 from rlmatrix.model.text import plural
-from rlmatrix.results import rates
-from rlmatrix.results.cells import CellResult, Failure
+from rlmatrix.results import own_work, rates
+from rlmatrix.results.cells import CellResult
 
 OUTCOME_NAMES = {"gpu-oom": "OOM", "host-oom": "host OOM", "child-cuda": "child CUDA"}
 NO_EXTENSION = "TorchRL's compiled extension does not load, so prioritized replay fails"
@@ -18,6 +18,8 @@ _USUAL_SETTINGS = {
     "start_method": "spawn",
     "hide_gpu": False,
     "fresh": False,
+    "only_policy": False,
+    "no_cuda_sync": False,
     "gpus": 1,
     "shm": 2**30,
     "timeout": 600,
@@ -44,7 +46,12 @@ def stack_name(setup: Setup) -> str:
 
 
 def site(setup: Setup) -> str:
-    """Always says `simulated` where it is, whatever the row is called."""
+    """Name its driver and its engine."""
+    return ", ".join(filter(None, [driver(setup), setup.engine]))
+
+
+def driver(setup: Setup) -> str:
+    """Name its driver. That always says `simulated` where it is, whatever the row is called."""
     name = (
         setup.driver
         if "simulated" in setup.driver or not setup.simulated
@@ -52,8 +59,8 @@ def site(setup: Setup) -> str:
     )
     version = None if setup.driver_version == setup.driver else setup.driver_version
     gpu = None if setup.simulated else setup.gpu
-    platform = None if setup.platform == "linux" else setup.platform
-    return ", ".join(filter(None, [name, version, gpu, platform, setup.engine]))
+    platform = None if setup.platform in ("linux", setup.driver) else setup.platform
+    return ", ".join(filter(None, [name, version, gpu, platform]))
 
 
 def scenario(setup: Setup) -> str:
@@ -140,12 +147,35 @@ def reasons_not_run(cells: Sequence[CellResult]) -> list[str]:
     ]
 
 
-def anchor_of(failure: Failure) -> str:
-    return f"finding-{digest(failure.outcome, failure.signature)[:6]}"
+def anchor_of(bug: Bug) -> str:
+    return f"bug-{bug.id}"
+
+
+def kind(bug: Bug) -> str:
+    return bug.outcome.replace("-", " ") if bug.column == "other" else bug.column
+
+
+def title(bug: Bug) -> str:
+    return plain(bug.title)
+
+
+def plain(text: str) -> str:
+    """Return a record's text without the backticks that mark its code."""
+    return text.replace("`", "")
+
+
+def matches(cell: CellResult) -> list[str]:
+    """Name each known bug whose settings one of the user's collectors has."""
+    return [
+        f"the collector at {place} has the settings of the known bug {bug.id}. {title(bug)}. "
+        f"Way round: {plain(bug.way_round)}"
+        for bug, place in own_work.matching_bugs(cell).items()
+    ]
 
 
 def trial_notes(cell: CellResult) -> list[str]:
-    return [f"{note} ({plural(count, 'trial')})" for note, count in cell.notes.items()]
+    counted = (f"{note} ({plural(count, 'trial')})" for note, count in cell.notes.items())
+    return [*matches(cell), *counted]
 
 
 def notes(cell: CellResult) -> list[str]:

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from rlmatrix.model.bug import Bug
 from rlmatrix.model.stack import axes_of
 from rlmatrix.model.text import plural
-from rlmatrix.model.versions import natural
-from rlmatrix.report import commands, labels, screen
+from rlmatrix.model.verdict import severity_of
+from rlmatrix.report import bugs, commands, labels, screen
 from rlmatrix.report.document import Block, Bullets, Code, Fold, Heading, Paragraph, Table
 from rlmatrix.report.findings import findings
 from rlmatrix.report.tests import tests
+from rlmatrix.results.bugs import best_example, bug_of, seen_in
 from rlmatrix.results.cells import CellResult, Failure, Places, distinct_failures, grouped
 from rlmatrix.results.folders import or_default
 
@@ -21,6 +23,7 @@ LEGEND = (
     "Counts are out of the trials with a verdict. Percentages are exact one-sided 95% bounds on "
     "the failure rate. ctx: processes that took a CUDA context though every device is cpu."
 )
+_FOR_A_SCRIPT = ("--script > finding.py", "--issue", "--pytest")
 _MAX_STEPS, _MAX_FILES_LISTED = 10, 10
 
 
@@ -136,11 +139,33 @@ def failure_title(places: Places) -> str:
 
 
 def failures(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> Iterator[Fold]:
+    """Yield a fold for each known bug and then for each other failure, the worst first."""
+    for bug, places in seen_in(cells).items():
+        title = f"{bug.id} ({labels.kind(bug)}): {labels.title(bug)}"
+        yield Fold(title, [*of_a_bug(bug, places, cells, folders)], labels.anchor_of(bug))
+    yield from other_failures(cells, folders)
+
+
+def of_a_bug(
+    bug: Bug, places: Places, cells: Sequence[CellResult], folders: Sequence[Path] = ()
+) -> Iterator[Block]:
+    cell, failure = best_example(places)
+    yield from bugs.about(bug, cells)
+    where = "on the simulated GPU" if cell.setup.simulated else f"on {labels.driver(cell.setup)}"
+    yield Paragraph(f"With torchrl {cell.setup.stack.torchrl}, {where}: {failure.signature}")
+    yield Code(failure.lines)
+    again = commands.repro(bug.id, folders)
+    yield Code([again, *(f"{again} {flag}" for flag in _FOR_A_SCRIPT if failure.finding)])
+    yield from _script(cell, failure)
+
+
+def other_failures(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> Iterator[Fold]:
     found = distinct_failures(cells)
-    for places in (found[key] for key in sorted(found)):
-        # A script has the class names of its release, so the newest is the most use.
-        newest = max(reversed(places), key=lambda place: natural(place[0].setup.stack.torchrl))
-        cell, failure = newest if places[0][1].finding else places[0]
+    for key in sorted(found, key=lambda key: (severity_of(*key), key)):
+        places = found[key]
+        cell, failure = best_example(places) if places[0][1].finding else places[0]
+        if bug_of(cell, failure) and failure in cell.unexpected:
+            continue
         example, finding = failure.example, failure.finding
         calls = example.context_calls if failure.outcome == "gpu-oom" else ()
         is_one_of_several = finding or example.later or failure.test
@@ -149,16 +174,20 @@ def failures(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> Itera
         )
         repeat = [again, commands.run_again(cell.setup, example.seed, failure.test)]
         if finding:
-            repeat[1] = f"{again} --script > finding.py"
+            repeat[1] = f"{again} {_FOR_A_SCRIPT[0]}"
         inside: list[Block] = [
             Bullets([_occurrence(*place) for place in places]),
             Code([*failure.lines, *(f"CUDA contexts: {call}" for call in calls)]),
             Code(repeat),
+            *_script(cell, failure),
         ]
-        if finding and finding.script:
-            inside.append(Paragraph(f"Its script, for torchrl {cell.setup.stack.torchrl}:"))
-            inside.append(Code(finding.script.splitlines(), is_a_script=True))
-        yield Fold(failure_title(places), inside, labels.anchor_of(failure) if finding else None)
+        yield Fold(failure_title(places), inside)
+
+
+def _script(cell: CellResult, failure: Failure) -> Iterator[Block]:
+    if failure.finding and failure.finding.script:
+        title = f"Its script, for torchrl {cell.setup.stack.torchrl}:"
+        yield Code(failure.finding.script.splitlines(), is_a_script=True, caption=title)
 
 
 def _occurrence(cell: CellResult, failure: Failure) -> str:

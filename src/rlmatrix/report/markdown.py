@@ -11,10 +11,10 @@ from rlmatrix.report.document import (
     Fold,
     Heading,
     Headline,
-    Line,
-    Lines,
+    Link,
     Paragraph,
     Table,
+    Text,
 )
 
 # GitHub links these after it has read the Markdown, so only an invisible character stops it.
@@ -28,7 +28,7 @@ _STARTS_A_BLOCK = re.compile(r"^(?=[#+=>\[-])|(^\d+)(?=[.)](?: |$))")
 def render(blocks: Iterable[Block]) -> str:
     texts, was_a_list = list[str](), False
     for block in blocks:
-        is_a_list = isinstance(block, Bullets | Lines)
+        is_a_list = isinstance(block, Bullets)
         # Two lists with the same marker would be read as one.
         marker = "*" if is_a_list and was_a_list else "-"
         texts.append(_block(block, marker))
@@ -41,20 +41,19 @@ def _html(text: str) -> str:
     return _LINKED.sub("\\1&\x008203;", safe).replace("\0", "#")
 
 
-def _inline(text: str) -> str:
+def _inline(text: Text) -> str:
+    if isinstance(text, Link):
+        return f"[{_inline(text.text)}]({text.target})"
     return _MARKUP.sub(r"\\\g<0>", _html(text))
 
 
-def _at_a_start(text: str) -> str:
+def _at_a_start(text: Text) -> str:
+    if isinstance(text, Link):
+        return _inline(text)
     return _STARTS_A_BLOCK.sub(r"\1\\", _inline(text), count=1)
 
 
-def _line(line: Line) -> str:
-    text = _at_a_start(" · ".join(filter(None, [line.text, line.end])))
-    return text + (f" · [script](#{line.anchor})" if line.anchor else "")
-
-
-def _row(cells: Sequence[str]) -> str:
+def _row(cells: Sequence[Text]) -> str:
     """Not padded, or one wider cell would change every line of a committed table."""
     return f"| {' | '.join(map(_inline, cells))} |"
 
@@ -69,14 +68,13 @@ def _block(block: Block, marker: str) -> str:
             return _at_a_start(text)
         case Bullets(items):
             return "\n".join(f"{marker} {_at_a_start(item)}" for item in items)
-        case Lines(lines):
-            return "\n".join(f"{marker} {_line(line)}" for line in lines)
         case Table(headers, rows):
             return "\n".join([_row(headers), "|---" * len(headers) + "|", *map(_row, rows)])
         case Code(lines):
             text = printable("\n".join(lines))
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-            return f"{fence}{'python' if block.is_a_script else 'text'}\n{text}\n{fence}"
+            code = f"{fence}{'python' if block.is_a_script else 'text'}\n{text}\n{fence}"
+            return f"{_at_a_start(block.caption)}\n\n{code}" if block.caption else code
         case Fold(summary, inner, anchor):
             title = (f'<a name="{anchor}"></a>' if anchor else "") + _html(summary)
             return f"<details><summary>{title}</summary>\n\n{render(inner)}\n</details>"

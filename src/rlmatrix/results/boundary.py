@@ -20,7 +20,7 @@ T = TypeVar("T")
 # These hold rlmatrix's own words, which must stay as they are. Any other field may quote the user.
 _OWN_FIELDS = {
     *("id", "finished", "outcome", "obstacle", "gpu_uuids", "case", "symptom", "script"),
-    *("program", "probe", "evidence", "host", "role", "signal", "received", "killed_for", "status", "context_gpu"),
+    *("program", "probe", "on_baseline", "evidence", "host", "role", "signal", "received", "killed_for", "status", "context_gpu"),
 }
 _BY_TEST = ("tests", "test_obstacles")  # the user's names, each with a word of ours
 
@@ -113,5 +113,5 @@ def masked_pool(pool: Pool) -> Pool:
 
 def _has_text(trial: Trial) -> bool:
     """A quick look, since most trials only pass."""
-    is_told_of = trial.notes or trial.tests or trial.context_calls or trial.extension_error
+    is_told_of = trial.notes or trial.tests or trial.context_calls or trial.extension_error or trial.collectors
     return trial.outcome != "pass" or bool(is_told_of)

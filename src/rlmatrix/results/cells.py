@@ -113,6 +113,11 @@ class CellResult:
         )
 
     @property
+    def has_checked_data(self) -> bool:
+        """Whether the batches of one of the user's collectors were looked at."""
+        return any(use.batches_checked for trial in self.trials for use in trial.collectors)
+
+    @property
     def lost(self) -> list[Trial]:
         """The records that should have had a verdict, and have none."""
         return [each for each in self._due if not each.has_verdict and each.outcome != "skipped"]
@@ -125,6 +130,15 @@ class CellResult:
     def cases(self) -> set[CaseKey]:
         """Those that have a verdict, where the trials are of `stress`."""
         return {trial.case_key for trial in self.trials if trial.case is not None}
+
+    @functools.cached_property
+    def latest_by_case(self) -> dict[CaseKey, Trial]:
+        return {trial.case_key: trial for trial in self.records}
+
+    @property
+    def is_search(self) -> bool:
+        """Whether it has `stress`'s sequence of cases, and not one that was asked for."""
+        return bool(self.cases) and not self.setup.is_narrowed
 
     @property
     def case_count(self) -> int:

@@ -1,14 +1,15 @@
 """Classes each cell. docs/pull-requests.md gives the statistics."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.verdict import FAILURES
 from rlmatrix.outcome import signature
-from rlmatrix.results import rates
-from rlmatrix.results.cells import CellResult, Failure
+from rlmatrix.results import patches, rates
+from rlmatrix.results.bugs import bug_of
+from rlmatrix.results.cells import CellResult, Failure, grouped
 from rlmatrix.results.pairing import Pair, pair_cells, split_by_test
 
 KINDS = (
@@ -38,6 +39,8 @@ class Change:
     next_look: int | None = None
     new_failures: tuple[Failure, ...] = ()  # that make it worse, or that have no baseline
     excuse: str | None = None  # why a cell that was tried again has no verdict now
+    fates: patches.Fates | None = None  # of the known bugs, where both sides ran `stress`
+    uncovered: tuple[Failure, ...] = ()  # that the baseline lacks, and whose cases fail there too
 
     @property
     def setup(self) -> Setup:
@@ -183,29 +186,23 @@ def _rises(old: CellResult, new: CellResult, before: Count, after: Count) -> Ite
 
 def _change_in_findings(old: CellResult, new: CellResult) -> Change:
     """Cases are the same on both sides and findings are confirmed, so this needs no statistics."""
-
-    def only_in(one: CellResult, other: CellResult) -> list[Failure]:
-        theirs = {failure.signature for failure in other.failures}
-        unexpected = (failure for failure in one.failures if failure.outcome != new.setup.expect)
-        return [failure for failure in unexpected if failure.signature not in theirs]
-
-    def had_its_chance(failure: Failure, other: CellResult) -> bool:
-        return any(trial.case_key in other.cases for trial in failure.trials)
-
-    if added := only_in(new, old):
-        certain = [failure for failure in added if had_its_chance(failure, old)]
-        return Change(
-            "failing differently" if old.failed else "newly failing",
-            old,
-            new,
+    lacking = [failure for failure in new.unexpected if patches.is_lacking(failure, old, new)]
+    answers = grouped(lacking, lambda failure: patches.is_new(failure, old, new))
+    fates, uncovered = patches.fates_of_bugs(old, new), (*answers.get(False, ()),)
+    change = Change("unchanged", old, new, fates=fates, uncovered=uncovered)
+    if added := answers.get(True) or answers.get(None):
+        return replace(
+            change,
+            kind="failing differently" if old.failed else "newly failing",
             is_worse=True,
-            is_supported=bool(certain),
-            is_in_doubt=not certain,
-            new_failures=(*(certain or added),),
+            is_supported=True in answers,
+            is_in_doubt=True not in answers,
+            new_failures=(*added,),
         )
-    if any(had_its_chance(failure, new) for failure in only_in(old, new)):
-        return Change("failing differently" if new.failed else "fixed", old, new)
-    return Change("unchanged", old, new)
+    gone = (f for f in old.unexpected if not bug_of(old, f) and patches.is_new(f, new, old))
+    if fates.fixed or uncovered or any(gone):
+        return replace(change, kind="failing differently" if new.failed else "fixed")
+    return change
 
 
 def _next_look(before: Count, after: Count, alpha: float) -> int | None:

@@ -1,25 +1,28 @@
 """Merges results into the folder that is committed, and touches no file there but its own."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from filelock import FileLock
 
+from rlmatrix.model.bug import Bug
 from rlmatrix.model.errors import BadInput, CannotRun
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.text import plural
 from rlmatrix.model.trial import Pool
+from rlmatrix.plan import bugs
 from rlmatrix.results import store
 from rlmatrix.results.boundary import masked_pool
 from rlmatrix.results.cells import CellResult, cells_of
 from rlmatrix.results.pools import current_pools, merge
 from rlmatrix.system import files, paths, progress
 
-# In the first line of the page, where it tells that page from one of the user's.
+# In the first line of each page and script, where it tells them from the user's.
 NOTICE = "<!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->"
-_PAGE, _STAGING = "README.md", ".rlmatrix-publishing"
+FIRST_PAGE, _STAGING = "README.md", ".rlmatrix-publishing"
+_FOLDERS_OF_PAGES = ("drivers", "bugs")
 
 
 def file_name(setup: Setup) -> str:
@@ -29,13 +32,33 @@ def file_name(setup: Setup) -> str:
     return "_".join(words) + ".json"
 
 
-def require_room(folder: Path, setups: Iterable[Setup] = ()) -> None:
-    """Raise if the page, or the file of one of these setups, would replace what is not ours."""
-    page = folder / _PAGE
+def page_of_driver(setup: Setup) -> str:
+    return f"drivers/{file_name(setup).removesuffix('.json')}.md"
+
+
+def page_of_bug(bug: Bug) -> str:
+    return f"bugs/{bug.id}.md"
+
+
+def script_of_bug(bug: Bug) -> str:
+    return f"bugs/{bug.id}.py"
+
+
+def _require_room_for_pages(folder: Path, pages: Iterable[str]) -> None:
     if folder.exists() and not folder.is_dir():
         raise _in_the_way(folder)
-    if page.is_symlink() or (page.exists() and not _is_our_page(page)):
-        raise _in_the_way(page)
+    for inner in (folder / name for name in _FOLDERS_OF_PAGES):
+        if inner.is_symlink() or (inner.exists() and not inner.is_dir()):
+            raise _in_the_way(inner)
+    for page in (folder / name for name in pages):
+        if page.is_symlink() or (page.exists() and not _is_our_page(page)):
+            raise _in_the_way(page)
+
+
+def require_room(folder: Path, setups: Collection[Setup] = ()) -> None:
+    """Raise if a page, or the file of one of these setups, would replace what is not ours."""
+    of_bugs = (path(bug) for bug in bugs.known() for path in (page_of_bug, script_of_bug))
+    _require_room_for_pages(folder, [FIRST_PAGE, *map(page_of_driver, setups), *of_bugs])
     for path in sorted({folder / file_name(setup) for setup in setups}):
         if not path.exists() and not path.is_symlink():
             continue
@@ -53,7 +76,8 @@ def _in_the_way(path: Path) -> BadInput:
 
 
 def _is_our_page(page: Path) -> bool:
-    return page.is_file() and NOTICE.encode() in page.read_bytes().partition(b"\n")[0]
+    is_a_file = page.is_file() and not page.is_symlink()
+    return is_a_file and NOTICE.encode() in page.read_bytes().partition(b"\n")[0]
 
 
 def _is_our_file(path: Path, pools: list[Pool]) -> bool:
@@ -62,9 +86,9 @@ def _is_our_file(path: Path, pools: list[Pool]) -> bool:
 
 
 def publish(
-    folder: Path, new: list[Pool], render: Callable[[list[CellResult], list[str]], str]
+    folder: Path, new: list[Pool], render: Callable[[list[CellResult], list[str]], dict[str, str]]
 ) -> None:
-    """Merge these pools into the folder's files, and write its page again."""
+    """Merge these pools into the folder's files, and write its pages again."""
     if count := len({pool.setup.cell for pool in new if pool.setup.only_looks_real}):
         progress.say(
             f"not publishing {plural(count, 'cell')} in which the CPU stood in for a real GPU's "
@@ -88,11 +112,23 @@ def publish(
             for path, pools in by_file.items()
             if _content(pools) != _content(ours.get(path, []))
         }
-        texts[folder / _PAGE] = render(cells_of(_current_trials(merge([*copies, *kept]))), unread)
+        pages = render(cells_of(_current_trials(merge([*copies, *kept]))), unread)
+        _require_room_for_pages(folder, pages)
+        texts |= {folder / name: text for name, text in pages.items()}
         _write_together(texts, folder / _STAGING)
         for path in ours.keys() - by_file.keys():
             path.unlink()  # later trials have answered all that it held
+        _remove_old_pages(folder, pages)
     _say_what_was_replaced(published, kept)
+
+
+def _remove_old_pages(folder: Path, pages: Collection[str]) -> None:
+    """Remove those of drivers and bugs that the results no longer have, but no copy of one."""
+    of_bugs = {path(bug) for bug in bugs.known() for path in (page_of_bug, script_of_bug)}
+    of_drivers = {f"drivers/{path.name}" for path in folder.glob("drivers/*_*.md")}
+    for name in (of_bugs | of_drivers).difference(pages):
+        if _is_our_page(folder / name):
+            (folder / name).unlink()
 
 
 def _current_trials(pools: list[Pool]) -> list[Pool]:
@@ -130,6 +166,7 @@ def _write_together(texts: dict[Path, str], staging: Path) -> None:
         for path, text in texts.items():
             files.write_atomically(staging / path.name, text)
         for path in texts:
+            path.parent.mkdir(exist_ok=True)
             (staging / path.name).replace(path)
     finally:
         files.remove_tree(staging)

@@ -14,11 +14,14 @@ from rlmatrix.model.text import plural
 from rlmatrix.model.trial import Trial
 from rlmatrix.plan import bugs
 from rlmatrix.plan.workloads import StressWorkload
+from rlmatrix.report.patches import in_words
+from rlmatrix.results.pairing import pair_cells
+from rlmatrix.results.patches import fates_of_bugs
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.context import Run
-from rlmatrix.run.findings import Findings
+from rlmatrix.run.findings import Findings, program_of
 from rlmatrix.run.series import Built, Filed, Series, Work
-from rlmatrix.system import harness, progress
+from rlmatrix.system import progress
 
 _LANES_FOR_A_CORE, _MEMORY_OF_A_LANE = 3, 3 * 2**29  # a case mostly waits for its own processes
 _CORES_IN_A_CLUSTER = 4
@@ -54,7 +57,7 @@ class Cases(Series):
 
     def _known_cases(self) -> list[KnownCase]:
         which = self.cell.settings["known_bugs"]
-        if self._repeats or which == "none":
+        if self._repeats or which == "none" or "users_env" in self.cell.settings:
             return []
         wanted = (bug for bug in bugs.known() if which == "all" or not bug.fixed_in)
         return [known for bug in wanted for known in bug.cases]
@@ -64,8 +67,7 @@ class Cases(Series):
         if trial.probe:
             cases = (known for known in self._known_cases() if known.signature == trial.probe)
             return any(trial.program == bugs.program_of(known.case, known.runs) for known in cases)
-        case = self.cell.settings.get("case") or trial.seed
-        return bool(trial.program) and trial.program == harness.program_of(case)
+        return bool(trial.program) and trial.program == program_of(self.cell, trial.seed or 0)
 
     @property
     def need(self) -> Need:
@@ -86,6 +88,9 @@ class Cases(Series):
         # A batch ends with idle lanes, but all of it is lost if it is interrupted.
         size = max(_SMALLEST_BATCH, _CASES_FOR_A_LANE * self._lanes)
         work: list[Work] = []
+        if self._probes and self._run.baseline:  # so that their answer does not wait for a search
+            work.append(functools.partial(self._run_batch, self._probes, []))
+            self._probes = []
         while numbers or self._probes:
             grown = size * (_GROWTH if self._started else 1)
             batch = numbers[: min(grown, math.ceil(count / self._side_by_side))]
@@ -113,7 +118,15 @@ class Cases(Series):
             failed = f"{sum(trial.failed for trial in filed.trials)} failed ({whole.seconds:.0f} s)"
             outcomes = [trial.outcome for trial in filed.trials]
             progress.verdicts(outcomes, f"{plural(len(outcomes), 'case')} {where}: {failed}")
+            if probes:
+                self._say_what_became_of_the_bugs()
         return filed
+
+    def _say_what_became_of_the_bugs(self) -> None:
+        now = self._run.recorder.result(self.cell.setup)
+        old = pair_cells(self._run.baseline, [now])[0].old
+        if old and old.cases:
+            progress.say(f"against {old.setup.stack}: {in_words(fates_of_bugs(old, now))}")
 
     def _request(self, probes: list[KnownCase], numbers: list[int], gpus: Sequence[str]) -> Request:
         usual, workload = self.cell.request(0, gpus), self.cell.workload

@@ -142,6 +142,8 @@ class Cell:
             # Among the trial's own GPUs on every host, as in a container.
             own = {str(index): uuid for index, uuid in enumerate(gpus)}
             env["CUDA_VISIBLE_DEVICES"] = ",".join(own[i] for i in chosen.split(",") if i in own)
+        if scenario.is_checked:
+            env["RLMATRIX_CHECK"] = "1"
         limits = {name: getattr(scenario, name) for name in LIMITS}
         packages = wheels.carried_files(self.lock)
         usual = Request(

@@ -14,9 +14,11 @@ from rlmatrix.hosts.host import Host
 from rlmatrix.matrix.model import family_of
 from rlmatrix.model.errors import CannotRun, EngineFailed, Unavailable
 from rlmatrix.plan.plan import Plan
+from rlmatrix.results.cells import CellResult
 from rlmatrix.results.recorder import Recorder
 from rlmatrix.run.drivers import Driver, open_drivers, urls_of
 from rlmatrix.run.options import Options
+from rlmatrix.run.seeds import Seeds
 from rlmatrix.system import progress, tools
 from rlmatrix.system.session import Session
 
@@ -31,8 +33,10 @@ class Run:
     session: Session
     cleanup: contextlib.ExitStack
     deadline: float
+    seeds: Seeds
     lost: dict[Host, Unavailable] = field(default_factory=dict)
     passed_preflight: set[tuple[str, Driver]] = field(default_factory=set)  # with the handle
+    baseline: Sequence[CellResult] = ()
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
@@ -80,7 +84,8 @@ def open_run(plan: Plan, options: Options) -> Iterator[Run]:
             replace(each, workload=each.workload.copied_to(copies / family_of(each.name)))
             for each in plan.scenarios
         ]
-        yield Run(replace(plan, scenarios=scenarios), options, recorder, session, cleanup, deadline)
+        plan, seeds = replace(plan, scenarios=scenarios), Seeds(recorder.everything())
+        yield Run(plan, options, recorder, session, cleanup, deadline, seeds)
 
 
 def _warn_about_passed_variables(plan: Plan, options: Options) -> None:

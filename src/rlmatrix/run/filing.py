@@ -1,7 +1,6 @@
 """From a trial's evidence to what is stored of it."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 
 from rlmatrix.hosts import checks, simgpu
@@ -11,7 +10,7 @@ from rlmatrix.model.setup import Setup
 from rlmatrix.model.text import one_line, printable
 from rlmatrix.model.trial import LaterFailure, Trial, now
 from rlmatrix.model.verdict import Verdict
-from rlmatrix.outcome import signature
+from rlmatrix.outcome import contexts
 from rlmatrix.outcome.classify import classify
 from rlmatrix.outcome.obstacles import obstacle_of
 from rlmatrix.results.boundary import rewritten
@@ -47,7 +46,7 @@ def trial_of(
     verdict = _ran_elsewhere(setup, evidence) or _with_advice(setup, evidence, classify(evidence))
     verdict = _allowing_for_descriptors(setup, evidence, verdict)
     holders = evidence.context_holders
-    calls = Counter(_call_that_took_context(each.context_stack) for each in holders)
+    calls = contexts.calls_that_took_them(holders)
     return Trial(
         id=trial_id,
         finished=now(),
@@ -61,17 +60,24 @@ def trial_of(
         traced=evidence.traced,
         gpu_uuids=() if setup.simulated else tuple(gpu.uuid for gpu in evidence.host.gpus),
         cuda_contexts=len(holders) if evidence.host.gpus else None,
-        context_calls=tuple(f"{count} in {call}" for call, count in calls.most_common()),
+        context_calls=tuple(f"{count} in {call}" for call, count in calls),
         notes=(*verdict.notes, *map(one_line, evidence.notes)),
         tests=verdict.tests or None,
         obstacle=obstacle_of(verdict) if verdict.reason else None,
         test_obstacles=verdict.test_obstacles or None,
         extension_error=extension_error,
+        collectors=(*evidence.collectors,),
+        warnings=(*dict.fromkeys(w.text for w in evidence.warnings if evidence.collectors),),
+        peak_memory=_peak_memory(evidence) if evidence.collectors else None,
         later=tuple(
             LaterFailure(each.outcome, each.signature or each.outcome, _lines_of(each))
             for each in verdict.later
         ),
     )
+
+
+def _peak_memory(evidence: Evidence) -> dict[str, int]:
+    return {kind: size for kind in ("host", "gpu") if (size := evidence.peak_memory.get(kind))}
 
 
 def _lines_of(verdict: Verdict) -> tuple[str, ...]:
@@ -120,10 +126,3 @@ def _allowing_for_descriptors(setup: Setup, evidence: Evidence, verdict: Verdict
         advice = f"`descriptors: {limit}` makes running out of them a finding"
         return Verdict("environment", lines=(f"{cause}; {advice}",))
     return replace(verdict, notes=(*verdict.notes, cause))
-
-
-def _call_that_took_context(stack: str | None) -> str:
-    """torch's own frame says only how; its caller says why."""
-    lines = (stack or "").splitlines()
-    callers = "\n".join(line for line in lines if "-packages/torch/" not in line)
-    return signature.place_in_traceback(callers) or "an unknown call"

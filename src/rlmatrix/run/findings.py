@@ -98,8 +98,7 @@ class Findings:
             return replace(
                 trial, probe=named, program=bugs.program_of(probe["case"], probe["runs"])
             )
-        case = self._cell.settings.get("case") or result["number"]
-        return replace(trial, program=harness.program_of(case))
+        return replace(trial, program=program_of(self._cell, result["number"]))
 
     def _finding_of(self, proof: Raw, fresh: Trial | None) -> Finding:
         """`fresh` is the verdict on its script. A known bug's was not run again."""
@@ -118,7 +117,8 @@ class Findings:
             lines = (*lines, f"The case has a stack of 128 KiB; {took}.")
         if proof["is_racy"] and outcome in ("wrong-data", "error"):
             what, lines = what + race.MARK, (*lines, race.NOTE)
-        if proof["is_confirmed"] and not bug and self._cell.scenario.is_search:
+        is_news = not bug and self._cell.scenario.is_search and "users_env" not in proof["options"]
+        if proof["is_confirmed"] and is_news:
             self._write_draft(outcome, proof)
         return Finding(
             outcome,
@@ -134,13 +134,23 @@ class Findings:
         )
 
     def _write_draft(self, outcome: str, proof: Raw) -> None:
-        rounds = {self._cell.setup.stack.torch: proof["rounds"]} if proof["rounds"] else {}
-        found = KnownCase(proof["case"], proof["symptom"], proof["fails"], proof["style"], rounds)
-        name, text = bugs.draft(outcome, found)
+        stack = self._cell.setup.stack
+        rounds = {stack.torch: proof["rounds"]} if proof["rounds"] else {}
+        is_raised = proof["message"] and not harness.is_a_check(proof["symptom"])
+        message = signature.message(proof["message"]) if is_raised else None
+        case, symptom = proof["case"], proof["symptom"]
+        found = KnownCase(case, symptom, proof["fails"], proof["style"], message, rounds)
+        name, text = bugs.draft(outcome, found, stack.torchrl.partition("+")[0])
         path = self._recorder.folder / "new-bugs" / name
         if not path.exists():  # or a maintainer may have begun to complete it
             files.write_atomically(path, text)
             progress.say(f"new: {found.signature}; a record to complete is in {path.parent}")
+
+
+def program_of(cell: Cell, number: int) -> str:
+    """Return the digest of the program that the cell's case with this number has today."""
+    case = cell.settings.get("case") or number
+    return harness.program_of(case, has_users_env="users_env" in cell.settings)
 
 
 def _key_of(raw: Raw) -> Key:
@@ -178,7 +188,7 @@ def _trial_for(result: Raw, found: list[Finding], judged: Trial) -> Trial:
         return trial  # a crash counts, however rare, unless a lowered stack may have caused it
     not_run = replace(trial, outcome="not-run", signature=None, lines=(), obstacle="unsupported")
     if "refused" in result:
-        return replace(not_run, reason=f"this release refuses the case: {result['refused']}")
+        return replace(not_run, reason=result["refused"])
     if doubts or "found" not in result:
         *notes, reason = trial.notes
         not_run = replace(not_run, reason=reason, notes=() if trial.probe else (*notes,))

@@ -13,7 +13,7 @@ from rlmatrix.model.text import plural
 from rlmatrix.model.trial import Trial
 from rlmatrix.plan.plan import Plan
 from rlmatrix.plan.selection import Selection
-from rlmatrix.report import changes, formats, gate, layout
+from rlmatrix.report import changes, gate, layout, pages
 from rlmatrix.report.document import Block
 from rlmatrix.results import folders, runs
 from rlmatrix.results.cells import CellResult, cells_of
@@ -26,6 +26,8 @@ from rlmatrix.run.locking import lock_cells
 from rlmatrix.run.options import Options
 from rlmatrix.run.settle import Goals, settle
 from rlmatrix.run.trials import BUDGET_SPENT, run_trials
+from rlmatrix.run.twins import repeat_where_data_differs
+from rlmatrix.run.uncovering import try_findings_on_baseline
 from rlmatrix.system import progress, tools
 
 Sequel = Callable[[Run, list[Cell], bool], Iterable[Block]]  # told whether cells are topped up
@@ -89,13 +91,17 @@ def run_matrix(
         new.update(run_trials(run, {cell: cell.scenario.trials for cell in cells}, top_up))
 
     with open_run(plan, options) as run:
+        run.baseline = before.cells if before else ()
         record = runs.begin(options.out, _name_of_selection(plan, mode))
         try:
             side_by_side(run_on, urls_of(plan, options))
             if before:
                 _settle(before, run, [*new])
+                try_findings_on_baseline(run, before.cells, [*new])
             counted = Results(_counted_cells(run), has_every_selected_cell=True)
             runs.finish(record, counted.cells, selection.shard)
+            if not before:
+                repeat_where_data_differs(run, [*new])
             results = cells_of(run.recorder.pools())
             unread = [*(before.unread if before else ()), *run.recorder.unread]
             read = [options.out, *[folders.PUBLISHED] * options.publish]
@@ -109,7 +115,7 @@ def run_matrix(
             raise
         finally:
             if options.publish and record.exists():
-                publish(folders.PUBLISHED, run.recorder.pools(), formats.published_page)
+                publish(folders.PUBLISHED, run.recorder.pools(), pages.published)
     if top_up and new and not any(new.values()):
         progress.say(f"no trial was run; all are those that {options.out} had")
     goals = {scenario.name: scenario.trials for scenario in run.plan.scenarios}

@@ -1,6 +1,5 @@
 """The trials of a workload that is run again and again, each time in a container of its own."""
 
-import random
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -37,7 +36,7 @@ class Repeats(Series):
 
     def _run_one(self, built: Built, gpus: Sequence[str]) -> Filed:
         run, cell, setup, trial_id = self._run, self.cell, self.cell.setup, new_trial_id()
-        seed = random.randrange(2**31) if cell.mode.seed is None else cell.mode.seed
+        seed = run.seeds.next_for(setup) if cell.mode.seed is None else cell.mode.seed
         request = self._request(trial_id, seed, gpus)
         mode = f" ({setup.mode})" if setup.mode else ""
         label = f"{setup.scenario}{mode} on {setup.stack}, {setup.driver}"

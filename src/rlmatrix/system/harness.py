@@ -4,7 +4,7 @@ import functools
 import importlib.machinery
 import importlib.util
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -43,22 +43,36 @@ def is_a_check(symptom: str) -> bool:
     return bool(_stress("failures").is_a_check(symptom))
 
 
+def promise_of(symptom: str) -> str | None:
+    """Return what TorchRL's documentation promises, as the check of this name cites it."""
+    return str(_stress("library").checks()[symptom].promise) if is_a_check(symptom) else None
+
+
 def require_known_case(words: str, symptom: str) -> None:
     """Raise ValueError unless the words are as a finding has them, and could show the symptom."""
     case = _stress("case").from_words(words)
     if str(case) != words:
         raise ValueError(f"write the case as `{case}`")
-    has_a_place = symptom in ("hang", "died") or " in " in symptom or symptom.startswith("SIG")
+    has_a_place = " in " in symptom or symptom.startswith(("SIG", "hang", "died"))
     if not has_a_place and symptom not in _stress("emit").checks_for(case):
         raise ValueError(f"{symptom} is no check of the case `{case}`")
 
 
 @functools.cache
-def program_of(case: int | str) -> str:
+def program_of(case: int | str, *, has_users_env: bool = False) -> str:
     """Return a digest of the program of a case, which is given by its number or in words."""
     is_drawn = isinstance(case, int)
     made = _stress("draw").draw(case) if is_drawn else _stress("case").from_words(case)
+    if has_users_env:
+        made = _stress("tasks").over_users_env(made, case)
     return str(_stress("emit").digest(made))
+
+
+def has_the_settings_of(known: str, options: Mapping[str, Any], calls: Sequence[str]) -> bool:
+    """Whether a collector with these options and calls has all those of a known case."""
+    case = _stress("case")
+    used = case.Case(tuple(options.items()), tuple(calls))
+    return _stress("shrink").triggers_in(used, case.from_words(known)) is not None
 
 
 def revision_of_checks() -> int:

@@ -463,4 +463,4 @@ SUBJECT.age("send", "send", rounds=400, weight=1)
 SUBJECT.age("train", "update", "next", rounds=200, weight=1)
 SUBJECT.age("reset", "reset", "next", rounds=200, weight=1)
 SUBJECT.age("reload", "reload", rounds=200, weight=0.7)
-SUBJECT.age("restart", "beside", rounds=8, weight=1)
+SUBJECT.age("restart", "beside", rounds=4, weight=1)  # each starts workers

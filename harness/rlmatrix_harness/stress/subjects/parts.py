@@ -40,6 +40,8 @@ def suits_a_stock_env(case: Settings) -> bool:
 def _env_class(program: Program, lag: dict[str, Any]) -> str:
     """Define the class that has the case's traits, and return its name."""
     case, form = program.case, program.form
+    if case.users_env:
+        return "UsersEnv"
     if not form.has_own_env:
         return _STOCK_ENV
     traits = [trait for (name, value), trait in _TRAITS.items() if getattr(case, name) == value]

@@ -6,6 +6,7 @@ from dataclasses import replace
 from rlmatrix.investigate.bisect.prober import Prober, Release
 from rlmatrix.model.errors import BadInput, CannotRun
 from rlmatrix.outcome.signature import parts_of
+from rlmatrix.plan import bugs
 from rlmatrix.plan.plan import Plan
 from rlmatrix.results import folders
 from rlmatrix.results.cells import CellResult, Failure, cells_of, with_signature
@@ -47,7 +48,7 @@ def failing_test(run: Run, bad_end: Release, text: str | None) -> str | None:
 
 def _smallest_case(run: Run, bad_end: Release, text: str) -> str:
     failures = _findings(cells_of([*run.recorder.everything(), *folders.known_results([])]))
-    if not any(text in each.signature for each in failures):
+    if bugs.with_signature(text) or not any(text in each.signature for each in failures):
         if words := parts_of(text)[1]:  # a whole signature has its case in it
             with contextlib.suppress(ValueError):
                 return harness.checked_case(words)

@@ -1,18 +1,19 @@
 """Finds the trial that the user means."""
 
+import difflib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from rlmatrix.model.bug import Bug
 from rlmatrix.model.errors import BadInput
-from rlmatrix.model.setup import Setup
 from rlmatrix.model.trial import Finding, Trial
-from rlmatrix.model.versions import prefixes
-from rlmatrix.plan.filters import Filters
-from rlmatrix.plan.selection import parse_only
+from rlmatrix.plan import bugs
 from rlmatrix.report import labels
 from rlmatrix.results import folders
+from rlmatrix.results.bugs import best_example, seen_in
 from rlmatrix.results.cells import CellResult, Failure, cells_of, with_signature
+from rlmatrix.results.selecting import selected
 
 _MOST_LISTED = 12
 
@@ -43,7 +44,10 @@ def by_id(places: Sequence[Path], part: str, signature: str | None) -> Chosen:
         if part in trial.id and trial.seed is not None
     ]
     if not found:
-        raise BadInput(f"no trial's id has {part!r}. `rlmatrix report` gives one for each failure.")
+        hint = "`rlmatrix report --all` gives one for each failure."
+        if similar := difflib.get_close_matches(part, [bug.id for bug in bugs.known()], n=1):
+            hint = f"Did you mean {similar[0]}?"
+        raise BadInput(f"no bug has that name, and no trial's id has {part!r}. {hint}")
     cell, trial = _the_only(found)
     own = [each for each in cell.failures if trial in each.trials]
     own.sort(key=lambda each: each.signature != trial.signature)
@@ -51,12 +55,22 @@ def by_id(places: Sequence[Path], part: str, signature: str | None) -> Chosen:
     return Chosen(cell, trial, failure)
 
 
+def by_bug(places: Sequence[Path], bug: Bug, only: Sequence[str]) -> Chosen:
+    """Return a finding of the bug on the newest release that has it, the user's own first."""
+    for where in [places] if places else [[folders.LOCAL], []]:
+        cells = selected(cells_of(folders.known_results(where)), only)
+        if seen := seen_in(cells).get(bug):
+            cell, failure = best_example(seen)
+            return Chosen(cell, failure.example, failure)
+    cause = f"no results show {bug.id}{' on a cell that matches' if only else ''}"
+    raise BadInput(f"{cause}. `rlmatrix run --scenario stress --trials 1` looks for it.")
+
+
 def by_cell(places: Sequence[Path], only: Sequence[str], signature: str | None) -> Chosen:
     """The latest trial with the cell's commonest failure. Failing cells come before others."""
     own = [folders.LOCAL] if folders.LOCAL.is_dir() else []  # which are meant, if there are any
-    cells = [each for each in cells_of(folders.known_results(places or own)) if each.trials]
-    if wanted := parse_only(only, [name for each in cells for name in each.setup.stack.packages]):
-        cells = [each for each in cells if _matches(each.setup, Filters([wanted]))]
+    cells = [cell for cell in cells_of(folders.known_results(places or own)) if cell.trials]
+    cells = selected(cells, only)
     if not cells:
         raise BadInput("no cell with trials matches. `rlmatrix report` shows those that there are.")
     cells = [cell for cell in cells if not cell.setup.mode] or cells
@@ -74,13 +88,6 @@ def by_cell(places: Sequence[Path], only: Sequence[str], signature: str | None) 
     found = [(cell, failure.example) for cell, failure in firsts]
     cell, trial = _the_only(found or [(cell, cell.trials[-1]) for cell in cells])
     return Chosen(cell, trial, firsts[0][1] if firsts else None)
-
-
-def _matches(setup: Setup, wanted: Filters) -> int:
-    driver = [setup.row, setup.driver, *prefixes(setup.driver_version or "")]
-    driver += ["real"] * (not setup.simulated)
-    stack = wanted.of_stack(setup.asked_as or setup.stack, setup.stack)
-    return stack & wanted.of_names("driver", driver) & wanted.of_scenario(setup.scenario)
 
 
 def _the_only(found: list[tuple[CellResult, Trial]]) -> tuple[CellResult, Trial]:

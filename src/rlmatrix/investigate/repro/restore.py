@@ -55,8 +55,14 @@ class Recorded:
         if not self.plan.scenarios[0].is_stress:
             return self.plan
         (path := folder / "finding.py").write_text(script_of(self.finding), encoding="utf-8")
+        cards = 2 if "cuda:1" in path.read_text(encoding="utf-8") else self.plan.scenarios[0].gpus
         return self.running(
-            replace(self.plan.scenarios[0], workload=Script(files={path.name: path}))
+            replace(
+                self.plan.scenarios[0],
+                check=False,
+                workload=Script(files={path.name: path}),
+                gpus=cards,
+            )
         )
 
     @property
@@ -120,8 +126,9 @@ def _row(setup: Setup, source: MatrixFile) -> DriverRow:
     row = next((each for each in source.matrix.drivers if each.label == setup.row), None)
     if not setup.simulated:
         return row or DriverRow.model_construct(driver=setup.driver_version or setup.driver)
-    ipc = setup.settings.get("ipc", "working")
-    return DriverRow(driver="simulated", name=setup.row, ipc=ipc, host=row.host if row else None)
+    ipc, host = setup.settings.get("ipc", "working"), row.host if row else None
+    platform = setup.platform if setup.platform == "wsl2" else row.platform if row else None
+    return DriverRow(driver="simulated", name=setup.row, ipc=ipc, platform=platform, host=host)
 
 
 def _wanted(setup: Setup, source: MatrixFile) -> Stack:

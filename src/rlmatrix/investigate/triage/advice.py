@@ -10,7 +10,7 @@ from rlmatrix.investigate.triage.setups import Named, Reported
 from rlmatrix.model.stack import CORE_PACKAGES, Stack
 from rlmatrix.model.verdict import FAILURES, Verdict
 from rlmatrix.model.versions import is_within, natural
-from rlmatrix.outcome.rules import KILLED, STACK_MISMATCH
+from rlmatrix.outcome.rules import KILLED, NO_MAPPINGS, STACK_MISMATCH
 from rlmatrix.outcome.signature import parts_of
 from rlmatrix.plan import catalog
 from rlmatrix.report import commands
@@ -19,6 +19,14 @@ from rlmatrix.results.cells import CellResult, Failure
 # By how a signature begins, or else by the outcome.
 _REMEDIES = {
     "SIGSEGV in libcuda": "Run it with `rlmatrix run --debug` on the GPU, then try another driver.",
+    "SIGSEGV stack overflow": "A larger `ulimit -s` delays it. Look for what nests so deeply.",
+    "SIGSEGV in": "The stack names the library. Try another release of it, or report it there.",
+    NO_MAPPINGS: (
+        "The process has as many memory mappings as the kernel allows, whatever memory is free. "
+        "Share fewer and larger tensors, or raise `sysctl vm.max_map_count`."
+    ),
+    "GPU memory grows": "`rlmatrix run SCRIPT` says whether it grows, and on which stacks.",
+    "memory grows": "`rlmatrix run SCRIPT` says whether it grows, and on which stacks.",
     "CUDA after fork": "Use the spawn start method, or touch CUDA only after forking.",
     "CUDA tensor sent on": "Clone a CUDA tensor that came from another process before sending it.",
     "shared memory unusable": (
@@ -83,7 +91,8 @@ def advise(
 
     same = [c for c in cells if any(f.signature == signature for f in c.failures)]
     similar = [cell for cell in cells if any(map(is_alike, cell.failures)) and cell not in same]
-    failing = sorted(same or similar, key=lambda c: _distance(c.setup.stack, reported.stacks))
+    # The same kind of failure in another function is most often another bug.
+    failing = sorted(same, key=lambda cell: _distance(cell.setup.stack, reported.stacks))
     passing = [
         (cell, bad)
         for bad in failing

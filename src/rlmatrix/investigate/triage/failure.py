@@ -3,14 +3,12 @@
 import re
 from dataclasses import replace
 
-from rlmatrix.investigate.triage import told
-from rlmatrix.model.evidence import Frame
+from rlmatrix.investigate.triage import native, told
 from rlmatrix.model.verdict import Verdict
 from rlmatrix.outcome import logs, signature
 from rlmatrix.outcome.logs import Found
 from rlmatrix.outcome.rules import MILD_LEVEL
 
-_NATIVE_FRAME = re.compile(r"\) from \S*?([^/\s]+\.so[\d.]*)$|segfault at .* in ([^\s\[]+)\[")
 _THREAD = re.compile(r"(Current thread|Stack) .*most recent call first")
 _FINISHED = re.compile(
     r"^(\[[^]]*\]|INFO|\W)*"
@@ -22,7 +20,8 @@ _FINISHED = re.compile(
 )
 _NO_PROOF_OF_A_PASS = re.compile(r"Traceback|^Terminated|CANCELLED|free\(\):|Expected [Bb]ehavio")
 _GOT_OVER = re.compile(r"(?i)retr(y|ie)|fall(ing)? ?back|ignor(ed|ing)|continuing|skipping")
-_LAST_LINES = 20
+_HEADING = re.compile(r"(#+ +|\[BUG\] *)+(.*)", re.IGNORECASE)
+_LAST_LINES, _NATIVE_FRAMES_SHOWN = 20, 4
 
 
 def verdict_on(lines: list[str], is_whole: bool) -> tuple[Verdict | None, bool]:
@@ -37,7 +36,12 @@ def verdict_on(lines: list[str], is_whole: bool) -> tuple[Verdict | None, bool]:
     cause = logs.cause_among(lasting if finished >= 0 else shown)
     # Progress alone is no proof: buffered output can come after the traceback that ended the run.
     is_over = cause and cause.went_on and cause.standing == "shown"
-    if cause and not (is_over and any(map(_GOT_OVER.search, _around(cause, lines)))):
+    if cause and is_over and any(map(_GOT_OVER.search, _around(cause, lines))):
+        cause = None
+    says_nothing = not cause or (cause.verdict.outcome == "error" and cause.verdict.is_symptom)
+    if says_nothing and (quote := _quoted_in_a_heading(lines)):
+        return quote, True
+    if cause:
         return _placed(cause, shown, lines), False
     claims = (each for each in quoted if not _is_denied(prose[each.start]))
     if claim := next(claims, None):
@@ -50,6 +54,17 @@ def verdict_on(lines: list[str], is_whole: bool) -> tuple[Verdict | None, bool]:
     if finished >= 0 and is_whole and not any(doubts):
         return Verdict("pass", lines=(lines[finished],)), False
     return None, False
+
+
+def _quoted_in_a_heading(lines: list[str]) -> Verdict | None:
+    """Return the failure whose message a heading is. In a block of code that would be a comment."""
+    for line in told.outside_fences(lines):
+        heading = _HEADING.fullmatch(line)
+        text = heading[2].strip("`*") if heading else ""
+        for found in logs.failures_in([text]) if text and not _is_denied(text) else ():
+            if not found.verdict.is_symptom:
+                return replace(found.verdict, lines=(text,))
+    return None
 
 
 def _is_in_a_sentence(found: Found, prose: dict[int, str]) -> bool:
@@ -91,24 +106,18 @@ def _placed(found: Found, others: list[Found], output: list[str]) -> Verdict:
         return cause
     what, where = signature.parts_of(cause.signature or "")
     lines = list(cause.lines)
-    if native := next(filter(None, map(_NATIVE_FRAME.search, _around_the_signal(output))), None):
-        what += signature.native_place("SIGSEGV", [Frame(library=native[1] or native[2], offset=0)])
-        lines.append(native.string)
+    if stack := native.stack_in(output):
+        what += stack.place
+        lines += stack.lines[:_NATIVE_FRAMES_SHOWN]
+    of_python = (line for line in native.first_thread_of_pystack(output) if not line.endswith(")"))
+    where = (
+        where or signature.place_in_traceback("\n".join(of_python).replace("(Python) ", "")) or ""
+    )
     if starts := [number for number, line in enumerate(output) if _THREAD.search(line)]:
         dump = output[starts[-1] : starts[-1] + 100]
         where = where or signature.place_in_dump("\n".join(dump), crashed=True) or ""
         lines += dump[:4]
     return replace(cause, signature=signature.compose(what, where), lines=(*dict.fromkeys(lines),))
-
-
-def _around_the_signal(output: list[str]) -> list[str]:
-    """gdb names the faulting frame right after the signal, and as frame 0."""
-    said = [line for line in output if line.strip() and not line.startswith("[Switching")]
-    return [
-        line
-        for before, line in zip(["", *said], said, strict=False)
-        if "received signal SIGSEGV" in before or line.startswith("#0 ") or "segfault at" in line
-    ]
 
 
 def _where_it_finished(lines: list[str]) -> int:

@@ -53,6 +53,15 @@ _NOT_INSTALLED = re.compile(
 _ASKS = re.compile(r"\b(\w+)\.__version__|(sys)\.version\b")
 _SYS_VERSION_NOISE = re.compile(r"\((main|default|tags)[^)]*\)|\[(GCC|Clang|MSC)[^]]*\]|\|[^|]*\|")
 _SYS_VERSION = re.compile(r"(?<![\w.])(3\.\d+\.\d+) (?:\||\((?:main|default))")
+# TorchRL's issue template prints its version, NumPy's, Python's and the platform. tensordict's
+# prints its own in the first place, and torch's at the end.
+_OF_A_TEMPLATE = re.compile(
+    rf"\W*({_VERSION}) {_VERSION} 3\.\d+\.\d+ [(|](?:.* (?:linux|darwin|win32) ({_VERSION}))?"
+)
+_IS_UNAFFECTED = re.compile(
+    r"(?i)\b(fine|works?|ok(ay)?|unaffected|no (problem|issue|error|crash)s?)\b"
+    r"|(\bnot|n't|\bnever) (happen|occur|affect|see|reproduc)"
+)
 
 
 def facts_by_line(lines: list[str]) -> Iterator[Facts]:
@@ -80,6 +89,10 @@ def facts_by_line(lines: list[str]) -> Iterator[Facts]:
                     if name in (*CORE_PACKAGES, "sys"):
                         _add(facts, "python" if name == "sys" else name, version)
                 command = ""
+        elif printed := _OF_A_TEMPLATE.match(line):
+            _add(facts, "tensordict" if printed[2] else "torchrl", printed[1])
+            if printed[2]:
+                _add(facts, "torch", printed[2])
         if facts:
             yield facts
 
@@ -115,7 +128,9 @@ def _named(line: str) -> Iterator[tuple[str, str]]:
         )
         if not gpu["loose"] or (is_card and not _COUNTS_SOMETHING.match(line, gpu.end())):
             yield "gpu", gpu[0]
-    if _WSL.search(line):
+    clauses = re.split(r"[.;,] | but | while | whereas ", line)
+    affected = " ".join(clause for clause in clauses if not _IS_UNAFFECTED.search(clause))
+    if _WSL.search(affected):
         yield "platform", "wsl2"
-    elif _LINUX.search(line):
+    elif _LINUX.search(affected):
         yield "platform", "linux"

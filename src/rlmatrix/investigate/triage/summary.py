@@ -8,9 +8,11 @@ from typing import IO, Any
 from rlmatrix.investigate.triage import excerpts
 from rlmatrix.investigate.triage.advice import Advice, advise
 from rlmatrix.investigate.triage.failure import verdict_on
+from rlmatrix.investigate.triage.known import bug_behind
 from rlmatrix.investigate.triage.rows import Rows, rows_for
 from rlmatrix.investigate.triage.setups import Reported, reported_in
 from rlmatrix.investigate.triage.tidy import AS_INSTALLED, tidy
+from rlmatrix.model.bug import Bug
 from rlmatrix.model.stack import CORE_AXES
 from rlmatrix.model.verdict import Verdict
 from rlmatrix.report import as_json, labels, layout
@@ -29,6 +31,7 @@ class Triage:
     rows: Rows
     advice: Advice
     is_cut_short: bool
+    bug: Bug | None
 
     @classmethod
     def of(
@@ -39,8 +42,9 @@ class Triage:
         verdict, is_told = verdict_on(lines, is_whole=not read.is_cut_short)
         reported = reported_in(lines)
         rows = rows_for(reported)
+        bug = bug_behind(verdict, lines) if verdict and not is_told else None
         advice = advise(verdict, reported, rows, cells, folders)
-        return cls(verdict, is_told, reported, rows, advice, read.is_cut_short)
+        return cls(verdict, is_told, reported, rows, advice, read.is_cut_short, bug)
 
     @property
     def lines(self) -> list[str]:
@@ -60,6 +64,7 @@ class Triage:
         return {
             "outcome": verdict and verdict.outcome,
             "signature": verdict and verdict.signature,
+            "bug": self.bug and self.bug.id,
             "lines": self.lines,
             "told": self.is_told,
             "stacks": reported.stacks,
@@ -83,6 +88,16 @@ class Triage:
             yield Code(self.lines)
         else:
             yield Paragraph("The text shows neither a failure nor a run that finished.")
+        if bug := self.bug:
+            fix = (
+                f"Fixed in torchrl {bug.fixed_in}." if bug.fixed_in else "No release fixes it yet."
+            )
+            way_round, more = (
+                f"Way round: {bug.way_round}",
+                f"More: `rlmatrix repro {bug.id} --issue`",
+            )
+            yield Heading("It matches a known bug")
+            yield Bullets([f"{bug.id}: {bug.title}. {fix}", way_round, more])
         yield from self._named()
         if verdict and verdict.outcome != "pass":
             yield Heading("In the results")
@@ -118,7 +133,7 @@ class Triage:
             yield "No cell has this failure, so no pass there speaks against it."
         elif passing := advice.nearest_pass:
             yield f"The nearest pass: {labels.cell_name(passing.setup)}, {labels.result(passing)}"
-        else:
+        elif advice.same:
             yield "No other stack is known to pass that workload on that driver."
         if verdict.outcome == "segfault":
             yield layout.SIMULATED

@@ -9,6 +9,7 @@ from rlmatrix.outcome.rules import KILLED, MILD_LEVEL
 
 _GPU = r"(?:CUDA|GPU|VRAM|video|device)"
 _RUNS_OUT = r"(?:out[ -]of[ -]memory|OOMs?)(?: errors?)?"
+_LEAKS = r"(?:leak(?:s|age)?|(?:keeps )?(?:grow|increas|climb)(?:e?s|ing))"
 # The outcome, the signature, and people's words for it. The first that a sentence has wins.
 _WORDS = (
     ("segfault", "SIGSEGV", r"seg(?:mentation)?[ -]?fault(?:s|ed|ing)?|SIGSEGV"),
@@ -23,6 +24,13 @@ _WORDS = (
         "CUDA out of memory",
         rf"{_GPU}(?: \w+){{0,2}} {_RUNS_OUT}|out of {_GPU} memory|out of VRAM"
         rf"|{_RUNS_OUT} on the GPU",
+    ),
+    ("leak", "GPU memory grows", rf"{_GPU}(?: memory)?(?: usage)? {_LEAKS}|leaks? {_GPU} memory"),
+    ("leak", "memory grows", rf"(?:memory|RAM)(?: usage)? {_LEAKS}|leaks? memory"),
+    (
+        "child-cuda",
+        "wrong values received",
+        r"(?:CUDA|GPU) (?:tensor|parameter|weight)s? (?:\w+ ){1,3}(?:zeros?|zeroed(?: out)?)",
     ),
     (
         "host-oom",
@@ -42,7 +50,7 @@ _ENDS_A_PHRASE = (
     r"(?=\W*$|[.,;:!)\"'`*]| [(-]| (?:when|while|in|inside|on|at|after|before|during|with|without"
     r"|and|but|if|as|every|for|from|by|once|because|due|using|unless|until|up|here|there|right"
     r"|about|around|within|somewhere|sometimes|again|whenever|waiting|forever|occurs?|happens?"
-    r"|\w+ly)\b)"
+    r"|problems?|issues?|crash(?:es)?|bugs?|\w+ly)\b)"
 )
 _SAID = [(o, s, re.compile(rf"(?i)(?<![\w/=-])(?:{w}){_ENDS_A_PHRASE}")) for o, s, w in _WORDS]
 _DENIAL = re.compile(
@@ -88,6 +96,14 @@ def prose_in(lines: list[str]) -> Iterator[tuple[int, str]]:
         has_words = len(re.findall(r"(?<!\S)[A-Za-z']+(?![\w=/])", line)) > 2 or line[:1] in "#["
         if has_words and not is_output and not _SETTING.match(re.sub(r"^\d\. ", "", line)):
             yield number, line
+
+
+def outside_fences(lines: list[str]) -> Iterator[str]:
+    is_fenced = False
+    for line in lines:
+        is_fenced ^= line == FENCE
+        if not is_fenced:
+            yield line
 
 
 def _sentences(lines: list[str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from rlmatrix.model.text import printable
-from rlmatrix.report import commands, labels, layout, screen
+from rlmatrix.report import bugs, commands, labels, layout, screen
 from rlmatrix.report.html import details
 from rlmatrix.report.tests import tests
 from rlmatrix.results.cells import CellResult, grouped
@@ -44,6 +44,7 @@ def render(
     top = [*above, screen.headline(cells)] if everything else screen.blocks(cells, above)
     page = environment.get_template("page.html").render(
         first_screen=top,
+        bugs=bugs.against_stacks(cells),
         folds=[*tests(cells), *layout.failures(cells, folders), *layout.remarks(cells)],
         is_open=everything,
         sites=sites,

@@ -1,55 +1,51 @@
-"""The first screen of a report: a headline, a table, a line for each finding, and the limits."""
+"""The top of a report: a headline, a table for each driver, what was found, and the limits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from rlmatrix.model.bug import Bug
 from rlmatrix.model.setup import Mode
 from rlmatrix.model.text import one_line, plural
-from rlmatrix.model.trial import Trial
-from rlmatrix.report import labels, markdown, terminal
-from rlmatrix.report.document import Block, Bullets, Headline, Line, Lines, Table
-from rlmatrix.report.screen import lines, places, table
+from rlmatrix.report import labels
+from rlmatrix.report.document import Block, Bullets, Heading, Headline, Link, Paragraph
+from rlmatrix.report.screen import failures, marks, own_work, table
+from rlmatrix.report.screen.table import Driver, Home
 from rlmatrix.results import rates
-from rlmatrix.results.cells import CellResult, distinct_failures
+from rlmatrix.results.bugs import builtin_of, seen_in
+from rlmatrix.results.cells import CellResult
 
-# With room for a page's title or the terminal's last line, these come to 25 and 2,500.
-_MOST_LINES, _MOST_CHARACTERS = {terminal.render: 23, markdown.render: 22}, 2300
 _RARE = 0.1  # a rate that passes cannot rule out makes their trials few
-_MOST_NAMED = 3
-_FEWEST_LINES = 3  # of findings, with the one that counts the rest; then rows give way
-_MOST_REASONS = 5
+_MOST_NAMED, _MOST_REASONS, _MOST_NOTES = 3, 5, 3
 _IPC = {"refused": "that refuses CUDA IPC", "zeros": "whose CUDA IPC gives zeros"}
 
 
-def blocks(cells: Sequence[CellResult], above: Sequence[Block] = ()) -> list[Block]:
-    """With as many rows and findings as fit below what is `above`."""
-    top, cells = [*above, headline(cells)], _without_reruns(cells)
+def in_a_fold(bug: Bug) -> str:
+    return f"#{labels.anchor_of(bug)}"
+
+
+def blocks(
+    cells: Sequence[CellResult],
+    above: Sequence[Block] = (),
+    home: Home = in_a_fold,
+    pages: Mapping[str, str] | None = None,
+) -> list[Block]:
+    """Return the top of a report. With `pages`, by driver, a real driver's table is only linked."""
+    top, reruns = [*above, headline(cells)], [cell for cell in cells if cell.setup.mode]
+    cells = _without_reruns(cells)
     if not (ran := [cell for cell in cells if cell.trials]):
         reasons = labels.reasons_not_run(cells)
         if len(reasons) > _MOST_REASONS:
             reasons[_MOST_REASONS:] = [f"and {plural(len(reasons) - _MOST_REASONS, 'more reason')}"]
         return [*top, Bullets(reasons)]
-    found = lines.Findings(ran)
-    every, notes, asides = found.lines(max(_MOST_LINES.values())), [*_notes(cells)], _asides(ran)
-
-    def listed(count: int) -> list[Block]:
-        more = len(found) - count
-        shown = [*every[:count], *[Line(f"and {plural(more, 'more finding')}")] * bool(more)]
-        return [Lines(shown)] if shown else []
-
-    rows, fewest = table.MOST_ROWS, min(len(every), _FEWEST_LINES - (len(every) > _FEWEST_LINES))
-    while True:
-        grid, about_axes = table.of(cells, rows)
-        foot = [_marks(ran, grid), about_axes, *notes, *_first_of(asides)]
-        limits = Lines([*map(Line, filter(None, foot))])
-        fits = _room_beside([*top, grid, limits])
-        if fits(listed(fewest)):
-            break
-        if asides != (least := _count_of_lost(ran)):  # a row says more than a note
-            asides = least
-        elif not (rows := min(rows, len(grid.rows)) - 1):
-            break
-    count = next((each for each in range(len(every), 0, -1) if fits(listed(each))), 0)
-    return [*top, grid, *listed(count), limits]
+    drivers = Driver.each_in(cells)
+    return [
+        *top,
+        *_tables(drivers, home, pages),
+        *_where_drivers_differ(drivers, home),
+        *failures.list_of_bugs(ran, home),
+        *failures.list_of_others(ran),
+        *own_work.blocks(ran, reruns),
+        Bullets([_legend(ran, drivers), *_limits(cells, drivers), *_notes(ran)]),
+    ]
 
 
 def _without_reruns(cells: Sequence[CellResult]) -> list[CellResult]:
@@ -71,36 +67,30 @@ def _without_reruns(cells: Sequence[CellResult]) -> list[CellResult]:
     return [cell for cell in cells if not is_rerun(cell)]
 
 
-def _room_beside(fixed: Sequence[Block]) -> Callable[[Sequence[Block]], bool]:
-    rendered = {render: render(fixed) for render in _MOST_LINES}
-
-    def fits(more: Sequence[Block]) -> bool:
-        texts = {render: f"{text}\n{render(more)}" for render, text in rendered.items()}
-        return all(
-            text.count("\n") <= _MOST_LINES[render] and len(text) <= _MOST_CHARACTERS
-            for render, text in texts.items()
-        )
-
-    return fits
-
-
 def headline(cells: Sequence[CellResult]) -> Headline:
     cells = _without_reruns(cells)
     if not (ran := [cell for cell in cells if cell.trials]):
         return Headline(["No trial reached a verdict"])
-    count = len(distinct_failures(ran, with_expected=False))
-    stacks = plural(len({cell.setup.stack.identity for cell in ran}), "stack")
+    known, others = len(seen_in(ran)), len(failures.without_a_record(ran))
+    counts = [plural(known, "bug")] if known else []
+    if others:
+        counts.append(plural(others, "other finding" if known else "finding"))
     none = "No unexpected failure" if any(cell.failed for cell in ran) else "No failure"
-    first = f"{plural(count, 'finding') if count else none} on {stacks}"
-    warning = ", so no word on driver crashes" * all(cell.setup.simulated for cell in ran)
-    return Headline([first, gpus_of(ran) + warning, *_not_run(cells, ran)])
+    stacks = plural(len({cell.setup.stack.identity for cell in ran}), "stack")
+    parts = [f"{' and '.join(counts) or none} on {stacks}"]
+    if known and len({cell.setup.stack.torchrl for cell in ran}) > 1:
+        still = plural(len(failures.bugs_of_the_newest(ran)), "bug")
+        parts.append(f"{still} still in torchrl {failures.newest_release(ran)}")
+    return Headline([*parts, gpus_of(ran), *_not_run(cells, ran)])
 
 
 def gpus_of(cells: Sequence[CellResult]) -> str:
     real = dict.fromkeys(cell.setup.gpu or "?" for cell in cells if not cell.setup.simulated)
     named = ", ".join(real) if len(real) <= _MOST_NAMED else plural(len(real), "model")
-    simulated = ["simulated GPU"] * any(cell.setup.simulated for cell in cells)
-    return " and ".join([*[f"real GPU ({named})"] * bool(real), *simulated])
+    kinds = [f"real GPU ({named})"] if real else []
+    if any(cell.setup.simulated for cell in cells):
+        kinds.append("simulated GPU")
+    return " and ".join(kinds)
 
 
 def _not_run(cells: Sequence[CellResult], ran: Sequence[CellResult]) -> Iterator[str]:
@@ -122,52 +112,91 @@ def _not_run(cells: Sequence[CellResult], ran: Sequence[CellResult]) -> Iterator
         yield f"not run: {', '.join(parts)}"
 
 
-def _marks(ran: Sequence[CellResult], grid: Table) -> str:
-    shown = {text for row in grid.rows for text in row}
+def _tables(
+    drivers: Sequence[Driver], home: Home, pages: Mapping[str, str] | None
+) -> Iterator[Block]:
+    sound = [driver for driver in drivers if not driver.fault] or drivers[:1]
+    first = max(sound, key=lambda driver: len(driver.stacks))
+    for driver in sorted(drivers, key=lambda driver: driver is not first):
+        if driver is not first and (line := _as_one_line(driver)):
+            yield Paragraph(line)
+        elif driver is first or driver.fault or pages is None:
+            if len(drivers) > 1:
+                yield Heading(_title(driver))
+            yield driver.table(home)
+    if pages:
+        yield Bullets([Link(f"Every cell on {name}", page) for name, page in pages.items()])
+
+
+def _title(driver: Driver) -> str:
+    return f"{driver.name}, a host {_IPC[driver.fault]}" if driver.fault else driver.name
+
+
+def _as_one_line(driver: Driver) -> str | None:
+    """Sum up a driver that is built to fail, if all its stacks have the same child-CUDA failure."""
+    found = {driver.mark(stack, "child CUDA").failures for stack in driver.stacks}
+    if not driver.fault or len(found) != 1 or not any(found):
+        return None
+    stacks = plural(len(driver.stacks), "stack")
+    return f"{_title(driver)}: {marks.FAILED} child CUDA on each of {stacks}."
+
+
+def _where_drivers_differ(drivers: Sequence[Driver], home: Home) -> Iterator[Block]:
+    sound = [driver for driver in drivers if not driver.fault]
+    if len(sound) < 2:
+        return
+    different = table.differences(sound, home)
+    if different.rows:
+        yield from (Heading("Where drivers differ"), different)
+    else:
+        yield Paragraph("No two drivers differ where both have an answer.")
+
+
+def _legend(ran: Sequence[CellResult], drivers: Sequence[Driver]) -> str:
+    shown = {mark.text for driver in drivers for row in driver.stacks.values() for mark in row}
+    meanings = {
+        marks.PASSED: "searched and not found",
+        marks.HIDDEN: "another failure came first",
+        marks.NO_COLLECTOR: "no collector's batches were seen",
+    }
+    parts = [f"({sign}) {meaning}" for sign, meaning in meanings.items() if sign in shown]
     plain = [cell for cell in ran if not cell.cases and not cell.setup.expect]
-    counts = [len(cell.trials) for cell in [c for c in plain if not c.failed] or plain]
-    cases = [cell.case_count for cell in ran if cell.cases]
-    parts = []
-    if counts and places.PASSED in shown:
-        is_few = rates.upper_bound(0, min(counts)) > _RARE
-        parts.append(
-            f"({places.PASSED}) {_span(counts, 'trial')} a scenario"
-            + ", too few to rule out a rare failure" * is_few
-        )
-    parts += [f"stress: {_span(cases, 'case')}"] if cases else []
-    parts += [f"({sign}) {meaning}" for sign, meaning in places.MEANINGS.items() if sign in shown]
-    return " · ".join(parts)
+    passing = [cell for cell in plain if not cell.failed]
+    if counts := [len(cell.trials) for cell in passing or plain]:
+        parts.append(f"{_span(counts, 'trial')} a scenario")
+        if passing and rates.upper_bound(0, min(counts)) > _RARE:
+            parts[-1] += ", too few to rule out a rare failure"
+    if cases := [cell.case_count for cell in ran if cell.cases]:
+        parts.append(f"stress: {_span(cases, 'case')}")
+    return " · ".join(parts) or "Only expected failures were looked for."
 
 
 def _span(counts: Sequence[int], noun: str) -> str:
-    return f"{min(counts)} to " * (min(counts) < max(counts)) + plural(max(counts), noun)
+    most = plural(max(counts), noun)
+    return f"{min(counts)} to {most}" if min(counts) < max(counts) else most
 
 
-def _notes(cells: Sequence[CellResult]) -> Iterator[str]:
+def _limits(cells: Sequence[CellResult], drivers: Sequence[Driver]) -> Iterator[str]:
     ran = [cell for cell in cells if cell.trials]
-    faulty = {c.setup.driver: ipc for c in ran if (ipc := c.setup.settings.get("ipc")) in _IPC}
-    if faulty:
-        yield " ".join(f"{name} simulates a host {_IPC[ipc]}." for name, ipc in faulty.items())
+    if any(cell.setup.simulated for cell in ran):
+        yield "A simulated GPU cannot show a fault inside the driver."
+    if len(drivers) == 1 and drivers[0].name != "simulated":
+        yield f"The driver is {_title(drivers[0])}."
+    if len({cell.setup.stack.torchrl for cell in ran if cell.is_search}) > 1:
+        yield "Other bugs are counted out of those that can run there. Old releases lack most."
     if stacks := {cell.setup.stack.identity for cell in cells if cell.extension_error}:
         yield f"{labels.NO_EXTENSION}: {plural(len(stacks), 'stack')}."
 
 
-def _lost(ran: Sequence[CellResult]) -> list[Trial]:
-    return [each for cell in ran for each in cell.lost]
-
-
-def _count_of_lost(ran: Sequence[CellResult]) -> list[str]:
-    return [f"{plural(len(lost), 'trial')} without a verdict"] if (lost := _lost(ran)) else []
-
-
-def _asides(ran: Sequence[CellResult]) -> list[str]:
-    notes = [note for cell in ran for note in cell.notes if not note.startswith("skipped ")]
-    if lost := _lost(ran):
-        example = ", such as" * (len({each.reason for each in lost}) > 1)
-        notes.insert(0, f"{_count_of_lost(ran)[0]}{example}: {lost[0].reason}")
-    return [*dict.fromkeys(notes)]
-
-
-def _first_of(asides: Sequence[str]) -> Iterator[str]:
-    if asides:
-        yield f"Note{f' 1 of {len(asides)}' * (len(asides) > 1)}: {one_line(asides[0], 160)}"
+def _notes(ran: Sequence[CellResult]) -> Iterator[str]:
+    """Yield the first notes of the built-in scenarios. Those of the user's own come with them."""
+    if lost := [trial for cell in ran for trial in cell.lost]:
+        joint = ", such as: " if len({trial.reason for trial in lost}) > 1 else ": "
+        yield one_line(
+            f"{plural(len(lost), 'trial')} without a verdict{joint}{lost[0].reason}", 160
+        )
+    of_builtins = (note for cell in ran if builtin_of(cell.setup) for note in cell.notes)
+    notes = [*dict.fromkeys(note for note in of_builtins if not note.startswith("skipped "))]
+    yield from (f"Note: {one_line(note, 160)}" for note in notes[:_MOST_NOTES])
+    if len(notes) > _MOST_NOTES:
+        yield f"And {plural(len(notes) - _MOST_NOTES, 'more note')}."

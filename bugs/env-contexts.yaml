@@ -1,0 +1,18 @@
+title: With every device set to `cpu`, each process takes a CUDA context, until the GPU is full
+outcome: gpu-oom
+cases:
+  - case: env=parallel
+    symptom: stray_context
+    fails: 5/5
+    style: stock
+cause: >-
+  tensordict 0.4.0: `_sync_all` calls `torch.cuda.synchronize()` after each copy, whenever a GPU
+  is present
+way_round: Set `CUDA_VISIBLE_DEVICES=""`
+cost: One context for each process, also for each env's worker
+fixed_in: 0.5.0
+upstream:
+  - https://github.com/pytorch/rl/issues/2346
+also_seen_as:
+  - CUDA out of memory <- tensordict._sync_all
+  - stray context <- tensordict._sync_all

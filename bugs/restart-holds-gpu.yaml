@@ -1,0 +1,19 @@
+title: >-
+  A collector that was shut down keeps its GPU memory until Python next collects all garbage
+outcome: leak
+cases:
+  - case: "policy_device=cuda:0, calls=age_restart"
+    symptom: gpu_memory_grows
+    fails: 5/5
+    style: lean
+  - case: "collector=sync, own_device=cuda:0, calls=age_restart"
+    symptom: gpu_memory_grows
+    fails: 5/5
+    style: lean
+cause: >-
+  `shutdown()` leaves the collector in a cycle of references, with its copy of the policy and its
+  last batch
+way_round: Call `gc.collect()` after you drop a collector
+cost: A policy and a batch for each collector that is made, as in evaluations
+upstream:
+  - https://github.com/pytorch/rl/issues/834

@@ -1,0 +1,10 @@
+title: A multi-process collector raises if its env and its policy are on different cards
+outcome: error
+cases:
+  - case: "collector=sync, own_device=cuda:0, policy_device=cuda:1"
+    symptom: RuntimeError in iterator > record
+    fails: 5/5
+    style: lean
+cause: "0.15.0: `_single.py:1898` records the event of each card on the stream of one"
+way_round: Pass a `storing_device`
+unless: [storing_device]

@@ -1,0 +1,28 @@
+title: A collector on the second card takes a context on the first when it copies data
+outcome: leak
+cases:
+  - case: "collector=sync, learner_device=cuda:1"
+    symptom: stray_context
+    fails: 5/5
+    style: lean
+  - case: "collector=sync, policy_device=cuda:1"
+    symptom: stray_context
+    fails: 5/5
+    style: lean
+  - case: "replay_buffer=extend, policy_device=cuda:1"
+    symptom: stray_context
+    fails: 5/5
+    style: lean
+  - case: "own_device=cuda:1, replay_buffer=extend"
+    symptom: stray_context
+    fails: 5/5
+    style: lean
+  - case: "subject=batched, device=cuda:1"
+    symptom: stray_context
+    fails: 5/5
+    style: lean
+cause: >-
+  tensordict 0.15.7: after a copy from a card, `_sync_cuda_transfer` (`base.py:168`) records its
+  event on the current device, and not on the one that it copied from
+way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
+cost: One context on card 0 for each process that copies

@@ -1,0 +1,16 @@
+title: A collector on the second card takes a context on the first when it waits for a copy
+outcome: leak
+cases:
+  - case: "policy_device=cpu, storing_device=cuda:1"
+    symptom: stray_context
+    fails: 5/5
+    style: stock
+  - case: "own_device=cuda:1, policy_device=cpu"
+    symptom: stray_context
+    fails: 5/5
+    style: lean
+cause: >-
+  0.15.0: `_single.py:77` calls `torch.cuda.synchronize()` without a device, so it also does not
+  wait for the card that has the data
+way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
+cost: One context on card 0 for each collector and each of its workers

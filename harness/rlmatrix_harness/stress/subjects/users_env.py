@@ -1,0 +1,31 @@
+"""A user's env: whether it is fit to judge by, and what a collector over it must deliver."""
+
+from rlmatrix_harness.stress.program import Checks, Program, Subject
+from rlmatrix_harness.stress.subjects import collector_shape
+
+# Those that need no weights, and no state that only the user's env has.
+CALLS = ("next", "iterate", "soak", "reset", "reset_one", "beside", "restart", "shutdown")
+_OF_THE_ENV = ("env_breaks_its_specs", "env_reuses_memory", "env_ignores_its_seed")
+_OF_ANY_FRAME = (
+    *("lost_or_repeated_frames", "missing_envs", "wrong_traj_ids", "rows_out_of_order"),
+    *("wrong_split", "wrong_batch_size", "growth_with_batches", "left_after_shutdown"),
+)
+
+
+def checks(program: Program) -> Checks:
+    if program.case.subject == "fitness":
+        return {name: {} for name in _OF_THE_ENV}
+    usual = collector_shape.checks(program)
+    found = {name: expected for name, expected in usual.items() if name in _OF_ANY_FRAME}
+    if program.model.batches:
+        # An env may mean to truncate without ending, but `set_truncated` does not.
+        found["flags_disagree"] = {} if program.case.set_truncated else {"ends": ["terminated"]}
+        found["differs_from_the_env"] = {}
+    return found
+
+
+def _nothing(_program: Program) -> None:
+    """Its checks make the env themselves."""
+
+
+FITNESS = Subject(_nothing, _nothing, checks, usual_calls=(), variable="env")
