@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
-from bench import builds, reach, recall, scale, simulator, sources, stress
+from bench import builds, examples, reach, recall, scale, simulator, sources, stress
 from bench.measure import Workspace
 
 _PARTS = {
@@ -15,6 +15,7 @@ _PARTS = {
     "recall": recall.measure,
     "reach": reach.measure,
     "forks": stress.measure_forks,
+    "examples": examples.measure,
     "simulator": simulator.measure,
     "sources": sources.measure,
 }

@@ -10,9 +10,10 @@ cause: >-
   is present
 way_round: Set `CUDA_VISIBLE_DEVICES=""`
 cost: One context for each process, also for each env's worker
+since: 0.4.0
 fixed_in: 0.5.0
 upstream:
   - https://github.com/pytorch/rl/issues/2346
 also_seen_as:
-  - CUDA out of memory <- tensordict._sync_all
+  - CUDA out of memory <- torch.synchronize
   - stray context <- tensordict._sync_all

@@ -4,7 +4,7 @@ cases:
   - case: collector=sync, start_method=fork, parent_cuda, policy_device=cpu
     symptom: RuntimeError in rollout > _lazy_init
     fails: 5/5
-    style: lean
+    style: stock
 cause: "0.9.2 line 1546: `rollout` calls `torch.cuda.synchronize()` whenever a GPU is present"
 way_round: Use `spawn`
 fixed_in: 0.11.0

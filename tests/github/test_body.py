@@ -73,8 +73,9 @@ def test_a_new_driver_is_shown_beside_the_others():
     old = cells(pool(setup(), 9), pool(simulated(), 3))
     added = setup(row="570", driver="570.1", driver_version="570.1")
     top = text_of(selected(pool(added, 0, 9, "segfault")), Results(old)).partition("<details>")[0]
-    assert "| 570.1 | 0.4.0 | 2.3.1 | ✗ 9/9 |" in top and "| 550.90 | 0.4.0 | 2.3.1 | ✓ |" in top
-    assert "only on 570.1" in top
+    differences = top.partition("Where drivers differ")[2]
+    assert "| 550.90, A100 | 570.1, A100 | simulated |" in differences
+    assert "| segfault | ✓ | ✗ 9/9 | ✓ |" in differences
 
 
 def test_a_dry_run_prints_the_comment_and_needs_nothing(cli, tmp_path, monkeypatch):

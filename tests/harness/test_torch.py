@@ -29,6 +29,8 @@ scenarios:
   cpu-fanout: {}
   child-cuda: {with: {workers: 1}}
   worker-death: {}
+  sound: {script: training.py, args: [sound]}
+  doubtful: {script: training.py, args: [doubtful]}
   stress: {trials: 2, with: {case: reset_at_each_iter}}
 """
 ON_OLD = f"""
@@ -49,6 +51,10 @@ profiles:
 ON_NEW = f"""
   native-ppo-1-worker: {{with: {{steps: 64}}}}
   native-ppo-soak: {{with: {{steps: 64, duration: 5s}}}}
+  truncated: {{script: training.py, args: [truncated_but_not_done]}}
+  shared-ids: {{script: training.py, args: [shared_ids]}}
+  own-env: {{use: stress, trials: 4, with: {{env: "training:Walk"}}}}
+  unfit-env: {{use: stress, trials: 2, with: {{env: "training:in_place"}}}}
   stress-right: {{use: stress, with: {{case: "{RIGHT}"}}}}
 include: [{NEW}]
 drivers: [simulated]
@@ -129,6 +135,41 @@ def test_stress_shrinks_a_real_case(new):
     assert "wrong traj ids <- reset_at_each_iter" in cell["signatures"]
 
 
+def test_a_sound_training_is_checked_and_gets_no_note(either):
+    cell = either.results["simulated", "sound"]
+    assert cell["outcomes"] == {"pass": 1} and len(cell["collectors"]) == 10
+    assert [
+        note for note in cell["notes"] if "the collector at" in note and "known" not in note
+    ] == []
+    assert not any("error_of_the_check" in each["facts"] for each in either.evidence())
+
+
+def test_what_is_only_suspicious_is_a_note(either):
+    cell = either.results["simulated", "doubtful"]
+    notes = " ".join(cell["notes"])
+    assert cell["outcomes"] == {"pass": 1} and "in place" in notes and "identical data" in notes
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("name", "signature", "bug"),
+    [
+        ("truncated", "flags disagree <- training.train", "truncated-not-done"),
+        ("shared-ids", "id of two episodes <- training.train", "split-shares-ids"),
+    ],
+)
+def test_wrong_data_in_a_users_training_is_found_and_its_bug_is_named(new, name, signature, bug):
+    cell = new.results["simulated", name]
+    assert cell["signatures"] == [signature] and bug in cell["matching_bugs"]
+
+
+@pytest.mark.extended
+def test_a_users_env_is_judged_before_the_collectors_over_it(new):
+    fit, unfit = (new.results["simulated", name] for name in ("own-env", "unfit-env"))
+    assert fit["trials"] == 4 and not any("env" in name[:4] for name in fit["signatures"])
+    assert unfit["signatures"] == ["env reuses memory <- users_env, subject=fitness"]
+
+
 def test_cpu_fanout_fills_the_gpu_on_torchrl_0_4(old):
     cell = old.results["simulated", "cpu-fanout"]
     assert (cell["outcomes"], cell["cuda_contexts"]) == ({"gpu-oom": 1}, cell["settings"]["room"])
@@ -136,6 +177,7 @@ def test_cpu_fanout_fills_the_gpu_on_torchrl_0_4(old):
     assert any("tensordict._sync_all" in call for call in cell["context_calls"])
     errors = "".join(error["text"] for each in old.evidence() for error in each["errors"])
     assert 'tensordict/base.py", line 6824, in _sync_all' in errors
+    assert cell["failures"][0]["bug"] == "env-contexts"
     assert "OOM 1/1" in old.table and "5 ctx" in old.table and "room 5" in old.table
 
 
@@ -280,6 +322,7 @@ def test_ballast_is_sized_for_a_large_card_and_withheld_from_a_busy_one(new, tmp
     host.run(*command)
     facts = host.evidence()[0]["facts"]
     assert facts == {
+        "needs_no_context": True,
         "context_bytes": 520 * 2**20,
         "ballast_bytes": int((81920 - 9.5 * 520) * 2**20),
     }

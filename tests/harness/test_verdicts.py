@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from rlmatrix.investigate.triage.failure import verdict_on
+from rlmatrix.investigate.triage.tidy import tidy
 from rlmatrix.outcome.classify import classify
 from rlmatrix_harness import procfs
 from rlmatrix_harness.supervisor.output import CappedOutput
@@ -65,6 +67,14 @@ def verdict_of(*names, **options):
     return classify(evidence_of(ORDINARY, *names, **options))
 
 
+def assert_triage_agrees(name, evidence):
+    """Wherever the output has the exception that decided the trial."""
+    verdict = classify(evidence)
+    if verdict.outcome != "pass" and verdict.lines and verdict.lines[-1] in evidence.output:
+        read, _ = verdict_on(tidy(evidence.output), is_whole=True)
+        assert read and read.outcome == verdict.outcome, name
+
+
 def slow_if(row):
     is_slow = row["file"].startswith(("spin", "loud", "handled-signal-many"))
     return pytest.param(row, id=row["file"], marks=[pytest.mark.extended] * is_slow)
@@ -73,8 +83,9 @@ def slow_if(row):
 @pytest.mark.parametrize("row", [*map(slow_if, PROGRAMS)])
 def test_programs(row):
     timeout = 600 if row["right"] == "pass" else int(row["timeout"])  # speed is the benchmark's
-    verdict = classify(evidence_of(HERE / "programs" / row["file"], timeout=timeout))
-    assert verdict.outcome == row["right"]
+    evidence = evidence_of(HERE / "programs" / row["file"], timeout=timeout)
+    assert classify(evidence).outcome == row["right"]
+    assert_triage_agrees(row["file"], evidence)
 
 
 @either_way
@@ -94,8 +105,9 @@ def test_without_the_tracer_a_program_may_still_disable_faulthandler():
 
 @pytest.mark.parametrize("name", FAILING)
 def test_what_only_looks_handled_fails(name):
-    verdict = verdict_of(name)
+    verdict = classify(evidence := evidence_of(ORDINARY, name))
     assert (verdict.outcome, verdict.signature[: len(FAILING[name][1])]) == FAILING[name]
+    assert_triage_agrees(name, evidence)
 
 
 @either_way

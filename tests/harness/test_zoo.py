@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from rlmatrix.investigate.triage.failure import verdict_on
+from rlmatrix.investigate.triage.tidy import tidy
 from support.project import STAND_IN, processes_with
 
 pytestmark = [pytest.mark.stack, pytest.mark.xdist_group("zoo")]
@@ -111,6 +113,17 @@ def test_outcome_and_signature(zoo, name):
         {outcome: 1},
         [signature] if signature else [],
     )
+
+
+# Their output shows a failure, and not only how a process ended.
+SHOWN = ("no_descriptors", "flood", "not_utf8", "parent_sees_eof", "parent_ends_failing_worker")
+
+
+@pytest.mark.parametrize("name", [*SHOWN, "fault_in_exit_handler"])
+def test_triage_of_the_output_agrees(zoo, name):
+    output = evidence_of(zoo, f" {name}")["output"]
+    verdict, _ = verdict_on(tidy(output), is_whole=True)
+    assert verdict.outcome == EXPECTED[name][0]
 
 
 def test_a_grandchilds_fault_is_recorded_though_the_top_process_exits_0(zoo):

@@ -1,5 +1,6 @@
 """The simulated GPU's C library, through the driver API and without torch."""
 
+import os
 import subprocess
 import sys
 
@@ -94,3 +95,23 @@ def test_a_question_that_it_cannot_answer_needs_a_gpu(env):
     program = "import ctypes as c; print(c.CDLL('libcuda.so.1').cudaDeviceGetAttribute(c.byref(c.c_int()), 38, 0))"
     done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True)
     assert done.stdout == "801\n" and "needs a GPU" in done.stderr
+
+
+def test_a_process_cannot_open_its_own_handle_or_close_its_own_memory(env):
+    program = """
+import ctypes as c
+class Handle(c.Structure): _fields_ = [("bytes", c.c_char * 64)]
+cuda, memory, handle = c.CDLL("libcuda.so.1"), c.c_void_p(), Handle()
+cuda.cudaMalloc(c.byref(memory), 512), cuda.cudaIpcGetMemHandle(c.byref(handle), memory)
+print(cuda.cudaIpcOpenMemHandle(c.byref(c.c_void_p()), handle), cuda.cudaIpcCloseMemHandle(memory))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], env=env) == b"201 1\n"
+
+
+def test_programs_see_the_kernel_of_the_rows_platform(env):
+    program = [sys.executable, "-c", "import platform; print(platform.uname().release)"]
+    env |= {"LD_PRELOAD": "libsimgpu.so"}
+    assert subprocess.check_output(program, env=env, text=True).strip() == os.uname().release
+    assert b"microsoft" in subprocess.check_output(
+        program, env=env | {"RLMATRIX_SIM_PLATFORM": "wsl2"}
+    )

@@ -92,7 +92,7 @@ FORMS = {
         "MemoryError",
         "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 74.5 GiB for an array",
         "RuntimeError: std::bad_alloc",
-        "RuntimeError: unable to mmap 64 bytes from file </torch_1_2>: Cannot allocate memory (12)",
+        "RuntimeError: unable to mmap 64000000000 bytes from file </torch_1_2>: Cannot allocate memory (12)",
         "RuntimeError: DataLoader worker (pid 9) is killed by signal: Killed.",
     ],
     "shm": [

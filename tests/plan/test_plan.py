@@ -32,12 +32,18 @@ def test_the_committed_matrix_has_18_stacks_and_those_of_the_reports(committed):
         "2.7.1+cu128 0.13.3 3.11",
         "2.5.1+cu124 0.13.3 3.11",
         "2.7.1+cu126 0.13.3 3.11",
+        "2.7.1+cu126 0.14.1 3.11",
         "2.8.0+cu128 0.10.0 3.11",
         "2.16.0+cu132 0.15.0 3.11",
     ]
     assert len(made["skipped"]) == 22
     assert all(f"has no {each['cuda']} build" in each["reason"] for each in made["skipped"])
-    assert [row["label"] for row in made["drivers"]] == ["535.309.01", "simulated", "no-ipc"]
+    assert [row["label"] for row in made["drivers"]] == [
+        "535.309.01",
+        "simulated",
+        "no-ipc",
+        "wsl2",
+    ]
 
 
 def test_every_stack_on_pypi_is_locked_with_a_matching_tensordict(committed):
@@ -52,11 +58,8 @@ def test_the_starter_has_the_same_quick_profile(cli, committed):
     cli("init")
     quick = plan(cli, "--profile", "quick")
     assert quick["stacks"] == committed("--profile", "quick")["stacks"]
-    assert names(quick["stacks"]) == ["2.3.1+cu121 0.4.0 3.11"]
-    assert {(each["scenario"], each["trials"]) for each in quick["cells"]} == {
-        ("cpu-fanout", 1),
-        ("child-cuda", 1),
-    }
+    assert names(quick["stacks"]) == ["2.7.1+cu126 0.13.3 3.11"]
+    assert {(each["scenario"], each["trials"]) for each in quick["cells"]} == {("stress", 1)}
 
 
 def test_only_takes_alternatives_within_a_key_and_all_keys_together(committed):
@@ -147,7 +150,7 @@ def test_shards_divide_the_stacks_and_keep_a_torch_together(committed, count):
 
 
 @pytest.mark.parametrize(
-    ("shard", "words"), [("0/2", "not I/N"), ("3/2", "not I/N"), ("1/99", "only 26 stacks")]
+    ("shard", "words"), [("0/2", "not I/N"), ("3/2", "not I/N"), ("1/99", "only 27 stacks")]
 )
 def test_a_bad_shard_is_refused(cli, shard, words):
     assert words in cli("plan", "-f", ROOT / "matrix.yaml", "--shard", shard, status=2).err

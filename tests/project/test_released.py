@@ -68,7 +68,7 @@ def test_they_count_with_one_python_build_at_a_time(cli, fake, cells):
 def test_a_build_that_needed_no_trial_is_still_the_current_one(cli, fake, cells):
     cli("run", "--out=stored", "--trials=1")
     fake.python_build = "3.11.2-b"
-    assert "(✓) 2 trials" in cli("run", "--out=stored", "--resume").out
+    assert "2 trials a scenario" in cli("run", "--out=stored", "--resume").out
     passes = cells()["passes"]
     assert (passes["trials"], passes["stale_trials"], passes["python_build"]) == (2, 1, None)
 

@@ -75,12 +75,16 @@ def test_nothing_but_the_grid_scrolls_sideways_on_a_phone(show):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
 
 
-def test_the_page_opens_with_the_first_screen_alone(released_results, show):
+def test_the_page_opens_with_the_table_and_the_bugs_against_the_stacks(released_results, show):
     page = show(html.render(cells_in(released_results), []), with_cells=False)
     top = page.locator("body > :not(details, dialog, script)").all_inner_texts()
-    assert "simulated GPU" in top[1] and len("".join(top)) <= 2500
-    assert page.locator("body > details").first.bounding_box()["y"] < page.viewport_size["height"]
+    assert "simulated GPU" in top[1]
+    expect(page.locator("#bugs tr", has_text="split-shares-ids")).to_contain_text("✗")
+    clipped = "boxes => boxes.filter(box => box.scrollWidth > box.clientWidth).length"
+    assert page.locator(".scroll:visible").evaluate_all(clipped) == 0
     expect(page.locator("td > button:visible, pre:visible")).to_have_count(0)
+    page.locator("#bugs").get_by_role("link", name="split-shares-ids").click()
+    expect(page.locator("#bug-split-shares-ids")).to_contain_text("Way round")
 
 
 def test_the_page_follows_a_dark_theme(show):

@@ -69,7 +69,7 @@ from pathlib import Path
 from rlmatrix.results import store
 from rlmatrix.results.publish import publish
 os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
-publish(Path("results"), store.load(Path("results/local")), lambda *_: "")
+publish(Path("results"), store.load(Path("results/local")), lambda *_: {"README.md": ""})
 """
 
 

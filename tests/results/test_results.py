@@ -5,7 +5,7 @@ import pytest
 
 from rlmatrix.model.errors import CannotRun
 from rlmatrix.model.setup import Setup
-from rlmatrix.report.formats import published_page
+from rlmatrix.report import pages
 from rlmatrix.results import store
 from rlmatrix.results.cells import cells_of
 from rlmatrix.results.pools import merge
@@ -131,25 +131,26 @@ def test_a_failure_confined_to_one_card_is_flagged_unless_chance_explains_it():
 
 
 def test_publishing_splits_by_driver_and_never_replaces_a_verdict_with_a_not_run(tmp_path):
-    publish(tmp_path, [absent_driver(), pool(simulated(), 1)], published_page)
+    publish(tmp_path, [absent_driver(), pool(simulated(), 1)], pages.published)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "simulated_linux.json"]
     (tmp_path / "550.json").write_text(store.to_text([absent_driver()]))  # as format 1 has them
-    publish(tmp_path, [pool(setup(), 0, 3)], published_page)
+    publish(tmp_path, [pool(setup(), 0, 3)], pages.published)
     before = {path.name: path.read_text() for path in tmp_path.iterdir()}
     assert sorted(before) == ["550.90_a100_linux.json", "README.md", "simulated_linux.json"]
     not_run = pool(setup(code="edited"), 0, 1, "not-run", reason="why")
-    publish(tmp_path, [absent_driver(), not_run], published_page)
+    publish(tmp_path, [absent_driver(), not_run], pages.published)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
 
 
 def test_publishing_leaves_a_damaged_file_alone(tmp_path):
     (tmp_path / "simulated_linux.json").write_text("<<<<<<< HEAD")
     with pytest.raises(CannotRun, match="cannot be read"):
-        publish(tmp_path, [pool(simulated(), 1)], published_page)
+        publish(tmp_path, [pool(simulated(), 1)], pages.published)
     assert (tmp_path / "simulated_linux.json").read_text() == "<<<<<<< HEAD"
 
 
 def test_the_published_table_agrees_with_the_published_json():
     published = cells_of(store.load(ROOT / "results"))
     assert published
-    assert (ROOT / "results/README.md").read_text() == published_page(published)
+    for name, text in pages.published(published).items():
+        assert (ROOT / "results" / name).read_text() == text

@@ -44,7 +44,7 @@ def test_each_stack_is_built_once_and_its_trials_follow(cli, fake, cells):
 def test_trials_run_side_by_side_as_the_cores_allow(cli, fake):
     fake.cores, together = 8, threading.Barrier(4, timeout=60)  # a script counts as two
     fake.before_trial = lambda _: together.wait()
-    assert "(✓) 8 trials" in cli("run", "job.py", "--trials=8").out
+    assert "8 trials a scenario" in cli("run", "job.py", "--trials=8").out
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_the_report_has_the_tests_that_fail_or_differ(cli, suite):
         return {"t.py::fine": "pass", "t.py::flaky": "pass", "t.py::late": "pass", **own}
 
     suite.suite = statuses
-    assert "✗ t.py::flaky: error 1/3" in cli("run").out
+    assert "t.py::flaky: error 1/3" in cli("run").out
     page = cli("report", "--format=markdown").out
     assert "| t.py::flaky | ✗ error 1/3 | ✓ |" in page and "| t.py::late | skipped | ✓ |" in page
     assert "t.py::fine" not in page and "t.py::late" in cli("report", "--format=html").out

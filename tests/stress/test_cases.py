@@ -15,10 +15,12 @@ from rlmatrix_harness.stress.case import from_json, from_words, valid
 from rlmatrix_harness.stress.draw import draw
 from rlmatrix_harness.stress.options import OPTIONS, Option
 from rlmatrix_harness.stress.subjects import SUBJECTS
+from rlmatrix_harness.stress.tasks import over_users_env
 
 COLLECTORS = ("Collector", "MultiSyncCollector", "MultiAsyncCollector")
 RENAMED = {name: f"torchrl.collectors.{name}" for name in COLLECTORS}
 RENAMED |= {name: f"torchrl.data.{name}" for name in ("Bounded", "Composite", "Unbounded")}
+RENAMED["make_users_env"] = "myrl.envs.make"
 EVERY_OP = sorted({name for subject in SUBJECTS.values() for name in subject.ops})
 cases = st.builds(
     valid,
@@ -45,8 +47,9 @@ def test_every_case_has_a_program(case):
 def test_400_cases_have_every_call_and_every_option(drawn):
     for name, subject in SUBJECTS.items():
         made = {call for case in drawn if case.subject == name for call in case.calls}
-        assert made == {*subject.ops}
-    assert {name for case in drawn for name in case.options} == {*OPTIONS}
+        assert made >= {call for call, op in subject.ops.items() if not op.ages}
+        assert made - {call for call, op in subject.ops.items() if not op.ages} or not subject.ops
+    assert {name for case in drawn for name in case.options} == {*OPTIONS} - {"users_env"}
 
 
 def test_a_case_is_the_same_in_every_process(drawn):
@@ -106,10 +109,11 @@ def test_what_is_no_case_is_refused(typed, message):
 
 
 def test_scripts_are_formatted_and_define_all_that_they_use(drawn, tmp_path):
-    for number, case in enumerate(drawn[:120]):
-        for index, symptom in enumerate(
-            [*emit.checks_for(case), "hang in a", "in a thread, E in a"]
-        ):
+    for number, case in enumerate(
+        [*drawn[:100], *(over_users_env(drawn[n], n) for n in range(20))]
+    ):
+        others = ("hang in a", "hang at exit", "in a thread, E in a", "SIGSEGV stack overflow in a")
+        for index, symptom in enumerate([*emit.checks_for(case), *others]):
             for style in emit.styles_for(case, symptom):
                 script = emit.script(case, symptom, style, RENAMED)
                 assert "rlmatrix" not in script

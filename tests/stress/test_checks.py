@@ -8,7 +8,7 @@ import pytest
 from rlmatrix_harness.stress import emit, failures
 from rlmatrix_harness.stress.case import from_words
 from rlmatrix_harness.stress.draw import draw
-from rlmatrix_harness.stress.fixtures import checks
+from rlmatrix_harness.stress.fixtures import any_env, checks
 
 
 def right_frames():
@@ -81,6 +81,15 @@ def metrics(reward):
     return [{"eval/reward": reward, "eval/episode_length": 4.0}]
 
 
+def holding(*cards):
+    """A process at each depth, with contexts on these cards."""
+    return [{"depth": depth, "cards": own} for depth, own in enumerate(cards)]
+
+
+def aged(what, *totals):
+    return [[{what: total}] for total in totals]
+
+
 FIRST_ENV = [frame for frame in right_frames() if frame["env"] == 0]
 SPLIT = [{**frame, "row": frame["id"]} for frame in right_frames()]
 # A check, and its arguments where all is well and where it is not.
@@ -101,6 +110,28 @@ RECORDS = [
     ("growth_with_batches", [counts(10, 12), 15], [counts(10, 30), 15]),
     ("left_after_shutdown", [counts(1, 2, 2)], [counts(1, 2, 3)]),
     ("surviving_processes", [[]], [["Manager-1"]]),
+    (
+        "stray_context",
+        [holding([1], [1], []), [[1], [1], []]],
+        [holding([1], [1], [1]), [[1], [1], []]],
+    ),
+    ("stray_context", [holding([0], []), [[0], []]], [holding([0], [0]), [[0], []]]),
+    ("wrong_stream", [[True, True]], [[True, False]]),
+    (
+        "gpu_memory_grows",
+        [aged("GPU bytes", 0, 9e5, 9e5, 9e5), 8],
+        [aged("GPU bytes", 0, 512, 1024, 1536), 8],
+    ),
+    (
+        "host_memory_grows",
+        [aged("host KiB", 0, 50, 99, 150), 400],
+        [aged("host KiB", 0, 500, 1000, 1500), 400],
+    ),
+    (
+        "descriptors_grow",
+        [aged("descriptors", 9, 90, 20, 99), 40],
+        [aged("descriptors", 9, 19, 29, 39), 40],
+    ),
 ]
 
 
@@ -114,6 +145,44 @@ def test_a_wrong_record_is_found(name, right, wrong):
 def test_every_check_is_tested():
     tested = {name for name, *_ in SLIPS + RECORDS} | {"unreported_fault"}
     assert tested == {*filter(failures.is_a_check, vars(checks))}
+
+
+@pytest.mark.parametrize(
+    ("words", "allowed"),
+    [
+        ("policy_device=cpu", [[]]),
+        ("env=parallel, policy_device=cuda:1", [[1], []]),
+        ("collector=sync, learner_device=cuda:0, policy_device=cpu", [[0], [], []]),
+        ("collector=sync, own_device=cuda:1, storing_device=cuda:0", [[0, 1], [0, 1], [1]]),
+        ("collector=sync, start_method=fork, parent_cuda", [[0], [], []]),
+    ],
+)
+def test_a_process_may_use_only_the_cards_that_its_settings_name(words, allowed):
+    assert emit.checks_for(from_words(words))["stray_context"] == {"allowed": allowed}
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "index", "slip"),
+    [
+        ("flags_disagree", [], 4, {("next", "done"): [False]}),
+        ("flags_disagree", [], 0, {("next", "truncated"): [True]}),
+        ("id_of_two_episodes", [], 2, {"id": 1}),
+        ("id_of_two_episodes", [], 8, {"id": 1}),
+        ("frames_do_not_follow", [["state"]], 1, {"state": [0, 9, 1, 1, 3]}),
+    ],
+)
+def test_a_slip_is_found_whatever_the_env(name, arguments, index, slip):
+    frames = [{**frame, "index": number} for number, frame in enumerate(right_frames())]
+    getattr(any_env, name)(frames, *arguments)
+    frames[index] |= slip
+    with pytest.raises(AssertionError, match=r"frame \d+ of batch \d.*expected"):
+        getattr(any_env, name)(frames, *arguments)
+
+
+def test_a_buffer_of_zeros_was_not_written():
+    any_env.buffer_not_written(right_frames())
+    with pytest.raises(AssertionError):
+        any_env.buffer_not_written([{"id": 0, "state": [0.0, 0.0], ("next", "done"): [False]}])
 
 
 def test_the_model_follows_the_calls():

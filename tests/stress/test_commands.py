@@ -66,7 +66,7 @@ def test_findings_have_an_outcome_a_smallest_case_and_a_script(cli, fake, stress
     assert all("SystemExit" in each["script"] and not each["bounds"] for each in cell["failures"])
     assert (cell["cases"], cell["bounds"], len(fake.collectors.scripts)) == (100, None, 4)
     assert fake.said.out.startswith("4 findings") and "stress: 100 cases" in fake.said.out
-    assert "✗ 1 finding" in fake.said.out  # in the column of segfaults
+    assert "✗ 1 new" in fake.said.out  # in the column of segfaults
     assert "%" not in cli("report", "--all").out
     assert cli("report", "--format=html").out.count("Standalone script") == 4
     assert OF_IDS.replace("<", "&lt;") in cli("report", "--format=junit").out
@@ -272,7 +272,9 @@ def test_a_new_bug_gets_a_record_that_needs_only_its_words(stress):
 def test_only_the_cases_whose_programs_change_go_stale(fake, stress, monkeypatch):
     stress(more=["--trials=20"])
     before = harness.program_of
-    monkeypatch.setattr(harness, "program_of", lambda case: "new" if case == 7 else before(case))
+    monkeypatch.setattr(
+        harness, "program_of", lambda case, **_: "new" if case == 7 else before(case)
+    )
     cell = stress(more=["--trials=20", "--resume"])
     assert (jobs(fake)[-1]["numbers"], cell["trials"], cell["stale_trials"]) == ([7], 20, 1)
     assert re.fullmatch(r"checks \d+, simulator \d+", cell["code"])

@@ -27,7 +27,9 @@ def evidence_with(symptoms, is_script=False):
     evidence = {"seconds": 1, "output": "", "processes": [main], "errors": [], "facts": {}}
     evidence |= {"not_run": None, "stopped": None, "early_reads": []}
     if kind.startswith("SIG"):
-        main |= {"signal": kind, "exit_code": None}
+        main |= {"signal": kind.split()[0], "exit_code": None}
+        if "overflow" in kind:
+            main["fault"] = {"at": 1, "signal": "SIGSEGV", "overflow_in": place}
     elif kind == "hang":
         stack = (
             f'Thread 1:\n  File "/site-packages/torchrl/a.py", line 1 in {place}' if place else None
@@ -54,7 +56,9 @@ def has(case, words):
 class ModelRunner:
     """A bug is a symptom with the words that bring it about, or with a function of the case."""
 
-    def __init__(self, bugs, in_fresh_processes=None):
+    def __init__(self, bugs, in_fresh_processes=None, rounds_to_overflow=(0, 0)):
+        """`rounds_to_overflow` are for the lowered stack and for the usual one."""
+        self._lowered, self._usual = rounds_to_overflow
         self.bugs, self.runs, self.scripts = bugs, [], []
         self._fresh_bugs = bugs if in_fresh_processes is None else in_fresh_processes
 
@@ -64,15 +68,19 @@ class ModelRunner:
 
     def run_watched(self, case, *, is_patient, rounds=None):
         self.runs.append(case)
+        if rounds and rounds < self._lowered:
+            return evidence_with([])
         return evidence_with(self._symptoms(case, self._fresh_bugs if is_patient else self.bugs))
 
     def write_script(self, case, symptom, style, rounds=None):
-        return f"raise SystemExit({json.dumps([symptom, str(case)])})\n"
+        return f"raise SystemExit({json.dumps([symptom, str(case), rounds])})\n"
 
     def run_script(self, script, *, is_fresh, is_long=False):
-        symptom, words = json.loads(script.removeprefix("raise SystemExit(")[:-2])
+        symptom, words, rounds = json.loads(script.removeprefix("raise SystemExit(")[:-2])
         if is_fresh:
             self.scripts.append((symptom, words))
+        if rounds and rounds < self._usual:
+            return evidence_with([], is_script=True)
         symptoms = self._symptoms(from_words(words), self._fresh_bugs if is_fresh else self.bugs)
         shown = [name for name in symptoms if name == symptom or not is_a_check(name)]
         return evidence_with(shown, is_script=True)

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from rlmatrix_harness.passive.frames import ahead_of, observed_keys
-from rlmatrix_harness.stress.fixtures.any_env import has_ended, successive
-from rlmatrix_harness.stress.fixtures.checks import Frames
-
-_FEWEST_CHANGES = 3
+from rlmatrix_harness.stress.fixtures.any_env import has_ended
+from rlmatrix_harness.stress.fixtures.checks import Frame, Frames
 
 
-def doubts_about(frames: Frames, *, has_a_row_for_each_env: bool) -> Iterator[str]:
-    """`frames` are those of a collector's first batches."""
+def doubts_about(frames: Frames) -> Iterator[str]:
+    """`frames` are those of a collector's first batches, in which each env keeps its row."""
     keys = observed_keys(frames)
     for key in keys:
         if _equals_its_successor(frames, key):
@@ -19,14 +17,21 @@ def doubts_about(frames: Frames, *, has_a_row_for_each_env: bool) -> Iterator[st
                 f"each {key} equals its successor under `next`, although it changes from step to "
                 "step; the env may change it in place"
             )
-    if has_a_row_for_each_env and _has_identical_envs(frames, keys):
+    if _has_identical_envs(frames, keys):
         yield "two workers or envs give identical data; they may ignore their seeds, or have none"
 
 
 def _equals_its_successor(frames: Frames, key: Any) -> bool:
-    pairs = [(frame, after) for frame, after in successive(frames) if not has_ended(frame)]
-    changes = sum(frame[key] != after[key] for frame, after in pairs)
-    return changes >= _FEWEST_CHANGES and all(f[key] == f[ahead_of(key)] for f in frames)
+    """Whether no step shows it changing, although it differs within an episode."""
+    if any(frame[key] != frame[ahead_of(key)] for frame in frames):
+        return False
+    latest: dict[tuple[int, int], Frame] = {}
+    for frame in frames:
+        episode = frame["row"], frame["id"]
+        before, latest[episode] = latest.get(episode), frame
+        if before and not has_ended(before) and before[key] != frame[key]:
+            return True
+    return False
 
 
 def _has_identical_envs(frames: Frames, keys: list[Any]) -> bool:

@@ -36,6 +36,7 @@ class Watch:
         self._first_at = self._last_at = self._own_seconds = 0.0
         self._first_frames: Frames = []
         self._ends: Frames = []  # the last frame of each episode that was seen to end
+        self._last_shared_id = -1
         self._breaches: dict[str, str] = {}
         self._doubts: list[str] = []
         self._digests: dict[str, str] = {}
@@ -85,10 +86,10 @@ class Watch:
             return
         self._check(frames, is_in_order=True)
         self._first_frames = [*self._first_frames, *frames] if is_early else []
-        if is_early and reading.has_ids(frames):
-            is_mixed = {"split_trajs", "trajs_per_batch"} & {*self._options}
-            has_rows = not is_mixed and self._options.get("collector") != "async"
-            self._doubts = [*doubts_about(self._first_frames, has_a_row_for_each_env=has_rows)]
+        is_by_episode = "split_trajs" in self._options or "trajs_per_batch" in self._options
+        keeps_rows = not is_by_episode and self._options.get("collector") != "async"
+        if is_early and keeps_rows and reading.has_ids(frames):
+            self._doubts = [*doubts_about(self._first_frames)]
 
     def _look_at_buffer(self, collector: Any, *, is_still: bool) -> None:
         """Unless it `is_still`, workers may be writing, and only a buffer of zeros is sure."""
@@ -113,11 +114,23 @@ class Watch:
         self._apply(any_env.flags_disagree, frames, flags)
         if not (is_in_order and reading.has_ids(frames) and self._resets_when_done):
             return
+        self._apply(any_env.frames_do_not_follow, frames, self._keys_that_follow(frames))
+        self._check_ids(frames)
+
+    def _check_ids(self, frames: Frames) -> None:
+        if (
+            self._batches == 1
+            and "collector" in self._options
+            and {"seed", "reset"} & {*self._calls}
+        ):
+            # Before 0.14, every worker then counts from 0. Their first episodes are still apart,
+            # so that is told as the known bug that it is.
+            self._last_shared_id = max({f["row"]: f["id"] for f in reversed(frames)}.values())
+        frames = [frame for frame in frames if frame["id"] > self._last_shared_id]
         self._apply(any_env.id_of_two_episodes, [*self._ends, *frames])
-        if not cuts:  # or an episode goes on after the `done` that ends a batch
+        if "set_truncated" not in self._options:  # or an episode goes on after its batch's `done`
             ends = (frame for frame in frames if frame.get(("next", "done")) == [True])
             self._ends = [*self._ends, *ends][-_MOST_OF_A_BUFFER:]
-        self._apply(any_env.frames_do_not_follow, frames, self._keys_that_follow(frames))
 
     def _keys_that_follow(self, frames: Frames) -> list[Any]:
         """Return those that mostly do. One that never does is being rewritten on purpose."""

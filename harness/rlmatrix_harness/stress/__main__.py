@@ -46,6 +46,7 @@ def _serve(folder: Path, seconds: float) -> bool:
     """False if the time ran out."""
     # Without hooks, which each case installs. Asking NVML for the GPUs leaves CUDA untouched.
     variables = {**os.environ, "PYTORCH_NVML_BASED_CUDA_CHECK": "1", "RLMATRIX_EVENTS": ""}
+    variables["PYTHONPATH"] += os.pathsep + os.getcwd()  # for a user's env, in a case's own folder
     command = [sys.executable, "-m", "rlmatrix_harness.stress.serve", str(folder)]
     server, end = subprocess.Popen(command, env=variables), time.monotonic() + seconds
     while server.poll() is None and time.monotonic() < end:
@@ -60,7 +61,7 @@ def _serve(folder: Path, seconds: float) -> bool:
 
 
 def main(job: dict[str, Any]) -> None:
-    folder, whole = Path("search").absolute(), json.loads(Path("../request.json").read_text())
+    folder, whole = Path(".search").absolute(), json.loads(Path("../request.json").read_text())
     # Each case has a supervisor of its own, inside this trial's limits.
     own = {"contained": True, "gpu": False, "watch_memory": False, "is_brief": True}
     own["tells_progress"] = own["streams"] = False

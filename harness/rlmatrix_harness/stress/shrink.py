@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from rlmatrix_harness.stress.case import Case, valid
 from rlmatrix_harness.stress.options import GPU, OPTIONS, SECOND_GPU
+from rlmatrix_harness.stress.program import AGE
 from rlmatrix_harness.stress.subjects import SUBJECTS
 
 Fails = Callable[[Case], bool]
@@ -17,7 +18,9 @@ _SIMPLER_CALLS = {
     **{"train": "iterate", "soak": "iterate", "send": "update", "send_module": "send"},
     **{"pause_update": "pause", "pause_ask": "pause", "step_apart": "step", "rollout": "step"},
     **{"evaluate_module": "evaluate_weights", "trigger": "evaluate_weights", "queue": "evaluate"},
-    **{"age_train": "age_update", "age_weights": "age_evaluate", "pass_on": "next"},
+    **{"age_train": "age_update", "age_update": "update", "age_send": "send", "age_next": "next"},
+    **{"age_reset": "reset", "age_reload": "reload", "age_restart": "beside", "age_step": "step"},
+    **{"age_weights": "evaluate_weights", "age_evaluate": "evaluate", "pass_on": "next"},
 }
 # Values that have all that a simpler one has.
 _ALIKE = {SECOND_GPU: GPU, "own_text": "text", "open_global": "open"}
@@ -26,12 +29,20 @@ _ONLY_DELIVER = ("next", "iterate", "step", "evaluate")
 
 def smallest(case: Case, fails: Fails) -> Case:
     """Drop calls, then options, then simplify what is left, until none of that still fails."""
+    # Each run of a case that ages takes seconds, and most of their failures need no aging.
+    young = valid(case.options, [_once(call) for call in case.calls])
+    if young != case and fails(young):
+        case = young
     while True:
         case = _fewest_options(_fewest_calls(case, fails), fails)
         simpler = next((other for other in _simpler(case) if other != case and fails(other)), None)
         if simpler is None:
             return case
         case = simpler
+
+
+def _once(call: str) -> str:
+    return _once(_SIMPLER_CALLS[call]) if call.startswith(AGE) else call
 
 
 def _fewest_calls(case: Case, fails: Fails) -> Case:

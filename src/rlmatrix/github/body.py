@@ -71,6 +71,8 @@ def _ever_shorter(
     yield [*top, *compared, *folded, named, *remarks, _SHORTENED]
     yield [*top, *compared, named, _SHORTENED]
     yield [*top, named, _SHORTENED]
+    opening = [each for each in top if isinstance(each, Headline | Paragraph)][:2]
+    yield [*opening, named, _SHORTENED]
 
     counts = Counter(
         labels.outcome_name(outcome) + " (simulated)" * cell.setup.simulated
@@ -79,7 +81,6 @@ def _ever_shorter(
     )
     totals = Bullets([f"{name}: {plural(count, 'cell')}" for name, count in counts.items()])
     yield [*top, Fold(title, [totals]), _SHORTENED]
-    opening = [each for each in top if isinstance(each, Headline | Paragraph)][:2]
     yield [*opening, Fold(title, [totals]), _SHORTENED]
 
 

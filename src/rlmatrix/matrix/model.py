@@ -103,7 +103,8 @@ class ScenarioEntry(Limits):
             raise problem("`check` is for a `script` or a `command`", "check")
         if self.args and not self.script:
             raise problem("`args` need a `script`", "args")
-        if not own and (self.files or self.repo or self.artifacts):
+        has_stray_files = self.files and "env" not in self.settings
+        if not own and (has_stray_files or self.repo or self.artifacts):
             raise problem("`files`, `repo` and `artifacts` need a `script`, `command` or `pytest`")
         if self.command and (not self.command[0] or re.match(r"\w+=|[^/]* ", self.command[0])):
             hint = "variables go under `env`, and each word is an item of its own"

@@ -19,6 +19,6 @@ drivers:                  # a real driver runs even without a row, and the outpu
 
 profiles:
   quick:
-    only: [{torch: 2.3.1, torchrl: 0.4.0}]
-    scenarios: [cpu-fanout, child-cuda]
+    only: [{driver: [real, simulated], torch: 2.7.1, torchrl: 0.13.3}]
+    scenarios: [stress]
     trials: 1

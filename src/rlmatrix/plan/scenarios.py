@@ -205,6 +205,8 @@ def _variants(
         )
         name = f"{family}[{chosen}]" if chosen else family
         workload, expect = (own, entry.expect) if own else _builtin(family, entry, given["with"])
+        if not own and "env" in entry.settings:
+            workload = _with_its_files(workload, source, family, entry)
         asked_by, env = (*_naming(source), "--scenario", name), given["env"]
         made.append(Scenario(name, workload, asked_by, env, needs, entry.gpus, expect, **limits))
     return made
@@ -226,6 +228,12 @@ def _own_workload(source: MatrixFile, name: str, entry: ScenarioEntry) -> Worklo
         if "://" not in entry.repo and not source_folder(entry.repo, source.folder).is_dir():
             raise source.problem(f"no such folder: {entry.repo}", "scenarios", name, "repo")
         return workload
+    return _with_its_files(workload, source, name, entry)
+
+
+def _with_its_files(
+    workload: Workload, source: MatrixFile, name: str, entry: ScenarioEntry
+) -> Workload:
     try:
         return workload.with_luggage(travelling.of_entry(entry, source.folder, source))
     except travelling.Problem as error:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.matrix.model import ScenarioEntry
+from rlmatrix.matrix.values import as_list
 from rlmatrix.model.stack import CORE_PACKAGES
 from rlmatrix.plan import modules, projects
 from rlmatrix.system import files
@@ -51,7 +52,8 @@ def of_entry(entry: ScenarioEntry, folder: Path, source: MatrixFile) -> Luggage:
         else:
             own = [*script, *paths]
             listed += _given_as_values(entry.command, folder)
-            found = _imported_by(own) | modules.beside(folder, (), _run_as_module(entry.command))
+            asked = [*_run_as_module(entry.command), *_of_a_users_env(entry)]
+            found = _imported_by(own) | modules.beside(folder, (), asked)
         base = _base_of([*own, *listed], folder)
         luggage = _packed([*own, *listed], found, base)
     except OSError as error:
@@ -62,6 +64,11 @@ def of_entry(entry: ScenarioEntry, folder: Path, source: MatrixFile) -> Luggage:
         there = os.path.relpath(path, base) if path and has_moved else typed
         luggage.words.append(f"{there}{colons}{within}")
     return luggage
+
+
+def _of_a_users_env(entry: ScenarioEntry) -> list[str]:
+    """Return the module of each env that `stress` is given."""
+    return [str(name).partition(":")[0] for name in as_list(entry.settings.get("env", []))]
 
 
 def of_script(script: Path, arguments: list[str]) -> Luggage:

@@ -253,7 +253,10 @@ class StressWorkload(BuiltinWorkload):
     @functools.cached_property
     def code_digest(self) -> str:
         """Each case also has a digest of its program, so an edit spares the other cases."""
-        return f"checks {harness.revision_of_checks()}"
+        checks = f"checks {harness.revision_of_checks()}"
+        return (
+            f"{checks}, env {files.digest_of_files(self.files.items())}" if self.files else checks
+        )
 
     def code_with(self, simulator: Simulator | None, *more: str) -> str:
         revisions = [self.code_digest, *([f"simulator {simulator.revision}"] if simulator else [])]

@@ -22,7 +22,10 @@ def to_json(plan: Plan) -> str:
         for stack, row, scenario in plan.cells()
     ]
     skipped = [{**each.shown.as_json(), "reason": each.skipped_because} for each in plan.skipped]
-    drivers = [{"label": row.label, **row.model_dump()} for row in plan.rows]
+    drivers = [
+        {"label": row.label, **row.model_dump(exclude=None if row.platform else {"platform"})}
+        for row in plan.rows
+    ]
     whole = {"stacks": [*stacks.values()], "skipped": skipped, "drivers": drivers, "cells": cells}
     return json.dumps(whole) + "\n"
 

@@ -30,8 +30,11 @@ def builtin_of(setup: Setup) -> Builtin | None:
 
 def bug_of(cell: CellResult, failure: Failure) -> Bug | None:
     """Return the known bug that a failure of a built-in scenario is."""
-    is_ours = failure.finding or builtin_of(cell.setup)
-    return bugs.with_signature(failure.signature) if is_ours else None
+    bug = bugs.with_signature(failure.signature)
+    if not bug or failure.finding:
+        return bug
+    # Without a case, a signature says less, and another release may have it for another cause.
+    return bug if builtin_of(cell.setup) and bug.is_in(cell.setup.stack.torchrl) else None
 
 
 def seen_in(cells: Sequence[CellResult]) -> dict[Bug, Places]:

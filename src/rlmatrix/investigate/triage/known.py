@@ -9,9 +9,14 @@ from rlmatrix.outcome import signature
 from rlmatrix.plan import bugs
 
 
-def bug_behind(verdict: Verdict, text: Sequence[str]) -> Bug | None:
-    """Return the one whose exception it has, in the same functions, or whose signature."""
-    if bug := bugs.with_signature(verdict.signature or ""):
+def bug_behind(verdict: Verdict, text: Sequence[str], releases: Sequence[str]) -> Bug | None:
+    """Return the one whose exception it has, in the same functions, or whose signature.
+
+    `releases` are those of torchrl that the text names.
+    """
+    bug = bugs.with_signature(verdict.signature or "")
+    is_in_torchrl = any("/torchrl/" in line for line in text)
+    if bug and is_in_torchrl and (not releases or any(map(bug.is_in, releases))):
         return bug
     called = set(re.findall(r"line \d+,? in (\S+)", "\n".join(text)))
     messages = {signature.message(line.strip()) for line in verdict.lines[-1:]}

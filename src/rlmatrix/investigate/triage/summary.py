@@ -42,7 +42,8 @@ class Triage:
         verdict, is_told = verdict_on(lines, is_whole=not read.is_cut_short)
         reported = reported_in(lines)
         rows = rows_for(reported)
-        bug = bug_behind(verdict, lines) if verdict and not is_told else None
+        releases = [release for stack in reported.stacks if (release := stack["torchrl"])]
+        bug = bug_behind(verdict, lines, releases) if verdict and not is_told else None
         advice = advise(verdict, reported, rows, cells, folders)
         return cls(verdict, is_told, reported, rows, advice, read.is_cut_short, bug)
 
