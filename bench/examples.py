@@ -17,7 +17,7 @@ _OFF_POLICY = f"{_SHORT} collector.init_random_frames=200 optim.utd_ratio=0.02"
 _ON_POLICY = "env.env_name=Pendulum-v1 logger.backend= logger.num_test_episodes=1"
 _EXAMPLES = {
     "getting-started": "tutorials/sphinx-tutorials/getting-started-3.py",
-    "devices": "examples/collectors/collector_device.py",
+    "iql": f"sota-implementations/iql/iql_online.py {_OFF_POLICY}",
     "dqn": f"sota-implementations/dqn/dqn_cartpole.py {_SHORT} collector.init_random_frames=300",
     "discrete-sac": f"sota-implementations/discrete_sac/discrete_sac.py {_OFF_POLICY}",
     **{

@@ -17,3 +17,6 @@ way_round: Call `gc.collect()` after you drop a collector
 cost: A policy and a batch for each collector that is made, as in evaluations
 upstream:
   - https://github.com/pytorch/rl/issues/834
+also_seen_as:
+  - "GPU memory grows <- collector=sync, policy_device=cuda:0, calls=age_restart"
+  - "GPU memory grows <- storing_device=cuda:0, calls=age_restart"

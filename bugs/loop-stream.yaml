@@ -1,0 +1,18 @@
+title: The training loop runs on the collector's private CUDA stream
+outcome: wrong-data
+cases:
+  - case: "policy_device=cuda:0"
+    symptom: wrong_stream
+    fails: 5/5
+    style: lean
+  - case: "own_device=cuda:0"
+    symptom: wrong_stream
+    fails: 5/5
+    style: lean
+cause: "0.13.3: `_single.py:1491` enters the stream's context, and yields each batch inside it"
+way_round: Pass `no_cuda_sync=True`, and synchronise yourself
+fixed_in: 0.14.0
+unless: [no_cuda_sync]
+upstream:
+  - https://github.com/pytorch/rl/pull/4146
+  - https://github.com/pytorch/rl/issues/4142

@@ -1,0 +1,12 @@
+title: A weight update takes a CUDA context, although everything is on the CPU
+outcome: leak
+cases:
+  - case: collector=sync, policy_factory=each, calls=send_each
+    symptom: stray_context
+    fails: 5/5
+    style: stock
+cause: >-
+  0.13.3: `weight_update/_shared.py:255` calls `torch.cuda.synchronize()` whenever a GPU is
+  present
+way_round: Set `CUDA_VISIBLE_DEVICES=""`
+cost: One context, in the main process
