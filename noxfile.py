@@ -61,6 +61,13 @@ def report(session: nox.Session) -> None:
 
 
 @nox.session
+def findings(session: nox.Session) -> None:
+    """Write the tables of docs/findings.md from the records in bugs/."""
+    install(session)
+    session.run("python", "docs/findings.py")
+
+
+@nox.session
 def bench(session: nox.Session) -> None:
     """Measure rlmatrix beside a Dockerfile for each stack."""
     install(session, "[tests]")

@@ -19,7 +19,9 @@ _EXAMPLES = {
     "getting-started": "tutorials/sphinx-tutorials/getting-started-3.py",
     "iql": f"sota-implementations/iql/iql_online.py {_OFF_POLICY}",
     "dqn": f"sota-implementations/dqn/dqn_cartpole.py {_SHORT} collector.init_random_frames=300",
-    "discrete-sac": f"sota-implementations/discrete_sac/discrete_sac.py {_OFF_POLICY}",
+    "discrete-sac": (
+        f"sota-implementations/discrete_sac/discrete_sac.py {_OFF_POLICY} env.library=gymnasium"
+    ),
     **{
         name: f"sota-implementations/{name}/{name}.py {_OFF_POLICY} env.name=Pendulum-v1"
         for name in ("sac", "td3", "ddpg", "crossq")

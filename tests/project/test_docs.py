@@ -5,6 +5,7 @@ import re
 import click
 import pytest
 
+from docs import findings
 from rlmatrix.cli import commands
 from rlmatrix.matrix import axes, model
 from rlmatrix.matrix.builtins import BUILTINS
@@ -66,7 +67,7 @@ def test_links_lead_somewhere():
 
 
 def test_every_setting_and_check_of_stress_is_documented():
-    text = (ROOT / "docs/stress.md").read_text()
+    text = (ROOT / "docs/stress.md").read_text() + (ROOT / "docs/training.md").read_text()
     checks = [name.replace("_", " ") for name in library.definitions() if failures.is_a_check(name)]
     names = [*OPTIONS, *checks, *(op for subject in SUBJECTS.values() for op in subject.ops)]
     assert [name for name in names if f"`{name}`" not in text] == []
@@ -77,6 +78,7 @@ def test_the_readmes_table_is_that_of_the_published_results():
     assert f"```\n{table}\n```" in (ROOT / "README.md").read_text()
 
 
-def test_each_known_bug_is_on_the_findings_page():
-    text = (ROOT / "docs/findings.md").read_text()
+def test_the_findings_page_is_that_of_the_records():
+    text = findings.PAGE.read_text()
+    assert findings.with_new_tables(text) == text, "run ./nox -s findings"
     assert [bug.id for bug in bugs.known() if f"../bugs/{bug.id}.yaml" not in text] == []
