@@ -7,6 +7,7 @@ cases:
     style: stock
 cause: "0.9.2 line 3268 gets no batch"
 way_round: Extend the buffer in your own loop
+since: 0.9.2
 fixed_in: 0.10.0
 upstream:
   - https://github.com/pytorch/rl/issues/3144

@@ -6,5 +6,7 @@ cases:
     symptom: KeyError in iterator
     fails: 5/5
     style: lean
+    message: "KeyError: device(type='cpu')"
 cause: "0.15.0: `_multi_async.py:278` has no `postproc` for the batch's device"
 way_round: Leave `use_buffers` on
+since: 0.5.0

@@ -5,7 +5,9 @@ cases:
     symptom: Exception in reset
     fails: 5/5
     style: stock
+    message: "Exception: self.queue_out is full"
 cause: >-
   0.15.0: `_multi_async.py:308` waits for the queue to empty, which only the caller's own loop
   could do
 way_round: Reset or seed before the first batch
+since: 0.9.2

@@ -7,6 +7,7 @@ cases:
     style: lean
 cause: "0.13.3 `_multi_async.py:225` is outside the loop"
 way_round: Call `update_policy_weights_()` in your loop
+since: 0.4.0
 fixed_in: 0.14.1
 also_seen_as:
   - "stale weights <- collector=async, env_device=cpu, policy_device=cuda:0, update_weights=each_batch"

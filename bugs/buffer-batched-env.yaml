@@ -5,10 +5,12 @@ cases:
     symptom: RuntimeError in set > _check_new_batch_size
     fails: 5/5
     style: stock
+    message: "RuntimeError: the Tensor th has shape torch.Size([N, N]) which is incompatible with the"
 cause: >-
   0.13.3 `_multi_base.py:1032` lays the storage out for one step; 0.10.0 takes the number of envs
   for a rollout's length
 way_round: Extend the buffer in your own loop
+since: 0.9.2
 fixed_in: 0.15.0
 upstream:
   - https://github.com/pytorch/rl/issues/3240

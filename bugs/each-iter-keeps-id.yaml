@@ -7,4 +7,5 @@ cases:
     style: lean
 cause: "0.13.3 `_single.py:1734` resets the env alone"
 way_round: Compare no ids across batches
+since: 0.4.0
 fixed_in: 0.14.1

@@ -5,5 +5,7 @@ cases:
     symptom: AttributeError in _maybe_make_final_rollout
     fails: 5/5
     style: full
+    message: "AttributeError: 'NoneType' object has no attribute 'keys'"
 cause: "0.15.0: `_single.py:1479` reads the keys of a rollout buffer that was never made"
 way_round: Call it before the first batch
+since: 0.15.0

@@ -5,8 +5,10 @@ cases:
     symptom: RuntimeError in rollout > _lazy_init
     fails: 5/5
     style: stock
+    message: "RuntimeError: Cannot re-initialize CUDA in forked subprocess"
 cause: "0.9.2 line 1546: `rollout` calls `torch.cuda.synchronize()` whenever a GPU is present"
 way_round: Use `spawn`
+since: 0.9.2
 fixed_in: 0.11.0
 upstream:
   - https://github.com/pytorch/rl/pull/3269

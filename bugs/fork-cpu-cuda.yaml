@@ -7,6 +7,7 @@ cases:
     style: lean
 cause: The parent takes a CUDA context, in tensordict's `_sync_all`, before it forks
 way_round: Use `spawn`
+since: 0.4.0
 fixed_in: 0.5.0
 also_seen_as:
   - CUDA after fork <- collector=sync, start_method=fork, policy_device=cpu, second_collector=restarted

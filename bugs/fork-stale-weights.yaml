@@ -7,6 +7,7 @@ cases:
     style: lean
 cause: "0.9.2 line 2086 keeps weights that only pickling would share"
 way_round: Use `spawn`
+since: 0.6.0
 fixed_in: 0.11.0
 upstream:
   - https://github.com/pytorch/rl/issues/3233

@@ -10,6 +10,7 @@ cause: >-
   0.13.3: `weight_update/_mp.py:541` sends the same CUDA storage at each update. torch wraps its
   deleter once more for each send, and later frees that chain by recursion
 way_round: Send a copy of the weights, or use `SharedMemWeightSyncScheme`
+since: 0.13.3
 upstream:
   - https://github.com/pytorch/pytorch/issues/127622
   - https://github.com/pytorch/pytorch/issues/131066

@@ -6,10 +6,12 @@ cases:
     symptom: AttributeError in _maybe_fallback_update > __getattr__
     fails: 5/5
     style: stock
+    message: "AttributeError: 'Policy' object has no attribute 'data'"
   - case: collector=sync, scheme=state_dict, calls=send_module
     symptom: RuntimeError in _raise_on_failed_acks
     fails: 5/5
     style: stock
+    message: "RuntimeError: Weight update for model_id='policy' failed on the receiver side (worker N:"
   - case: collector=sync, scheme=state_dict, update_at_each_batch
     symptom: hang in _wait_for_ack
     fails: 5/5
@@ -31,5 +33,6 @@ cause: >-
   `_base.py:1031` hands it a module, and `weight_update/_mp.py:541` a state dict
 way_round: >-
   Pass `TensorDict.from_module(module).data`, and leave a scheme's strategy at `"tensordict"`
+since: 0.13.3
 also_seen_as:
   - hang <- collector=sync, scheme=state_dict, calls=age_update

@@ -7,6 +7,7 @@ cases:
     style: lean
 cause: "0.6.0 line 1152 reads keys that are set only with the buffers"
 way_round: Leave `use_buffers` on
+since: 0.5.0
 fixed_in: 0.7.2
 upstream:
   - https://github.com/pytorch/rl/issues/2809

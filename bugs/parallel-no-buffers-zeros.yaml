@@ -19,4 +19,5 @@ cause: >-
   0.13.3 `envs/batched_envs.py:2590` returns only what the caller passed for those envs, which is
   the reset signal alone
 way_round: Leave the env's `use_buffers` on
+since: 0.13.3
 fixed_in: 0.14.1

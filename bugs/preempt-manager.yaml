@@ -7,6 +7,7 @@ cases:
     style: stock
 cause: "0.10.0 line 2172 starts a manager that nothing stops"
 way_round: Leave out preemption
+since: 0.4.0
 fixed_in: 0.13.2
 upstream:
   - https://github.com/pytorch/rl/issues/3843

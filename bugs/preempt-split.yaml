@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in split_trajectories > split
     fails: 5/5
     style: lean
+    message: "RuntimeError: split_with_sizes expects split_sizes to sum exactly to N (input tensor's size at"
   - case: collector=sync, split_trajs, preemptive_threshold=0.5
     symptom: broken_transition
     fails: 5/5
@@ -13,6 +14,7 @@ cause: >-
   0.15.0: `utils.py:249` takes all padding for one trajectory, and `_multi_sync.py:395` shifts its
   id of -1 into a real one
 way_round: Use only one of the two
+since: 0.4.0
 upstream:
   - https://github.com/pytorch/rl/issues/963
 also_seen_as:

@@ -7,6 +7,7 @@ cases:
     style: lean
 cause: "0.4.0 line 973 leaves the random action on the env's device"
 way_round: Put both on one device
+since: 0.4.0
 fixed_in: 0.7.0
 upstream:
   - https://github.com/pytorch/rl/issues/2704

@@ -7,7 +7,9 @@ cases:
     symptom: KeyError in _traj_ingest > _check_keys
     fails: 5/5
     style: lean
+    message: "KeyError: \"tensordict N has keys ['action', 'collector', 'done', 'echo', 'logits', 'next',"
 cause: >-
   0.15.0: random frames lack the policy's other outputs, and `_traj_ingest` in `utils.py` joins
   them with frames that have those
 way_round: Leave `use_buffers` on
+since: 0.13.3

@@ -9,3 +9,4 @@ cause: >-
   0.15.0: `_single.py:2192` leaves the policy's next state on its own device, and `rollout` stacks
   that with the state that the env's reset made
 way_round: Put both on one device
+since: 0.9.2

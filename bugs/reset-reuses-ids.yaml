@@ -11,6 +11,7 @@ cases:
     style: lean
 cause: "0.13.3 `_single.py:2002` subtracts the lowest id from each"
 way_round: Compare no ids across a reset
+since: 0.4.0
 fixed_in: 0.14.1
 also_seen_as:
   - wrong traj ids <- reset

@@ -9,6 +9,7 @@ cause: >-
   0.4.0 line 2140 stacks the rows in order of arrival, and line 2146 gives them ids in the
   workers' order
 way_round: Use one process
+since: 0.4.0
 fixed_in: 0.6.0
 upstream:
   - https://github.com/pytorch/rl/issues/2384

@@ -9,3 +9,4 @@ cause: >-
   0.15.0: `envs/batched_envs.py:1716` stacks the reset members' data, on their device, with the
   others', on the batch's
 way_round: Leave the env's `use_buffers` on
+since: 0.13.3

@@ -9,6 +9,7 @@ cause: >-
   0.9.2 line 1643 gives every worker ids from 0. The fix hid that with the shift of ids that is
   split-shares-ids
 way_round: Use only one of the two
+since: 0.6.0
 fixed_in: 0.11.0
 upstream:
   - https://github.com/pytorch/rl/issues/3238

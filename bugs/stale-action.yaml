@@ -9,4 +9,5 @@ cause: >-
   0.15.0: `_single.py:1012` decides not to wait for copies while `env_device` is still `None`, and
   line 1243 only later takes that device from the env
 way_round: "Pass `env_device=\"cpu\"`"
+since: 0.4.0
 unless: [env_device, device, own_device]

@@ -5,7 +5,9 @@ cases:
     symptom: RuntimeError in load_state_dict > _share_cuda_
     fails: 5/5
     style: stock
+    message: "RuntimeError: Attempted to send CUDA tensor received from another process; this is not"
 cause: "0.15.0: `_multi_base.py:2246` sends on the CUDA tensors that it received"
 way_round: Use a CPU policy, or one process
+since: 0.13.3
 also_seen_as:
   - "CUDA tensor sent on <- collector=sync, policy_device=cuda:0, state_dict"

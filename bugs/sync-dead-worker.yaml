@@ -7,6 +7,7 @@ cases:
     style: full
 cause: "0.4.0 line 2048 waits without a limit"
 way_round: None. The worker's own traceback is in the output
+since: 0.4.0
 fixed_in: 0.7.1
 upstream:
   - https://github.com/pytorch/rl/issues/2774

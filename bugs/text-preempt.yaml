@@ -5,7 +5,9 @@ cases:
     symptom: ValueError in iterator > names
     fails: 5/5
     style: full
+    message: "ValueError: Not all dim names match, got ['time'] and [None]."
 cause: >-
   0.15.0: `_multi_sync.py:450` names the last dimension of the joined batch, which a preempted
   worker's stack of non-tensor entries refuses
 way_round: Leave out preemption
+since: 0.9.2

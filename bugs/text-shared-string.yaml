@@ -5,7 +5,9 @@ cases:
     symptom: RuntimeError in assert_spawning
     fails: 5/5
     style: lean
+    message: "RuntimeError: SynchronizedString objects should only be shared between processes through"
 cause: >-
   0.15.0: `_runner.py:421` turns the string into a shared value, which line 447 cannot put in a
   queue
 way_round: Leave out `storing_device` and `device`
+since: 0.9.2

@@ -6,9 +6,11 @@ cases:
     symptom: KeyError in _append_tensordict > _check_keys
     fails: 5/5
     style: stock
+    message: "KeyError: \"tensordict N has keys ['action', 'collector', 'done', 'echo', 'next',"
 cause: >-
   0.15.0: `_multi_base.py:1170` extends the buffer with fake frames. `MultiStepTransform` holds
   some back, and cannot join them with real ones, which have other keys
 way_round: Extend the buffer in your own loop
+since: 0.13.3
 also_seen_as:
   - KeyError <- collector=sync, start_method=fork, track_policy_version, replay_buffer=extend, storage=transform

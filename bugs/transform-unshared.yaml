@@ -5,8 +5,10 @@ cases:
     symptom: RuntimeError in __getstate__
     fails: 5/5
     style: stock
+    message: "RuntimeError: Cowardly refusing to share a storage of type <class"
 cause: >-
   0.13.3 `_multi_base.py:1032` lays the storage out from one fake step, which `MultiStepTransform`
   holds back, so there is no storage to share
 way_round: Extend the buffer in your own loop
+since: 0.13.3
 fixed_in: 0.15.0

@@ -7,6 +7,7 @@ cases:
     style: lean
 cause: "0.4.0 line 1074 overwrites `done` with `truncated`"
 way_round: Set `done` wherever `terminated` is
+since: 0.4.0
 fixed_in: 0.5.0
 upstream:
   - https://github.com/pytorch/rl/issues/2333

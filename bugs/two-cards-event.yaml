@@ -5,6 +5,8 @@ cases:
     symptom: RuntimeError in iterator > record
     fails: 5/5
     style: lean
+    message: "RuntimeError: Event device"
 cause: "0.15.0: `_single.py:1898` records the event of each card on the stream of one"
 way_round: Pass a `storing_device`
+since: 0.9.2
 unless: [storing_device]

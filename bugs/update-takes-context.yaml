@@ -10,3 +10,4 @@ cause: >-
   present
 way_round: Set `CUDA_VISIBLE_DEVICES=""`
 cost: One context, in the main process
+since: 0.13.3

@@ -26,5 +26,6 @@ cause: >-
   event on the current device, and not on the one that it copied from
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each process that copies
+since: 0.9.2
 also_seen_as:
   - "stray context <- learner_device=cuda:1, policy_device=cpu"

@@ -14,3 +14,4 @@ cause: >-
   wait for the card that has the data
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each collector and each of its workers
+since: 0.9.2
