@@ -14,17 +14,17 @@ _RELEASES = ("0.10.1", "0.13.3")
 _REPOSITORY = os.environ.get("RLMATRIX_BENCH_TORCHRL", "https://github.com/pytorch/rl")
 _SHORT = "collector.total_frames=400 collector.frames_per_batch=100 logger.backend="
 _OFF_POLICY = f"{_SHORT} collector.init_random_frames=200 optim.utd_ratio=0.02"
-_ON_POLICY = "env.env_name=Pendulum-v1 logger.backend= logger.num_test_episodes=1"
+_ON_POLICY = "env.env_name=InvertedPendulum-v4 logger.backend= logger.num_test_episodes=1"
+_GYMNASIUM = f"{_OFF_POLICY} env.library=gymnasium"
 _EXAMPLES = {
     "getting-started": "tutorials/sphinx-tutorials/getting-started-3.py",
     "iql": f"sota-implementations/iql/iql_online.py {_OFF_POLICY}",
     "dqn": f"sota-implementations/dqn/dqn_cartpole.py {_SHORT} collector.init_random_frames=300",
-    "discrete-sac": (
-        f"sota-implementations/discrete_sac/discrete_sac.py {_OFF_POLICY} env.library=gymnasium"
-    ),
+    "discrete-sac": f"sota-implementations/discrete_sac/discrete_sac.py {_GYMNASIUM}",
+    "crossq": f"sota-implementations/crossq/crossq.py {_GYMNASIUM} env.name=Pendulum-v1",
     **{
         name: f"sota-implementations/{name}/{name}.py {_OFF_POLICY} env.name=Pendulum-v1"
-        for name in ("sac", "td3", "ddpg", "crossq")
+        for name in ("sac", "td3", "ddpg")
     },
     "a2c": f"sota-implementations/a2c/a2c_mujoco.py {_ON_POLICY} collector.total_frames=1280",
     "ppo": f"sota-implementations/ppo/ppo_mujoco.py {_ON_POLICY} collector.total_frames=6144",
@@ -37,7 +37,7 @@ def measure(workspace: Workspace) -> Iterator[Row]:
             "repo": _REPOSITORY,
             "command": ["python", *words.split()],
             "files": [os.path.dirname(words.split()[0])] if "sota" in words else [],
-            "requires": ["gymnasium==1.1.1", "hydra-core", "tqdm"],
+            "requires": [_gymnasium_for(words), "hydra-core", "tqdm"],
         }
         for name, words in _EXAMPLES.items()
     }
@@ -57,6 +57,10 @@ def measure(workspace: Workspace) -> Iterator[Row]:
     own, whole = max((t.collectors[0].seconds_of_checks, t.seconds or 0) for t in ppo)
     measured = f"{own:.2f} s of {whole:.0f} s"
     yield Row("the checks' CPU time in a PPO run", measured, "3%", own < 0.03 * whole)
+
+
+def _gymnasium_for(command: str) -> str:
+    return "gymnasium[mujoco]==1.1.1" if "mujoco" in command else "gymnasium==1.1.1"
 
 
 def _has_an_alarm(cell: CellResult) -> bool:

@@ -22,6 +22,7 @@ CASES = {
     "crash": ("segfault", "SIGSEGV in free", "postproc"),
     "contexts": ("leak", "stray_context", "policy_device=cpu"),
     "more-contexts": ("leak", "stray_context", "env=parallel"),
+    "resend": ("child-cuda", "RuntimeError in share", "calls=reload"),
     "raises": ("error", "KeyError in rollout", "transform"),
     "ids": ("wrong-data", "wrong_traj_ids", "split_trajs"),
     "new-api": ("error", "KeyError in evaluate", "subject=evaluator"),
@@ -89,6 +90,13 @@ def test_a_bug_whose_case_got_no_answer_leaves_a_question_mark(records):
 def test_a_search_that_has_not_run_a_columns_known_bugs_gives_it_no_tick(records):
     (row,) = rows(pool(setup(scenario="stress"), 200, case={}))
     assert (row["segfault"], row["OOM"], row["other bugs"]) == ("not run",) * 3
+
+
+def test_where_no_known_bug_of_a_column_can_run_only_a_whole_search_gives_a_tick(records):
+    short = searched(simulated(), lacking=["crash"])
+    assert rows(short)[0]["segfault"] == "not run"
+    more = [trial(case={"workers": number}, program="p") for number in range(100)]
+    assert rows(replace(short, trials=[*short.trials, *more]))[0]["segfault"] == "✓"
 
 
 def test_a_long_matrix_has_a_row_for_each_stack_and_no_range():

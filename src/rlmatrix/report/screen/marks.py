@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.model.bug import Bug
 from rlmatrix.model.text import plural
 from rlmatrix.model.verdict import COLUMNS, column_of
@@ -105,6 +106,13 @@ def _has_probed(cell: CellResult, known: Sequence[Bug]) -> bool:
     return cell.is_search and all(all(probes_of(cell, bug)) for bug in known)
 
 
+def _has_searched(cell: CellResult, known: Sequence[Bug]) -> bool:
+    """Whether it looked for the kind of these bugs: by a case of theirs, or by a whole search."""
+    could_run_one = any(presence_on([cell], bug) is not Presence.CANNOT_RUN for bug in known)
+    is_whole = cell.case_count >= BUILTINS["stress"].trials
+    return _has_probed(cell, known) and (could_run_one or is_whole)
+
+
 def _not_failed(cells: Sequence[CellResult], column: str, failing_elsewhere: set[str]) -> Mark:
     if column == DATA:
         own = [cell for cell in cells if _has_data(cell)]
@@ -112,7 +120,7 @@ def _not_failed(cells: Sequence[CellResult], column: str, failing_elsewhere: set
             return Mark(NOT_RUN)
         return Mark(PASSED if all(cell.has_checked_data for cell in own) else NO_COLLECTOR)
     known = [bug for bug in bugs.known() if bug.column == column]
-    searches = [cell for cell in cells if _has_probed(cell, known)]
+    searches = [cell for cell in cells if _has_searched(cell, known)]
     others = [c for c in cells if c.setup.work in failing_elsewhere or _looks_for(c, column)]
     ran = {cell.setup.work for cell in others if cell.trials}
     is_whole = ran >= failing_elsewhere and all(cell.trials for cell in others)
