@@ -1,4 +1,4 @@
-title: After `reset()`, trajectory ids are used again
+title: After `reset()`, which `set_seed()` calls in workers, trajectory ids are used again
 outcome: wrong-data
 cases:
   - case: calls=next+reset+next
@@ -10,7 +10,7 @@ cases:
     fails: 5/5
     style: lean
 cause: "0.13.3 `_single.py:2002` subtracts the lowest id from each"
-way_round: Compare no ids across a reset
+way_round: Compare no ids across a reset, and tell first episodes apart by their rows
 since: 0.4.0
 fixed_in: 0.14.1
 also_seen_as:

@@ -30,6 +30,7 @@ scenarios:
   child-cuda: {with: {workers: 1}}
   worker-death: {}
   sound: {script: training.py, args: [sound]}
+  rewriting: {script: training.py, args: [rewriting]}
   doubtful: {script: training.py, args: [doubtful]}
   stress: {trials: 2, with: {case: reset_at_each_iter}}
 """
@@ -51,6 +52,7 @@ profiles:
 ON_NEW = f"""
   native-ppo-1-worker: {{with: {{steps: 64}}}}
   native-ppo-soak: {{with: {{steps: 64, duration: 5s}}}}
+  cut-trajectories: {{script: training.py, args: [cut_trajectories]}}
   truncated: {{script: training.py, args: [truncated_but_not_done]}}
   shared-ids: {{script: training.py, args: [shared_ids]}}
   own-env: {{use: stress, trials: 4, with: {{env: "training:Walk"}}}}
@@ -137,11 +139,22 @@ def test_stress_shrinks_a_real_case(new):
 
 def test_a_sound_training_is_checked_and_gets_no_note(either):
     cell = either.results["simulated", "sound"]
-    assert cell["outcomes"] == {"pass": 1} and len(cell["collectors"]) == 10
+    assert cell["outcomes"] == {"pass": 1} and len(cell["collectors"]) == 9
     assert [
         note for note in cell["notes"] if "the collector at" in note and "known" not in note
     ] == []
     assert not any("error_of_the_check" in each["facts"] for each in either.evidence())
+
+
+def test_a_collector_that_may_rewrite_its_frames_is_named_and_not_judged(either):
+    cell = either.results["simulated", "rewriting"]
+    assert cell["outcomes"] == {"pass": 1}
+    assert [use["batches_checked"] for use in cell["collectors"]] == [0, 0]
+
+
+@pytest.mark.extended
+def test_an_episode_that_set_truncated_cuts_may_go_on_in_the_same_batch(new):
+    assert new.results["simulated", "cut-trajectories"]["outcomes"] == {"pass": 1}
 
 
 def test_what_is_only_suspicious_is_a_note(either):

@@ -99,6 +99,13 @@ def test_where_no_known_bug_of_a_column_can_run_only_a_whole_search_gives_a_tick
     assert rows(replace(short, trials=[*short.trials, *more]))[0]["segfault"] == "✓"
 
 
+def test_a_stack_without_a_search_does_not_look_cured_beside_one_with_bugs(records):
+    with_bugs = searched(simulated(python="3.11"), ["contexts", "ids"])
+    spared = pool(simulated(python="3.10", scenario="cpu-fanout"), 3)
+    row = next(row for row in rows(with_bugs, spared) if row["Python"] == "3.10")
+    assert (row["OOM"], row["other bugs"]) == ("not run", "not run")
+
+
 def test_a_long_matrix_has_a_row_for_each_stack_and_no_range():
     shown = rows(*(pool(setup(torchrl=f"0.{n}.0"), 3) for n in range(4, 44)))
     assert [row["torchrl"] for row in shown] == [f"0.{n}.0" for n in range(4, 44)]

@@ -19,7 +19,7 @@ MIB = 2**20
 
 def use(options=None, calls=(), **more):
     made = {"file": "train.py", "line": 7, "function": "main", "batches": 4, "batches_checked": 4}
-    return CollectorUse(**made, options=options or {}, calls=[*calls], **more)
+    return CollectorUse(**made | more, options=options or {}, calls=[*calls])
 
 
 def text(*pools):
@@ -56,6 +56,18 @@ def test_a_known_bug_is_named_with_its_way_round(record, release, options, calls
 def test_a_program_without_a_collector_gets_no_tick_for_its_data():
     assert "not checked" in text(pool(simulated(), 3))
     assert "not checked" not in text(pool(simulated(), 3, collectors=(use(),)))
+
+
+def test_one_checked_collector_does_not_answer_for_one_that_is_not():
+    uses = (use(), use({"postproc": True}, line=9, batches_checked=0))
+    assert "not checked" in text(pool(simulated(), 3, collectors=uses))
+    (note,) = classify(passed(collectors=[*uses])).notes
+    assert note.startswith("the collector at train.py:9 is not checked, since its `postproc`")
+
+
+def test_a_program_that_ended_well_on_wrong_data_answers_for_the_other_columns():
+    wrong = trial("wrong-data", signature="flags disagree <- train.main", collectors=(use(),))
+    assert "✓ ✓ ✓ ✗ 1/1" in text(Pool(simulated(), [wrong], now()))
 
 
 def runs(release, *each):

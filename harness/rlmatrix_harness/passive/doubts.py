@@ -17,8 +17,14 @@ def doubts_about(frames: Frames) -> Iterator[str]:
                 f"each {key} equals its successor under `next`, although it changes from step to "
                 "step; the env may change it in place"
             )
+    if any(map(_terminates_without_ending, frames)):
+        yield "a frame is `terminated` but not `done`, so the env goes on without a reset"
     if _has_identical_envs(frames, keys):
         yield "two workers or envs give identical data; they may ignore their seeds, or have none"
+
+
+def _terminates_without_ending(frame: Frame) -> bool:
+    return frame.get(("next", "terminated")) == [True] and frame.get(("next", "done")) == [False]
 
 
 def _equals_its_successor(frames: Frames, key: Any) -> bool:

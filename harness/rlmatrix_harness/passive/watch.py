@@ -20,6 +20,12 @@ _MOST_OF_A_BUFFER = 500
 _numbers = itertools.count()
 
 
+def _has_its_own_loop(collector: Any) -> bool:
+    """Whether it is of a subclass that collects in a way of its own."""
+    methods = (getattr(type(collector), name, None) for name in ("iterator", "rollout"))
+    return any(not method.__module__.startswith("torchrl.") for method in methods if method)
+
+
 class Watch:
     def __init__(
         self, collector: Any, kind: str, given: Mapping[str, Any], maker: FrameType
@@ -30,6 +36,7 @@ class Watch:
         self._written_by_policy = getattr(given.get("policy"), "out_keys", None)
         if given.get("policy") is None and not given.get("policy_factory"):
             self._written_by_policy = []
+        self._may_rewrite = "postproc" in self._options or _has_its_own_loop(collector)
         self._resets_when_done = given.get("reset_when_done", True)
         self._calls: list[str] = []
         self._batches = self._frames = self._checked = 0
@@ -82,7 +89,7 @@ class Watch:
         if not frames:
             return
         self._digests = self._digests or reading.digests_of(frames)
-        if "postproc" in self._options:  # which may rewrite any entry, as MultiStep does
+        if self._may_rewrite:  # any entry, as MultiStep does
             return
         self._check(frames, is_in_order=True)
         self._first_frames = [*self._first_frames, *frames] if is_early else []
@@ -102,20 +109,21 @@ class Watch:
         has_workers = "collector" in self._options and self._options.get("workers", 2) > 1
         if has_workers and reading.has_ids(frames) and len(frames) >= collector.frames_per_batch:
             self._apply(any_env.buffer_not_written, frames)
-        if is_still and "postproc" not in self._options:
+        if is_still and not self._may_rewrite:
             self._check(frames, is_in_order=False)
 
     def _check(self, frames: Frames, *, is_in_order: bool) -> None:
         """Apply each check that cannot be wrong here. A buffer's frames are not `is_in_order`."""
         self._checked += 1
-        cuts = "set_truncated" in self._options
-        # An env may mean to truncate without ending, but `set_truncated` does not.
-        flags = ["terminated", "truncated"] if cuts else ["terminated"]
-        self._apply(any_env.flags_disagree, frames, flags)
+        # An env may mean to set a flag without ending, but `set_truncated` does not.
+        if "set_truncated" in self._options:
+            self._apply(any_env.flags_disagree, frames, ["truncated"])
         if not (is_in_order and reading.has_ids(frames) and self._resets_when_done):
             return
         self._apply(any_env.frames_do_not_follow, frames, self._keys_that_follow(frames))
-        self._check_ids(frames)
+        # With both, an episode that goes on after a batch's `done` is in one batch with that part.
+        if not {"set_truncated", "trajs_per_batch"} <= {*self._options}:
+            self._check_ids(frames)
 
     def _check_ids(self, frames: Frames) -> None:
         if (

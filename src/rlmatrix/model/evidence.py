@@ -118,6 +118,10 @@ class CollectorUse:
     def place(self) -> str:
         return f"{self.file}:{self.line}"
 
+    @property
+    def is_unchecked(self) -> bool:
+        return self.batches > 0 and not self.batches_checked
+
 
 @dataclass(kw_only=True)
 class Warned:

@@ -133,7 +133,9 @@ class Trial:
         if self.tests:  # one's failure keeps no other from running
             return "pass" in self.tests.values()
         is_whole = all(each.is_confirmed and not each.hides_others for each in self.findings)
-        return self.outcome == "pass" or (bool(self.findings) and is_whole)
+        # Wrong data is the outcome of a user's program only if that ended well.
+        ended_well = self.outcome == "pass" or (self.outcome == "wrong-data" and self.collectors)
+        return bool(ended_well or (self.findings and is_whole))
 
     @property
     def has_verdict(self) -> bool:

@@ -21,6 +21,9 @@ def breach_in(evidence: Evidence) -> Verdict | None:
 def notes_on(evidence: Evidence) -> Iterator[str]:
     for use in evidence.collectors:
         yield from (f"the collector at {use.place}: {doubt}" for doubt in use.doubts)
+        if use.is_unchecked:
+            why = "its `postproc`" if "postproc" in use.options else "its class or its buffer"
+            yield f"the collector at {use.place} is not checked, since {why} may rewrite frames"
     if evidence.collectors and not any(map(_names_a_gpu, evidence.collectors)):
         yield from _contexts_of_cpu_collectors(evidence)
     main = {process.pid for process in evidence.processes if process.role in ("main", "script")}

@@ -114,8 +114,10 @@ class CellResult:
 
     @property
     def has_checked_data(self) -> bool:
-        """Whether the batches of one of the user's collectors were looked at."""
-        return any(use.batches_checked for trial in self.trials for use in trial.collectors)
+        """Whether batches were checked of each of the user's collectors that delivered any."""
+        uses = [use for trial in self.trials for use in trial.collectors]
+        has_checked_one = any(use.batches_checked for use in uses)
+        return has_checked_one and not any(use.is_unchecked for use in uses)
 
     @property
     def lost(self) -> list[Trial]:

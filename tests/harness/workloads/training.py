@@ -94,6 +94,21 @@ def doubtful():
     train(envs.SerialEnv(2, unseeded))
 
 
+class Shuffling(Collector):
+    def iterator(self):
+        for batch in super().iterator():
+            yield batch[torch.randperm(len(batch))]
+
+
+def rewriting():
+    train(Walk(), postproc=data.MultiStep(0.9, 3))
+    train(Walk(), Shuffling)
+
+
+def cut_trajectories():
+    train(truncating(), set_truncated=True, trajs_per_batch=2)
+
+
 def sound():
     def halving(tensordict):
         return tensordict.update({"position": tensordict["position"] / 2, "action": torch.ones(2)})
@@ -103,7 +118,6 @@ def sound():
     train(envs.SerialEnv(2, functools.partial(Walk, still=True)))
     train(envs.SerialEnv(2, Walk), max_frames_per_traj=3)
     train(Team())
-    train(Walk(), postproc=data.MultiStep(0.9, 3))
     train(Walk(), split_trajs=True, init_random_frames=16)
     for transform in (
         envs.CatFrames(2, dim=-1, in_keys=["position"]),

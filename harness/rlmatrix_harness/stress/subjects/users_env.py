@@ -18,8 +18,8 @@ def checks(program: Program) -> Checks:
     usual = collector_shape.checks(program)
     found = {name: expected for name, expected in usual.items() if name in _OF_ANY_FRAME}
     if program.model.batches:
-        # An env may mean to truncate without ending, but `set_truncated` does not.
-        found["flags_disagree"] = {} if program.case.set_truncated else {"ends": ["terminated"]}
+        if program.case.set_truncated:  # an env itself may mean to set a flag without ending
+            found["flags_disagree"] = {"ends": ["truncated"]}
         found["differs_from_the_env"] = {}
     return found
 

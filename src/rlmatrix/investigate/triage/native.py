@@ -39,7 +39,8 @@ def stack_in(lines: Sequence[str]) -> Stack | None:
 
 
 def _frame(library: str | None, function: str | None = None) -> Frame:
-    name = None if function == "??" else (function or "").partition("(")[0]
+    named = (function or "").replace("(anonymous namespace)::", "")
+    name = None if function == "??" else named.partition("(")[0]
     return Frame(library=library, offset=0, symbol=name or None)
 
 

@@ -9,7 +9,7 @@ from rlmatrix.outcome.rules import KILLED, MILD_LEVEL
 
 _GPU = r"(?:CUDA|GPU|VRAM|video|device)"
 _RUNS_OUT = r"(?:out[ -]of[ -]memory|OOMs?)(?: errors?)?"
-_LEAKS = r"(?:leak(?:s|age)?|(?:keeps )?(?:grow|increas|climb)(?:e?s|ing))"
+_LEAKS = r"(?:leak(?:s|age)?|(?:keeps )?(?:(?:grow|increas|climb)(?:e?s|ing)|go(?:es|ing) up))"
 # The outcome, the signature, and people's words for it. The first that a sentence has wins.
 _WORDS = (
     ("segfault", "SIGSEGV", r"seg(?:mentation)?[ -]?fault(?:s|ed|ing)?|SIGSEGV"),

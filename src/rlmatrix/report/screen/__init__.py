@@ -78,9 +78,9 @@ def headline(cells: Sequence[CellResult]) -> Headline:
     none = "No unexpected failure" if any(cell.failed for cell in ran) else "No failure"
     stacks = plural(len({cell.setup.stack.identity for cell in ran}), "stack")
     parts = [f"{' and '.join(counts) or none} on {stacks}"]
-    if known and len({cell.setup.stack.torchrl for cell in ran}) > 1:
-        still = plural(len(failures.bugs_of_the_newest(ran)), "bug")
-        parts.append(f"{still} still in torchrl {failures.newest_release(ran)}")
+    still = failures.bugs_of_the_newest(ran)
+    if still and len({cell.setup.stack.torchrl for cell in ran}) > 1:
+        parts.append(f"{plural(len(still), 'bug')} still in torchrl {failures.newest_release(ran)}")
     return Headline([*parts, gpus_of(ran), *_not_run(cells, ran)])
 
 
@@ -137,8 +137,8 @@ def _as_one_line(driver: Driver) -> str | None:
     found = {driver.mark(stack, "child CUDA").failures for stack in driver.stacks}
     if not driver.fault or len(found) != 1 or not any(found):
         return None
-    stacks = plural(len(driver.stacks), "stack")
-    return f"{_title(driver)}: {marks.FAILED} child CUDA on each of {stacks}."
+    stacks = f"each of {len(driver.stacks)} stacks" if len(driver.stacks) > 1 else "its one stack"
+    return f"{_title(driver)}: {marks.FAILED} child CUDA on {stacks}."
 
 
 def _where_drivers_differ(drivers: Sequence[Driver], home: Home) -> Iterator[Block]:
@@ -157,7 +157,7 @@ def _legend(ran: Sequence[CellResult], drivers: Sequence[Driver]) -> str:
     meanings = {
         marks.PASSED: "searched and not found",
         marks.HIDDEN: "another failure came first",
-        marks.NO_COLLECTOR: "no collector's batches were seen",
+        marks.NO_COLLECTOR: "no collector was seen, or one whose batches cannot be judged",
     }
     parts = [f"({sign}) {meaning}" for sign, meaning in meanings.items() if sign in shown]
     plain = [cell for cell in ran if not cell.cases and not cell.setup.expect]

@@ -24,7 +24,7 @@ class Mark:
 
 
 def columns_for(cells: Sequence[CellResult]) -> dict[str, set[str]]:
-    """Return the columns, each with the user's scenarios that have such a failure somewhere.
+    """Return the columns, each with the scenarios that have such a failure somewhere.
 
     A stack that was spared one of those would look healthier.
     """
@@ -34,7 +34,9 @@ def columns_for(cells: Sequence[CellResult]) -> dict[str, set[str]]:
     failing: dict[str, set[str]] = {name: set() for name in names}
     for cell in cells:
         for failure in cell.unexpected:
-            if not (cell.setup.is_narrowed or bug_of(cell, failure) or failure.finding):
+            # A search has the case of a known bug that another scenario shows.
+            is_its_own = cell.is_search or not (bug_of(cell, failure) or failure.finding)
+            if is_its_own and not cell.setup.is_narrowed:
                 failing[_column_of(cell, failure)].add(cell.setup.work)
     return failing
 
@@ -121,10 +123,14 @@ def _not_failed(cells: Sequence[CellResult], column: str, failing_elsewhere: set
         return Mark(PASSED if all(cell.has_checked_data for cell in own) else NO_COLLECTOR)
     known = [bug for bug in bugs.known() if bug.column == column]
     searches = [cell for cell in cells if _has_searched(cell, known)]
-    others = [c for c in cells if c.setup.work in failing_elsewhere or _looks_for(c, column)]
-    ran = {cell.setup.work for cell in others if cell.trials}
+    others = [
+        cell
+        for cell in cells
+        if not cell.is_search and (cell.setup.work in failing_elsewhere or _looks_for(cell, column))
+    ]
+    ran = {cell.setup.work for cell in (*searches, *others) if cell.trials}
     is_whole = ran >= failing_elsewhere and all(cell.trials for cell in others)
-    if not (searches or ran) or not is_whole:
+    if not ran or not is_whole:
         return Mark(NOT_RUN)
     had_the_chance = any(t.met_every_check for cell in (*searches, *others) for t in cell.trials)
     is_in_doubt = any(presence_on(searches, bug) is Presence.CANNOT_TELL for bug in known)
@@ -134,9 +140,9 @@ def _not_failed(cells: Sequence[CellResult], column: str, failing_elsewhere: set
 
 
 def _looks_for(cell: CellResult, column: str) -> bool:
-    """Whether a pass of this cell speaks against the column. A search does by its known bugs."""
+    """Whether a pass of this cell speaks against the column."""
     setup, builtin = cell.setup, builtin_of(cell.setup)
-    if cell.is_search or (setup.expect and column_of(setup.expect, "") == column != OTHER):
+    if setup.expect and column_of(setup.expect, "") == column != OTHER:
         return False
     if not builtin or column == OTHER:
         return True
