@@ -17,3 +17,5 @@ upstream:
 also_seen_as:
   - CUDA out of memory <- torch.synchronize
   - stray context <- tensordict._sync_all
+  - stray context <- plain
+  - stray context <- subject=env

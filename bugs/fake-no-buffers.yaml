@@ -8,4 +8,4 @@ cases:
     message: "AttributeError: 'NoneType' object has no attribute 'keys'"
 cause: "0.15.0: `_single.py:1479` reads the keys of a rollout buffer that was never made"
 way_round: Call it before the first batch
-since: 0.15.0
+since: 0.14.1

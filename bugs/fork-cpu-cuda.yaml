@@ -12,3 +12,4 @@ fixed_in: 0.5.0
 also_seen_as:
   - CUDA after fork <- collector=sync, start_method=fork, policy_device=cpu, second_collector=restarted
   - hang after CUDA after fork <- env=parallel, start_method=fork
+  - RuntimeError <- collector=sync, start_method=fork, parent_cuda

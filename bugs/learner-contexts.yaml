@@ -10,4 +10,4 @@ cause: >-
   IPC handles
 way_round: Give the collector a copy of the policy that is on the CPU
 cost: One context for each worker
-since: 0.13.3
+since: 0.9.2

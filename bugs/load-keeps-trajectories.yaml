@@ -12,6 +12,6 @@ cause: >-
   is indirect: the gap that the script prints is intended, and only its lateness shows the bug.
   Bisection shows that it came in 0.14.0
 way_round: Load a state only before collecting
-since: 0.15.0
+since: 0.14.1
 also_seen_as:
   - lost or repeated frames <- collector=sync, trajs_per_batch=2, frames_per_batch=13, state_dict

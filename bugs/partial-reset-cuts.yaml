@@ -11,4 +11,4 @@ cause: >-
   0.15.0: `_multi_base.py:2189` drops the unfinished trajectories of all workers, whichever are
   reset
 way_round: Reset all workers
-since: 0.15.0
+since: 0.14.1

@@ -15,7 +15,7 @@ cause: >-
   last batch
 way_round: Call `gc.collect()` after you drop a collector
 cost: A policy and a batch for each collector that is made, as in evaluations
-since: 0.13.3
+since: 0.10.0
 upstream:
   - https://github.com/pytorch/rl/issues/834
 also_seen_as:

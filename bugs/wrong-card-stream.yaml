@@ -10,4 +10,4 @@ cause: >-
   card 0's stream afterwards
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each collector
-since: 0.13.3
+since: 0.9.2

@@ -8,4 +8,4 @@ cases:
 cause: "0.15.0: `envs/batched_envs.py:3538` records an event on the current device"
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each env
-since: 0.13.3
+since: 0.9.2

@@ -173,3 +173,10 @@ def test_a_warning_that_only_a_worker_gave_is_a_note():
 def test_gpu_memory_that_grows_steadily_is_a_note(megabytes, grows):
     samples = [[second, 0, 0, size * MIB] for second, size in enumerate(megabytes)]
     assert bool(classify(passed(memory_over_time=samples)).notes) == grows
+
+
+@pytest.mark.parametrize(("first_batch_at", "grows"), [(5, True), (90, False)])
+def test_host_memory_that_a_slow_start_takes_is_no_growth(first_batch_at, grows):
+    samples = [[second, 10 * second * MIB, 0, 0] for second in range(100)]
+    evidence = passed(memory_over_time=samples, first_batch_at=first_batch_at)
+    assert bool(classify(evidence).notes) == grows

@@ -33,6 +33,7 @@ class Journal:
         self.early_reads: list[float] = []
         self.tests = TestLog()
         self.collectors: dict[tuple[int, int], dict[str, Any]] = {}  # by process and number
+        self.first_batch_at: float | None = None
         self.warnings: dict[tuple[int, str], None] = {}  # each with its process, in their order
 
     def close(self) -> None:
@@ -94,6 +95,8 @@ class Journal:
                 self.facts.update(event["facts"])
             case "collector" if event["number"] < _MAX_COLLECTORS:
                 self.collectors[pid, event["number"]] = event["use"]
+                if event["use"]["batches"] and self.first_batch_at is None:
+                    self.first_batch_at = at
             case "warning" if len(self.warnings) < _MAX_WARNINGS:
                 self.warnings[pid, event["text"]] = None
             case "early_read":

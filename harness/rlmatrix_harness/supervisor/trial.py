@@ -121,6 +121,7 @@ def _evidence(folder: Path, request: dict[str, Any], watch: Watch) -> dict[str, 
         "early_reads": [at - watch.started for at in journal.early_reads],
         "facts": journal.facts,
         "collectors": [*journal.collectors.values()],
+        "first_batch_at": journal.first_batch_at and journal.first_batch_at - watch.started,
         "warnings": [{"pid": pid, "text": text} for pid, text in journal.warnings],
         "oom_kills": watch.memory.new_oom_kills(),
         "peak_memory": {

@@ -169,6 +169,7 @@ class Evidence:
     step: int | None = None
     facts: dict[str, Any] = field(default_factory=dict)
     collectors: list[CollectorUse] = field(default_factory=list)
+    first_batch_at: float | None = None  # of any of those
     warnings: list[Warned] = field(default_factory=list)  # of the future, in any process
     oom_kills: int = 0
     peak_memory: dict[str, int | None] = field(default_factory=dict)

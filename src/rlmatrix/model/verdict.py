@@ -25,7 +25,8 @@ def column_of(outcome: str, signature: str) -> str:
 
 def severity_of(outcome: str, signature: str) -> tuple[int, int]:
     """Return a key that sorts failures by column, and then what nobody notices first."""
-    order = ("wrong-data", "leak", *FAILURES)
+    # A GPU that is full comes before the leaks that could fill it.
+    order = ("gpu-oom", "wrong-data", "leak", *FAILURES)
     return COLUMNS.index(column_of(outcome, signature)), order.index(outcome)
 
 

@@ -1,6 +1,7 @@
 """Notes on memory that grew steadily through a trial."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from rlmatrix.model.evidence import Evidence
@@ -8,7 +9,7 @@ from rlmatrix.model.evidence import Evidence
 _MIB = 2**20
 _PARTS = 4
 _LEAST_ON_THE_GPU, _LEAST_ON_THE_HOST = 64 * _MIB, 200 * _MIB
-_SECONDS_TO_START = 30  # in which imports and workers take the host's memory
+_SECONDS_TO_SETTLE = 30  # after a first batch, in which late imports take the host's memory
 Samples = Sequence[tuple[float, float]]  # seconds and bytes
 
 
@@ -20,8 +21,9 @@ def notes_on(evidence: Evidence) -> Iterator[str]:
     is_more_than_a_start = rises > 2 * len(evidence.context_holders) + 1
     if is_more_than_a_start and _grows_steadily(gpu, _LEAST_ON_THE_GPU):
         yield "GPU memory keeps growing through the trial"
-    host = [(row[0] or 0, row[1] or 0) for row in rows if (row[0] or 0) > _SECONDS_TO_START]
-    if evidence.collectors and _grows_steadily(host, _LEAST_ON_THE_HOST):
+    settled_at = (evidence.first_batch_at or math.inf) + _SECONDS_TO_SETTLE
+    host = [(row[0] or 0, row[1] or 0) for row in rows if (row[0] or 0) > settled_at]
+    if _grows_steadily(host, _LEAST_ON_THE_HOST):
         yield "host memory keeps growing through the trial, as it also does while a buffer fills"
 
 
