@@ -15,6 +15,6 @@ cause: >-
   0.15.0: a worker that gets a message drops its rollout and waits (`_runner.py:371`). `reset()`
   tells it to go on (`_multi_async.py:309`), and these calls do not
 way_round: Make those calls only before the first batch
-since: 0.9.2
+since: 0.4.0
 also_seen_as:
   - hang <- collector=async, replay_buffer=extend, calls=next+reload+next

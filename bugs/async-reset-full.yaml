@@ -10,4 +10,4 @@ cause: >-
   0.15.0: `_multi_async.py:308` waits for the queue to empty, which only the caller's own loop
   could do
 way_round: Reset or seed before the first batch
-since: 0.9.2
+since: 0.4.0

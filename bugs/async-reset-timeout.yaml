@@ -10,4 +10,4 @@ cause: >-
   0.15.0: `_runner.py:468` leaves `has_timed_out` set, as no other message does, so line 256
   raises
 way_round: Reset before the first batch
-since: 0.9.2
+since: 0.4.0

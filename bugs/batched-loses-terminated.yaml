@@ -23,6 +23,6 @@ cause: >-
   0.15.0: `envs/batched_envs.py:1794` calls the member's `_step`, past `_complete_done`, and the
   missing flag stays false in the shared buffer
 way_round: Return both flags from `_step`
-since: 0.9.2
+since: 0.4.0
 also_seen_as:
   - wrong done flags <- subject=evaluator, env=serial, done=done, calls=evaluate+evaluate_weights

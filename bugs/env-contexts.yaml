@@ -10,6 +10,7 @@ cause: >-
   is present
 way_round: Set `CUDA_VISIBLE_DEVICES=""`
 cost: One context for each process, also for each env's worker
+follows: "torchrl or tensordict: on torch 2.4.1, 0.4.0 fills the GPU and 0.5.0 does not"
 since: 0.4.0
 fixed_in: 0.5.0
 upstream:

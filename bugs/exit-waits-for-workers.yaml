@@ -29,7 +29,7 @@ cause: >-
   0.15.0: workers are no daemons (`_multi_base.py:1576`, `envs/batched_envs.py:2177`), and Python
   waits for them before it runs the `__del__` that would end them
 way_round: Call `shutdown()` or `close()` in a `finally`
-since: 0.9.2
+since: 0.4.0
 also_seen_as:
   - hang at exit <- subject=evaluator, processes, ending=open_global
   - hang at exit <- subject=batched, processes, replay_buffer=extend, ending=open, calls=start

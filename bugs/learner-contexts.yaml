@@ -10,4 +10,7 @@ cause: >-
   IPC handles
 way_round: Give the collector a copy of the policy that is on the CPU
 cost: One context for each worker
-since: 0.9.2
+follows: >-
+  torch or Python: 0.14.1 has it on torch 2.7.1 with Python 3.11, and lacks it on 2.16.0 with 3.12
+since: 0.4.0
+fixed_in: 0.15.0

@@ -11,7 +11,7 @@ cases:
     style: lean
 cause: "0.13.3: `_single.py:1491` enters the stream's context, and yields each batch inside it"
 way_round: Pass `no_cuda_sync=True`, and synchronise yourself
-since: 0.9.2
+since: 0.4.0
 fixed_in: 0.14.0
 unless: [no_cuda_sync]
 upstream:

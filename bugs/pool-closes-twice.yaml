@@ -10,3 +10,4 @@ cause: >-
   into a queue of size 1 that nobody reads any more
 way_round: Close it once
 since: 0.9.2
+fixed_in: 0.14.0

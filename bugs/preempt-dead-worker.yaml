@@ -7,7 +7,7 @@ cases:
     style: lean
 cause: "0.9.2 line 2860 spins without a limit"
 way_round: Leave out preemption
-since: 0.7.2
+since: 0.4.0
 fixed_in: 0.13.2
 upstream:
   - https://github.com/pytorch/rl/issues/3843

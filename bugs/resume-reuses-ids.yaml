@@ -7,7 +7,7 @@ cases:
     style: full
 cause: "0.13.3 leaves the count of trajectories out of `state_dict()`"
 way_round: Compare no ids across a load
-since: 0.9.2
+since: 0.4.0
 fixed_in: 0.14.0
 upstream:
   - https://github.com/pytorch/rl/issues/3967

@@ -11,6 +11,6 @@ cases:
     style: lean
 cause: "0.15.0: `_single.py:1893` yields inside the stream's context"
 way_round: Leave out `return_same_td`
-since: 0.9.2
+since: 0.4.0
 upstream:
   - https://github.com/pytorch/rl/pull/4146

@@ -11,3 +11,5 @@ since: 0.4.0
 fixed_in: 0.7.1
 upstream:
   - https://github.com/pytorch/rl/issues/2774
+also_seen_as:
+  - hang in collecting <- torchrl.iterator

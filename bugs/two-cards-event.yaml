@@ -8,5 +8,5 @@ cases:
     message: "RuntimeError: Event device"
 cause: "0.15.0: `_single.py:1898` records the event of each card on the stream of one"
 way_round: Pass a `storing_device`
-since: 0.9.2
+since: 0.4.0
 unless: [storing_device]

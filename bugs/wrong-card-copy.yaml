@@ -26,6 +26,7 @@ cause: >-
   event on the current device, and not on the one that it copied from
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each process that copies
-since: 0.9.2
+follows: "No axis: 0.14.1 has it on torch 2.7.1 with Python 3.11 and on 2.16.0 with 3.12"
+since: 0.4.0
 also_seen_as:
   - "stray context <- learner_device=cuda:1, policy_device=cpu"

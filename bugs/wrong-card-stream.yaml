@@ -10,4 +10,6 @@ cause: >-
   card 0's stream afterwards
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each collector
-since: 0.9.2
+follows: "torchrl: on torch 2.7.1, 0.13.3 has it and 0.14.0 lacks it"
+since: 0.4.0
+fixed_in: 0.14.0

@@ -14,4 +14,5 @@ cause: >-
   wait for the card that has the data
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each collector and each of its workers
-since: 0.9.2
+follows: "No axis: 0.14.1 has it on torch 2.7.1 with Python 3.11 and on 2.16.0 with 3.12"
+since: 0.4.0

@@ -8,4 +8,5 @@ cases:
 cause: "0.15.0: `envs/batched_envs.py:3538` records an event on the current device"
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each env
-since: 0.9.2
+follows: "No axis: 0.14.1 has it on torch 2.7.1 with Python 3.11 and on 2.16.0 with 3.12"
+since: 0.4.0

@@ -53,6 +53,20 @@ def test_a_known_bug_is_named_with_its_way_round(record, release, options, calls
     assert ("train.py:7" in text(made) and "Way round: Do this" in text(made)) == is_matched
 
 
+@pytest.mark.parametrize(
+    ("options", "bug", "is_matched"),
+    [
+        ({}, "reset-reuses-ids", False),
+        ({"collector": "sync"}, "reset-reuses-ids", True),
+        ({"device": "cuda:0"}, "cpu-contexts", False),
+        ({"device": "cpu"}, "cpu-contexts", True),
+    ],
+)
+def test_a_setting_that_only_resembles_a_bugs_is_no_match(options, bug, is_matched):
+    made = pool(simulated(torchrl="0.10.0"), 1, collectors=(use(options, ["seed"]),))
+    assert (bug in [each.id for each in matching_bugs(*cells(made))]) == is_matched
+
+
 def test_a_program_without_a_collector_gets_no_tick_for_its_data():
     assert "not checked" in text(pool(simulated(), 3))
     assert "not checked" not in text(pool(simulated(), 3, collectors=(use(),)))

@@ -34,6 +34,8 @@ def _has_the_settings(use: CollectorUse, bug: Bug) -> bool:
     if words.intersection(bug.unless):
         return False
     calls = ["next", *use.calls]
+    if "collector" not in use.options:  # only in workers does seeding reset, as cases take it to
+        calls = [call for call in calls if call != "seed"]
     calls += [more for call in calls for more in _IN_THE_LONG_RUN.get(call, ())]
     return any(harness.has_the_settings_of(known.case, use.options, calls) for known in bug.cases)
 

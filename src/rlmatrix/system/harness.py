@@ -71,8 +71,13 @@ def program_of(case: int | str, *, has_users_env: bool = False) -> str:
 def has_the_settings_of(known: str, options: Mapping[str, Any], calls: Sequence[str]) -> bool:
     """Whether a collector with these options and calls has all those of a known case."""
     case = _stress("case")
-    used = case.Case(tuple(options.items()), tuple(calls))
-    return _stress("shrink").triggers_in(used, case.from_words(known)) is not None
+    used, wanted = case.Case(tuple(options.items()), tuple(calls)), case.from_words(known)
+    triggers = _stress("shrink").triggers_in(used, wanted)
+    if triggers is None:
+        return False
+    # Shrinking tries the CPU in place of a card, but many bugs need the CPU itself.
+    pairs = zip(wanted.chosen, triggers, strict=False)
+    return all(options[name] == "cpu" for (_, value), name in pairs if value == "cpu")
 
 
 def revision_of_checks() -> int:

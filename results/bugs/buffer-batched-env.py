@@ -1,0 +1,43 @@
+# <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
+"""RuntimeError in set > _check_new_batch_size, with collector=sync, env=serial,
+replay_buffer=extend.
+"""
+
+import multiprocessing
+import os
+import traceback
+
+from torchrl.collectors import MultiSyncCollector
+from torchrl.data import LazyTensorStorage, ReplayBuffer
+from torchrl.envs import PendulumEnv, SerialEnv
+
+
+def make_batch():
+    makers = [PendulumEnv, PendulumEnv]
+    return SerialEnv(2, makers)
+
+
+def main():
+    multiprocessing.set_start_method("spawn", force=True)
+    buffer = ReplayBuffer(storage=LazyTensorStorage(400))
+    collector = MultiSyncCollector(
+        [make_batch] * 2,
+        frames_per_batch=12,
+        total_frames=48,
+        replay_buffer=buffer,
+        extend_buffer=True,
+    )
+    for _ in collector:
+        pass
+    collector.shutdown()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        os._exit(1)
+    os._exit(0)  # Python's own exit can wait for ever for a collector

@@ -1,0 +1,100 @@
+# <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
+"""in a thread, RuntimeError in <listcomp> > _reset_batch_size, with observation=text,
+replay_buffer=extend, reset_at_each_iter, calls=start.
+"""
+
+import multiprocessing
+import os
+import threading
+import time
+import traceback
+
+import torch
+from tensordict import TensorDict
+from torchrl.collectors import Collector
+from torchrl.data import (
+    Bounded,
+    Composite,
+    LazyTensorStorage,
+    NonTensor,
+    ReplayBuffer,
+    Unbounded,
+)
+from torchrl.envs import EnvBase
+
+
+class Env(EnvBase):
+    """Observes its name, steps, episode, step in the episode, and that one's length."""
+
+    shortest = 3
+
+    def __init__(self, name):
+        super().__init__(device="cpu")
+        self.observation_spec = Composite(state=Unbounded(5))
+        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
+        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
+
+    def observe(self):
+        self.length = self.shortest + (self.me + self.episode) % 4
+        state = [self.me, self.clock, self.episode, self.age, self.length]
+        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
+
+    def _reset(self, tensordict, **kwargs):
+        self.episode, self.age = self.episode + 1, 0
+        return self.observe()
+
+    def _step(self, tensordict):
+        self.clock, self.age = self.clock + 1, self.age + 1
+        done = torch.tensor([self.age >= self.length])
+        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
+        return self.observe().update(step)
+
+    def _set_seed(self, seed):
+        self.seed = seed % 2**20
+
+
+class TextEnv(Env):
+    has_own_example = False
+
+    def __init__(self, name):
+        super().__init__(name)
+        example = f"{name} 0" if self.has_own_example else "text"
+        spec = NonTensor(shape=(), example_data=example)
+        self.observation_spec = Composite({**self.observation_spec, "text": spec})
+
+    def observe(self):
+        return super().observe().set("text", f"{self.me} {self.clock}")
+
+
+def wait_for(buffer, more):
+    """Wait until the buffer has grown by so many entries."""
+    goal = len(buffer) + more
+    while len(buffer) < goal:
+        time.sleep(0.1)
+
+
+def fail(thread):
+    """End the program when a thread raises, which Python would only print."""
+    traceback.print_exception(thread.exc_value)
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    os._exit(1)
+
+
+def main():
+    threading.excepthook = fail
+    buffer = ReplayBuffer(storage=LazyTensorStorage(1500))
+    collector = Collector(
+        TextEnv(0),
+        frames_per_batch=12,
+        reset_at_each_iter=True,
+        replay_buffer=buffer,
+        extend_buffer=True,
+    )
+    collector.start()
+    wait_for(buffer, 25)
+    collector.async_shutdown()
+
+
+if __name__ == "__main__":
+    main()

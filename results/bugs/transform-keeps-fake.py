@@ -1,0 +1,41 @@
+# <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
+"""KeyError in _append_tensordict > _check_keys, with collector=sync,
+track_policy_version, replay_buffer=extend, storage=transform.
+"""
+
+import multiprocessing
+import os
+import traceback
+
+from torchrl.collectors import MultiSyncCollector
+from torchrl.data import LazyTensorStorage, ReplayBuffer
+from torchrl.envs import MultiStepTransform, PendulumEnv
+
+
+def main():
+    multiprocessing.set_start_method("spawn", force=True)
+    buffer = ReplayBuffer(
+        storage=LazyTensorStorage(400), transform=MultiStepTransform(1, gamma=1.0)
+    )
+    collector = MultiSyncCollector(
+        [PendulumEnv] * 2,
+        frames_per_batch=12,
+        total_frames=48,
+        track_policy_version=True,
+        replay_buffer=buffer,
+        extend_buffer=True,
+    )
+    for _ in collector:
+        pass
+    collector.shutdown()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        os._exit(1)
+    os._exit(0)  # Python's own exit can wait for ever for a collector
