@@ -16,6 +16,8 @@ from rlmatrix.report import terminal
 from support.project import ROOT
 
 HERE = Path(__file__).parent
+# Parts of the names of the reports in which no log shows the failure.
+ONLY_TOLD = ("in-words", "inline", "title", "before-noun", "system-info", "denied", "unrelated")
 
 
 def table(path):
@@ -54,11 +56,8 @@ def test_reports(row):
         assert ",".join(each[axis] for each in found["stacks"] if each[axis]) == row[axis]
     assert row["signature_has"] in found["signature"] and row["says"] in said
     assert not row["never_says"] or row["never_says"] not in said
-    assert (
-        found["told"]
-        == ("told by the author" in said)
-        == ("in-words" in row["file"] or "inline" in row["file"])
-    )
+    is_told = any(part in row["file"] for part in ONLY_TOLD)
+    assert found["told"] == ("told by the author" in said) == is_told
 
 
 LOGS = {

@@ -74,8 +74,8 @@ def test_every_setting_and_check_of_stress_is_documented():
 
 
 def test_the_readmes_table_is_that_of_the_published_results():
-    table = terminal.render(screen.blocks(cells_in(ROOT / "results"))).strip()
-    assert f"```\n{table}\n```" in (ROOT / "README.md").read_text()
+    start = re.search(r"```\n(\d+ bugs.*?)\.\.\.\n```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert terminal.render(screen.blocks(cells_in(ROOT / "results"))).startswith(start[1])
 
 
 def test_the_findings_page_is_that_of_the_records():

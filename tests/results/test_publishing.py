@@ -83,9 +83,9 @@ def test_a_kill_leaves_nothing_to_commit_and_the_next_run_tidies_up(cli, fake):
     cli("run", "job.py")
     before = untracked()
     assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING]).returncode == -signal.SIGKILL
-    assert untracked() == before and len(before) == 2
+    assert untracked() == before and len(before) == 3
     cli("run", "job.py", "--publish")
-    assert sorted(os.listdir("results")) == ["README.md", "local", PUBLISHED.name]
+    assert sorted(os.listdir("results")) == ["README.md", "drivers", "local", PUBLISHED.name]
 
 
 def test_two_scripts_of_one_name_are_two_cells(cli, fake):

@@ -130,16 +130,21 @@ def test_a_failure_confined_to_one_card_is_flagged_unless_chance_explains_it():
     assert (suspect(1), suspect(4)) == (None, "GPU-a")
 
 
+def files_in(folder):
+    return {path.name: path.read_text() for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
 def test_publishing_splits_by_driver_and_never_replaces_a_verdict_with_a_not_run(tmp_path):
     publish(tmp_path, [absent_driver(), pool(simulated(), 1)], pages.published)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["README.md", "simulated_linux.json"]
+    assert [*files_in(tmp_path)] == ["README.md", "simulated_linux.md", "simulated_linux.json"]
     (tmp_path / "550.json").write_text(store.to_text([absent_driver()]))  # as format 1 has them
     publish(tmp_path, [pool(setup(), 0, 3)], pages.published)
-    before = {path.name: path.read_text() for path in tmp_path.iterdir()}
-    assert sorted(before) == ["550.90_a100_linux.json", "README.md", "simulated_linux.json"]
+    before = files_in(tmp_path)
+    of_data = [name for name in before if name.endswith(".json")]
+    assert of_data == ["550.90_a100_linux.json", "simulated_linux.json"]
     not_run = pool(setup(code="edited"), 0, 1, "not-run", reason="why")
     publish(tmp_path, [absent_driver(), not_run], pages.published)
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == before
+    assert files_in(tmp_path) == before
 
 
 def test_publishing_leaves_a_damaged_file_alone(tmp_path):

@@ -192,7 +192,7 @@ def _body(program: Program, lines: list[str], judging: list[str]) -> list[str]:
 
 
 def _assembled(program: Program, body: list[str], ending: str, renamed: Mapping[str, str]) -> str:
-    main = "\n".join(["def main():", *(f"    {line}" for line in body)])
+    main = "\n".join(["def main():", *(f"    {line}" for line in body or ["pass"])])
     own = [_formatted(source) for source in (*program.definitions, main)]
     if "census" in library.names_in(main):
         own.append(_CENSUS_IN_WORKERS)

@@ -47,7 +47,8 @@ def of_chain(chain: list[Raised], types: Sequence[str] = ()) -> Verdict:
     chosen = min(range(len(chain)), key=rank)
     others = dict.fromkeys(one_line(each.headline, 200) for each in (chain[0], outermost))
     others.pop(one_line(chain[chosen].headline, 200), None)
-    related = (f"in the same chain: {each}" for each in others if each)
+    # A manager's RemoteError begins with a row of dashes.
+    related = (f"in the same chain: {each.rstrip(':- ')}" for each in others if each)
     return replace(verdicts[chosen], lines=(*related, *verdicts[chosen].lines))
 
 

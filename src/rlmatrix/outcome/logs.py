@@ -115,7 +115,7 @@ def _of_chain(chain: list[Raised], lines: list[str]) -> Iterator[Found]:
         return
     verdict, standing = exceptions.of_chain(chain), "shown"
     frames = "\n".join(line for each in chain for line in each.frames)
-    if re.search("Exception ignored [io]n", before):
+    if re.search("Exception ignored [io]n(?! thread started by)", before):
         # Python joins threads and workers as it exits. A second Ctrl-C often lands there.
         earlier = ("KeyboardInterrupt" in line for line in itertools.islice(lines, start))
         is_stuck = first.type == "KeyboardInterrupt" and _waiting(first) and not any(earlier)
