@@ -53,8 +53,14 @@ def _upgrades(stacks: Sequence[CellResult], reruns: Sequence[CellResult]) -> Ite
         for cell in stacks
         if cell.has_checked_data and not cell.failed and not own_work.matching_bugs(cell)
     ]
-    where = "; ".join(clean) or "none of these stacks"
-    yield Paragraph(f"Clean, with no failure and no known bug's settings, on {where}.")
+    if clean:
+        yield Paragraph(
+            f"Clean, with no failure and no known bug's settings, on {'; '.join(clean)}."
+        )
+    else:
+        yield Paragraph(
+            "No stack is clean: each fails, has a known bug's settings, or is unchecked."
+        )
 
 
 def _changes(old: CellResult, new: CellResult, reruns: Sequence[CellResult]) -> Iterator[str]:
