@@ -36,15 +36,16 @@ def blocks(
         if len(reasons) > _MOST_REASONS:
             reasons[_MOST_REASONS:] = [f"and {plural(len(reasons) - _MOST_REASONS, 'more reason')}"]
         return [*top, Bullets(reasons)]
-    drivers = Driver.each_in(cells)
+    drivers, notes = Driver.each_in(cells), [*_notes(ran)]
     return [
         *top,
         *_tables(drivers, home, pages),
         *_where_drivers_differ(drivers, home),
+        Bullets([_legend(ran, drivers), *_key_to_bugs(ran), *_limits(cells, drivers)]),
         *failures.list_of_bugs(ran, home),
         *failures.list_of_others(ran),
         *own_work.blocks(ran, reruns),
-        Bullets([_legend(ran, drivers), *_limits(cells, drivers), *_notes(ran)]),
+        *([Bullets(notes)] if notes else []),
     ]
 
 
@@ -171,6 +172,16 @@ def _legend(ran: Sequence[CellResult], drivers: Sequence[Driver]) -> str:
     return " · ".join(parts) or "Only expected failures were looked for."
 
 
+def _key_to_bugs(ran: Sequence[CellResult]) -> Iterator[str]:
+    if not any(cell.is_search for cell in ran):
+        return
+    yield "(+2) two more bugs of that kind · OOM is a full GPU, or waste that can fill one"
+    yield (
+        "(5 of 30) of the bugs whose cases can run there; old releases lack most · "
+        "(5 bugs) not all were looked for"
+    )
+
+
 def _span(counts: Sequence[int], noun: str) -> str:
     most = plural(max(counts), noun)
     return f"{min(counts)} to {most}" if min(counts) < max(counts) else most
@@ -182,8 +193,6 @@ def _limits(cells: Sequence[CellResult], drivers: Sequence[Driver]) -> Iterator[
         yield "A simulated GPU cannot show a fault inside the driver."
     if len(drivers) == 1 and drivers[0].name != "simulated":
         yield f"The driver is {_title(drivers[0])}."
-    if len({cell.setup.stack.torchrl for cell in ran if cell.is_search}) > 1:
-        yield "Other bugs are counted out of those that can run there. Old releases lack most."
     if stacks := {cell.setup.stack.identity for cell in cells if cell.extension_error}:
         yield f"{labels.NO_EXTENSION}: {plural(len(stacks), 'stack')}."
 
