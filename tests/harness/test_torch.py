@@ -97,8 +97,9 @@ def either(request):
 
 def test_stress_finds_reused_ids_and_its_script_fails_by_itself(either):
     cell = either.results["simulated", "stress"]
-    (finding,) = cell["failures"]
-    assert (cell["outcomes"], finding["case"]) == ({"wrong-data": 2}, {"reset_at_each_iter": True})
+    # torchrl 0.4.0 takes a stray context too.
+    (finding,) = (each for each in cell["failures"] if each["outcome"] == "wrong-data")
+    assert (finding["count"], finding["case"]) == (2, {"reset_at_each_iter": True})
     assert finding["signature"] == "wrong traj ids <- reset_at_each_iter"
     either.write("finding.py", finding["script"])
     where = (f"--engine={cell['engine']}", "--gpu=simulated", "--only=driver=simulated")
@@ -115,7 +116,8 @@ def test_stress_finds_nothing_in_a_right_collector_with_many_options(new):
 
 def test_stress_finds_the_action_that_torchrl_does_not_wait_for(old):
     assert old.results["simulated", "stress-race"]["signatures"] == [
-        "broken transition (modelled race) <- policy_device=cuda:0"
+        "wrong stream <- policy_device=cuda:0",
+        "broken transition (modelled race) <- policy_device=cuda:0",
     ]
 
 

@@ -33,7 +33,7 @@ def test_each_version_of_a_package_is_a_stack_with_a_column(project, engine):
     project.write("job.py", "import numpy\nassert numpy.__version__ == '1.26.4'")
     table = project.run("run", "job.py", "--engine", engine, *ONCE).stdout
     assert versions(project) == {"1.26.4": ["pass"], "2.2.6": ["error"]}
-    assert "numpy 2.2.6; not seen in 1.26.4" in table and "torch  numpy" in table
+    assert "Python    numpy" in table and "py3.11 numpy 2.2.6" in table
     assert "--only numpy=2.2.6" in project.run("report", "--all").stdout
     assert "Reproduced" in project.run("repro", "--only=numpy=2", "--engine", engine).stdout
 
