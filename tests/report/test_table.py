@@ -180,6 +180,18 @@ def test_a_simulated_variant_that_fails_everywhere_alike_is_one_line():
     assert len(tables(usual, variant("0.4.0", 3), variant("0.5.0", 0))) == 2
 
 
+def test_a_variant_on_which_one_scenario_of_a_stack_survives_has_a_table():
+    def on_zeros(release, scenario, outcome):
+        of = simulated(torchrl=release, scenario=scenario, settings={"ipc": "zeros"})
+        return pool(replace(of, driver="zeros", row="zeros"), 0, 1, outcome)
+
+    old = [on_zeros("0.13.3", name, "child-cuda") for name in ("child-cuda", "child-cuda-policy")]
+    new = on_zeros("0.15.0", "child-cuda", "child-cuda")
+    survivor = pool(replace(new.setup, scenario="child-cuda-policy"), 1)
+    assert len(tables(pool(simulated(), 1), *old, new)) == 1
+    assert len(tables(pool(simulated(), 1), *old, new, survivor)) == 2
+
+
 def test_each_bug_has_a_page_and_a_script_and_every_link_leads_to_one(records):
     written = pages.published(cells(searched(simulated(), ["crash", "ids"])))
     assert written["bugs/crash.py"].endswith("print(1)\n") and "A cause" in written["bugs/ids.md"]
@@ -238,7 +250,7 @@ def test_a_stack_that_could_not_run_a_scenario_gets_no_tick_from_its_twin():
 
 def test_a_built_in_under_another_name_looks_for_no_more(cli, fake):
     Path("matrix.yaml").write_text("axes: {torch: 2.3.1}\nscenarios: {wide: {use: cpu-fanout}}")
-    assert re.search(r"not run +✓ +not run +✓", cli("run").out)
+    assert re.search(r"not run +✓ +not run +not run", cli("run").out)
 
 
 def test_reruns_stay_off_the_screen_unless_they_bring_news():

@@ -136,7 +136,9 @@ def _title(driver: Driver) -> str:
 def _as_one_line(driver: Driver) -> str | None:
     """Sum up a driver that is built to fail, if all its stacks have the same child-CUDA failure."""
     found = {driver.mark(stack, "child CUDA").failures for stack in driver.stacks}
-    if not driver.fault or len(found) != 1 or not any(found):
+    looking = (cell for cell in driver.cells if marks.looks_for(cell, "child CUDA"))
+    has_survivors = any(cell.trials and not cell.failed for cell in looking)
+    if not driver.fault or len(found) != 1 or not any(found) or has_survivors:
         return None
     stacks = f"each of {len(driver.stacks)} stacks" if len(driver.stacks) > 1 else "its one stack"
     return f"{_title(driver)}: {marks.FAILED} child CUDA on {stacks}."

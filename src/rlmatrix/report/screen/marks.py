@@ -126,7 +126,7 @@ def _not_failed(cells: Sequence[CellResult], column: str, failing_elsewhere: set
     others = [
         cell
         for cell in cells
-        if not cell.is_search and (cell.setup.work in failing_elsewhere or _looks_for(cell, column))
+        if not cell.is_search and (cell.setup.work in failing_elsewhere or looks_for(cell, column))
     ]
     ran = {cell.setup.work for cell in (*searches, *others) if cell.trials}
     is_whole = ran >= failing_elsewhere and all(cell.trials for cell in others)
@@ -139,14 +139,15 @@ def _not_failed(cells: Sequence[CellResult], column: str, failing_elsewhere: set
     return Mark(PASSED)
 
 
-def _looks_for(cell: CellResult, column: str) -> bool:
+def looks_for(cell: CellResult, column: str) -> bool:
     """Whether a pass of this cell speaks against the column."""
     setup, builtin = cell.setup, builtin_of(cell.setup)
     if setup.expect and column_of(setup.expect, "") == column != OTHER:
         return False
-    if not builtin or column == OTHER:
+    if not builtin:
         return True
     if column == "segfault" and setup.simulated:  # the built-in ones look inside the driver
         return False
     # The first release passed a cpu-fanout that took contexts.
-    return column in builtin.looks_for and not (column == "OOM" and cell.cuda_contexts)
+    is_its_column = column in (builtin.looks_for or (OTHER,))
+    return is_its_column and not (column == "OOM" and cell.cuda_contexts)
