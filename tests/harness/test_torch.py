@@ -17,7 +17,7 @@ from support.project import ROOT, Project
 pytestmark = [pytest.mark.stack, pytest.mark.torch, pytest.mark.xdist_group("torch")]
 OLD = "{torch: 2.3.1, torchrl: 0.4.0}"
 NEW = "{torch: 2.7.1, torchrl: 0.13.3}"
-RIGHT = "env=parallel, frames_per_batch=13, max_frames_per_traj=4, policy_device=cuda:0, env_device=cpu, keep_batches"
+RIGHT = "env=parallel, frames_per_batch=13, max_frames_per_traj=4, policy_device=cuda:0, env_device=cpu, storing_device=cpu, keep_batches"
 # Every process of a trial imports torch, so only what differs between releases runs on both.
 ON_BOTH = """
 defaults: {trials: 1}
