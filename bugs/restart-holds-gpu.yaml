@@ -10,6 +10,10 @@ cases:
     symptom: gpu_memory_grows
     fails: 5/5
     style: lean
+  - case: "storing_device=cuda:0, calls=age_restart"
+    symptom: gpu_memory_grows
+    fails: 3/5
+    style: stock
 cause: >-
   `shutdown()` leaves the collector in a cycle of references, with its copy of the policy and its
   last batch
@@ -21,4 +25,3 @@ upstream:
   - https://github.com/pytorch/rl/issues/834
 also_seen_as:
   - "GPU memory grows <- collector=sync, policy_device=cuda:0, calls=age_restart"
-  - "GPU memory grows <- storing_device=cuda:0, calls=age_restart"
