@@ -57,6 +57,7 @@ ON_NEW = f"""
   shared-ids: {{script: training.py, args: [shared_ids]}}
   own-env: {{use: stress, trials: 4, with: {{env: "training:Walk"}}}}
   unfit-env: {{use: stress, trials: 2, with: {{env: "training:in_place"}}}}
+  broken-env: {{use: stress, trials: 1, with: {{env: "training:broken"}}}}
   stress-right: {{use: stress, with: {{case: "{RIGHT}"}}}}
 include: [{NEW}]
 drivers: [simulated]
@@ -183,6 +184,13 @@ def test_a_users_env_is_judged_before_the_collectors_over_it(new):
     fit, unfit = (new.results["simulated", name] for name in ("own-env", "unfit-env"))
     assert fit["trials"] == 4 and not any("env" in name[:4] for name in fit["signatures"])
     assert unfit["signatures"] == ["env reuses memory <- users_env, subject=fitness"]
+
+
+@pytest.mark.extended
+def test_an_env_that_cannot_be_made_is_an_error_and_no_broken_check(new):
+    assert new.results["simulated", "broken-env"]["signatures"] == [
+        "KeyError <- users_env, subject=fitness"
+    ]
 
 
 def test_cpu_fanout_fills_the_gpu_on_torchrl_0_4(old):

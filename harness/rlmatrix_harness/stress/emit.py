@@ -137,6 +137,8 @@ def script(
     lines, judging = program.lines, []
     if expected is not None:
         judging = [call(symptom, *form.records, **_literals(expected))]
+    elif case.subject == "fitness":  # whose checks step the env, and so may crash or hang
+        lines = [*lines, *map(call, checks_for(case))]
     if program.has_fatal_fault and symptom.startswith(("hang", "unreported")):
         handling = [
             "except Exception as error:",
@@ -192,7 +194,7 @@ def _body(program: Program, lines: list[str], judging: list[str]) -> list[str]:
 
 
 def _assembled(program: Program, body: list[str], ending: str, renamed: Mapping[str, str]) -> str:
-    main = "\n".join(["def main():", *(f"    {line}" for line in body or ["pass"])])
+    main = "\n".join(["def main():", *(f"    {line}" for line in body)])
     own = [_formatted(source) for source in (*program.definitions, main)]
     if "census" in library.names_in(main):
         own.append(_CENSUS_IN_WORKERS)

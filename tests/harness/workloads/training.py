@@ -67,6 +67,10 @@ def in_place():
     return Walk(in_place=True)
 
 
+def broken():
+    raise KeyError("no such level")
+
+
 def unseeded():
     return Walk(seeded=False)
 

@@ -24,8 +24,13 @@ def checks(program: Program) -> Checks:
     return found
 
 
-def _nothing(_program: Program) -> None:
-    """Its checks make the env themselves."""
+def _begin(program: Program) -> None:
+    """Use the env once, so that its own exception is not taken for a broken check."""
+    program.add("env = make_users_env()", "env.reset()")
 
 
-FITNESS = Subject(_nothing, _nothing, checks, usual_calls=(), variable="env")
+def _end(program: Program) -> None:
+    program.add("env.close()")
+
+
+FITNESS = Subject(_begin, _end, checks, usual_calls=(), variable="env")
