@@ -11,6 +11,7 @@ import http.server
 import importlib.metadata
 import re
 import threading
+import uuid
 import zipfile
 
 LARGE = 60_000_000  # bytes of each torch 8, which makes it worth evicting
@@ -57,7 +58,8 @@ def _torch(folder, version, cuda, padding=0, needs=("nvidia-cuda-runtime-cu12==1
     files = {
         "torch/__init__.py": TORCH.format(version=version, cuda=cuda),
         "torch/cuda.py": TORCH_CUDA,
-        "torch/padding": version * (padding // len(version)),
+        # Unique, so that no image that an earlier run left in the engine has this layer.
+        "torch/padding": uuid.uuid4().hex * (padding // 32),
     }
     wheel(folder, "torch", version, files, needs)
 
