@@ -36,8 +36,10 @@ runs:
       run: |
         rm -rf "$RUNNER_TEMP/rlmatrix-base"
         mv .rlmatrix-base "$RUNNER_TEMP/rlmatrix-base"
-        python3 -m venv "$RUNNER_TEMP/rlmatrix"
-        "$RUNNER_TEMP/rlmatrix/bin/pip" install --quiet "${GITHUB_ACTION_PATH%/./}[kubernetes]"
+        # Filled by the runner's own pip, since Ubuntu's Python cannot put one into an environment.
+        python3 -m venv --clear --without-pip "$RUNNER_TEMP/rlmatrix"
+        python3 -m pip install --quiet --disable-pip-version-check \
+          --target "$RUNNER_TEMP"/rlmatrix/lib/*/site-packages "${GITHUB_ACTION_PATH%/./}[kubernetes]"
     # Apart from the comment, so that no workload or build sees the token.
     - name: Run and judge
       shell: bash

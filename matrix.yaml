@@ -31,6 +31,13 @@ drivers:
   - {driver: simulated, name: no-ipc, ipc: refused}
   - {driver: simulated, name: wsl2, platform: wsl2, ipc: zeros}
 
+# A first look at each stack: the known bugs, a short search, and each of the table's columns.
+scenarios:
+  native-ppo: {trials: 1}
+  cpu-fanout: {trials: 1}
+  child-cuda: {trials: 1}
+  stress: {trials: 20}
+
 profiles:
   # One stack, since building a torch takes most of the time.
   quick:
@@ -42,13 +49,13 @@ profiles:
     only:
       - {driver: [real, simulated]}
       - {driver: [no-ipc, wsl2], scenario: [child-cuda, child-cuda-policy]}
-    scenarios: [native-ppo, cpu-fanout, child-cuda, child-cuda-policy, worker-death]
+    scenarios: [native-ppo, cpu-fanout, child-cuda, child-cuda-policy, worker-death, stress]
     trials: 3
   variants:
     only: [{driver: [real, simulated]}]
     scenarios: [native-ppo-1-worker, native-ppo-4-workers, cpu-fanout-hidden, child-cuda-fork]
     trials: 1
-  # One stack of each torchrl release.
+  # The long search, on one stack of each torchrl release.
   stress:
     only:
       - {driver: [real, simulated], cuda: pypi, python: 3.11, torch: [2.3.1, 2.4.1, 2.6.0, 2.7.1, 2.8.0, 2.16.0]}

@@ -16,7 +16,7 @@ from typing import Any
 from docker import APIClient
 from uv import find_uv_bin
 
-from rlmatrix.hosts.engine import Engine
+from rlmatrix.hosts.containers.engine import Engine
 from rlmatrix.lock import uv
 from rlmatrix.model.errors import CannotRun
 

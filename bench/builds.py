@@ -15,7 +15,7 @@ from docker import APIClient
 
 from bench import baseline
 from bench.measure import Row, Workspace
-from rlmatrix.hosts import engine
+from rlmatrix.hosts.containers import engine
 from rlmatrix.image import base
 from rlmatrix.image.builder import ImageBuilder
 from rlmatrix.lock import python

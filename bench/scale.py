@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 
 from bench.measure import Row, Timed, Workspace
-from rlmatrix.hosts.process import ProcessLauncher
-from rlmatrix.hosts.venv import bare_environment
+from rlmatrix.hosts.processes.launcher import ProcessLauncher
+from rlmatrix.hosts.processes.venv import bare_environment
 from rlmatrix.model.request import Request
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.stack import Stack

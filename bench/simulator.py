@@ -47,7 +47,7 @@ def measure(workspace: Workspace) -> Iterator[Row]:
     cells = cells_in(workspace.folder / "results/local")
     for failure in (each for cell in cells for each in cell.failures):
         click.echo(f"  {failure.outcome}: {failure.signature}", err=True)
-    counts = Counter(e for cell in cells for t in cell.records for e in (t.tests or {}).values())
+    counts = Counter(e for cell in cells for t in cell.started for e in (t.tests or {}).values())
     failed, total = sum(counts[each] for each in FAILURES), counts.total()
     measured = (
         f"of {total}: {counts['pass']} pass, {counts['not-run']} need a GPU, "

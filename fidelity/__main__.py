@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fidelity import wheels
+from fidelity import state, wheels
 
 _PURPOSE = "Runs the same work on this host's GPU and on the simulated one, and compares them."
 
@@ -16,7 +16,8 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--fetch", action="store_true", help="download the wheels; needs a network and no GPU")
     add("--python", action="append", metavar="3.N", help="fetch only for this Python")
-    add("--folder", type=Path, default=wheels.ROOT / ".fidelity", help="for wheels and trials")
+    add("--folder", type=Path, default=wheels.ROOT / ".fidelity", help="for the wheels")
+    add("--state", type=Path, help="the one file that has the trials so far (FOLDER/trials.zip)")
     add("--reports", type=Path, default=wheels.ROOT / "fidelity/reports", help="for the report")
     add("--minutes", type=float, default=8, help="how long one part runs trials (8)")
     add("--scenario", action="append", default=[], help="only this one of fidelity/matrix.yaml")
@@ -50,7 +51,11 @@ def main() -> int:
         os.execve(sys.executable, [sys.executable, "-m", "fidelity", *sys.argv[1:]], variables)
     from fidelity.session import settle
 
-    return settle(folder / "trials", given.reports, given.scenario, given.minutes * 60)
+    state_file = (given.state or folder / "trials.zip").absolute()
+    with state.unpacked(state_file) as trials:
+        status = settle(trials, given.reports, given.scenario, given.minutes * 60)
+    print(f"fidelity: the trials so far are in {state_file}", file=sys.stderr)
+    return status
 
 
 try:

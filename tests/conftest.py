@@ -9,8 +9,8 @@ import pytest
 from hypothesis import settings
 
 from rlmatrix.cli import invoke
-from rlmatrix.hosts import engine as docker
 from rlmatrix.hosts import opening
+from rlmatrix.hosts.containers import engine as docker
 from rlmatrix.plan import bugs
 from rlmatrix.run import context
 from support import cluster, sshd

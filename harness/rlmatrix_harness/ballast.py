@@ -7,10 +7,9 @@ import time
 from collections.abc import Iterator
 
 from rlmatrix_harness import events
-from rlmatrix_harness.libcuda import Driver, Nvml
+from rlmatrix_harness.libcuda import MOST_ON_AN_IDLE_GPU, Driver, Nvml
 
 _MIB = 2**20
-_IDLE_USE = 1024 * _MIB  # an idle card reports its firmware's reserve as used
 _HOLD_A_CONTEXT = """
 from rlmatrix_harness import events; events.emit("helper")
 import sys, torch; torch.cuda.synchronize(); print("ready"); sys.stdin.read()
@@ -38,7 +37,7 @@ def _refuse_busy_gpu(uuid: str) -> None:
     used = Nvml().used_memory(uuid)
     if used is None:
         events.give_up("NVML cannot tell whether other work is using the GPU, so it is not filled")
-    if used > _IDLE_USE:
+    if used > MOST_ON_AN_IDLE_GPU:
         events.give_up("other work holds over 1 GiB of the GPU, so it is not filled")
 
 

@@ -1,18 +1,23 @@
-"""Reports the driver and GPUs as the trial sees them, then follows their memory until killed.
+"""Reports the driver and GPUs as the trial sees them, and then follows their memory.
 
-A process of its own, because the supervisor must survive a driver that crashes or blocks.
+The supervisor sends SIGTERM once every process of the trial has ended. What the cards still hold
+then is other people's, and is this program's last report.
+
+It is a process of its own, because the supervisor must survive a driver that crashes or blocks.
 It never takes a context.
 """
 
 import contextlib
 import re
+import signal
 import time
 from pathlib import Path
 
 from rlmatrix_harness import events
-from rlmatrix_harness.libcuda import Driver, DriverError, Nvml
+from rlmatrix_harness.libcuda import MOST_ON_AN_IDLE_GPU, Driver, DriverError, Nvml
 
 _INTERVAL = 0.25
+_SECONDS_TO_FREE = 2  # the driver frees a dead process's memory a little later
 
 
 def _mapped_libcuda() -> str | None:
@@ -36,6 +41,8 @@ def _explained(error: OSError) -> str:
 
 
 def main() -> None:
+    # Before the driver starts its threads, any of which could otherwise take the signal.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     try:
         driver = Driver()
         gpus = [driver.describe(device) for device in driver.devices()]
@@ -49,15 +56,38 @@ def main() -> None:
     version = (nvml and nvml.driver_version()) or _version_in_file_name(libcuda)
     facts = {"driver": version, "cuda": driver.cuda_version(), "gpus": gpus, "libcuda": libcuda}
     events.emit("host", facts=facts)
+    if nvml:
+        uuids = [str(gpu["uuid"]) for gpu in gpus]
+        _follow_memory(nvml, uuids)
+        _report_what_is_left(nvml, uuids)
 
+
+def _used_memory(nvml: Nvml, uuids: list[str]) -> dict[str, int]:
+    """Return the bytes in use on each card that NVML can tell of."""
+    readings = {uuid: nvml.used_memory(uuid) for uuid in uuids}
+    return {uuid: used for uuid, used in readings.items() if used is not None}
+
+
+def _follow_memory(nvml: Nvml, uuids: list[str]) -> None:
+    """Report each change in the cards' memory, until the trial is over."""
     reported = None
-    while nvml:
-        readings = [nvml.used_memory(str(gpu["uuid"])) for gpu in gpus]
-        if None in readings:
+    while True:
+        by_card = _used_memory(nvml, uuids)
+        used = sum(by_card.values())
+        if len(by_card) == len(uuids) and used != reported:
+            events.emit("gpu_memory", used=used)
+            reported = used
+        if signal.sigtimedwait([signal.SIGTERM], _INTERVAL):
             return
-        if (used := sum(filter(None, readings))) != reported:
-            events.emit("gpu_memory", used=(reported := used))
+
+
+def _report_what_is_left(nvml: Nvml, uuids: list[str]) -> None:
+    end = time.monotonic() + _SECONDS_TO_FREE
+    left = _used_memory(nvml, uuids)
+    while max(left.values(), default=0) > MOST_ON_AN_IDLE_GPU and time.monotonic() < end:
         time.sleep(_INTERVAL)
+        left = _used_memory(nvml, uuids)
+    events.emit("others_gpu_memory", by_card=left)
 
 
 if __name__ == "__main__":

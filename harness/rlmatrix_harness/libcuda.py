@@ -6,6 +6,7 @@ import os
 import uuid
 from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
 
+MOST_ON_AN_IDLE_GPU = 2**30  # an idle card reports its firmware's reserve as used
 _LIBRARY = "libcuda.so.1"
 _CAPABILITY_ATTRIBUTES = (75, 76)
 _MEMORY_V2 = 2 << 24 | 40  # the struct's version and size

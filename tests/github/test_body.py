@@ -8,7 +8,7 @@ from rlmatrix.model.trial import LaterFailure
 from rlmatrix.results import store
 from rlmatrix.results.changes import compare
 from rlmatrix.results.gate import Results
-from support.made_up import cells, excuse, pool, selected, setup, simulated, trial
+from support.made_up import cells, pool, selected, setup, simulated, skipped, trial
 
 OTHERS = [pool(simulated(scenario=f"s{n}"), 3) for n in range(136)]
 
@@ -51,7 +51,7 @@ def test_a_crash_behind_a_known_exception_is_news():
 
 
 def test_a_cell_that_can_no_longer_run_is_not_passed_off_as_unchanged():
-    lines = before_the_fold([pool(simulated(), 3)], [excuse(simulated(), "no wheel")])
+    lines = before_the_fold([pool(simulated(), 3)], [skipped(simulated(), "no wheel")])
     assert lines[0].startswith("⚠ Cannot tell · 1 could not run") and any(
         "no wheel" in each for each in lines
     )

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from rlmatrix.hosts import attach, hardware
+from rlmatrix.hosts.containers import attach
+from rlmatrix.hosts.gpus import hardware
 from rlmatrix.model.errors import CannotRun, Unavailable
 from rlmatrix.model.evidence import Evidence, Gpu, HostFacts
 

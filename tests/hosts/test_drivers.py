@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rlmatrix.hosts import remedies
+from rlmatrix.hosts.gpus import remedies
 from rlmatrix.model.evidence import Evidence, GaveUp, Gpu, HostFacts
 from rlmatrix.model.stack import Stack
 from rlmatrix.plan import catalog

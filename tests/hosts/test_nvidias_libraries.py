@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from rlmatrix.hosts import hardware
+from rlmatrix.hosts.gpus import hardware
 from rlmatrix.image import debian
 from rlmatrix.matrix.load import NO_MATRIX
 from rlmatrix.system.downloads import fetch

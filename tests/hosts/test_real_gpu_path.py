@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from rlmatrix.hosts import hardware, simgpu
+from rlmatrix.hosts import simgpu
+from rlmatrix.hosts.gpus import hardware
 from rlmatrix.investigate.repro import restore
 from rlmatrix.run.drivers import urls_of
 from rlmatrix.run.options import Options

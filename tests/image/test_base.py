@@ -10,7 +10,7 @@ from dataclasses import replace
 import pysequoia
 import pytest
 
-from rlmatrix.hosts import engine
+from rlmatrix.hosts.containers import engine
 from rlmatrix.image import base, debian
 from rlmatrix.matrix.load import NO_MATRIX
 from rlmatrix.model.errors import Unavailable

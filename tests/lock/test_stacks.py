@@ -9,7 +9,7 @@ import tempfile
 
 import pytest
 
-from rlmatrix.hosts import hardware
+from rlmatrix.hosts.gpus import hardware
 from support.project import STAND_IN, wait_until
 
 pytestmark = pytest.mark.stack

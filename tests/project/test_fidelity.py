@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from fidelity import comparison, session
-from rlmatrix.hosts import hardware
+from rlmatrix.hosts.gpus import hardware
 from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.load import load
 from rlmatrix.model.trial import Trial

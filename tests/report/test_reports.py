@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from rlmatrix.report import as_json, changes, commands, junit, labels, layout, markdown, terminal
+from rlmatrix.report.axes import explain_failures
 from rlmatrix.report.document import Bullets, Fold, Paragraph, Table
-from rlmatrix.report.findings import findings
 from rlmatrix.results.changes import compare
 from rlmatrix.results.pools import merge
-from support.made_up import HOSTILE, cells, excuse, hostile_cells, pool, setup, simulated
+from support.made_up import HOSTILE, cells, hostile_cells, pool, setup, simulated, skipped
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ from support.made_up import HOSTILE, cells, excuse, hostile_cells, pool, setup, 
         (pool(setup(settings={"room": 5}), 1, cuda_contexts=0), "ok 1/1 (<95%), 0 ctx"),
         (pool(setup(settings={"room": 5}), 1, cuda_contexts=None), "ok 1/1 (<95%)"),
         (pool(setup(), 1, 2, "not-run"), "ok 1/1 (<95%), 2 not run"),
-        (excuse(setup()), "not run"),
+        (skipped(setup()), "not run"),
     ],
 )
 def test_how_a_cell_reads(made, shown):
@@ -41,7 +41,7 @@ def test_distinct_failures_are_counted_apart():
 
 
 def finding(failing, passing):
-    (only,) = findings(
+    (only,) = explain_failures(
         cells(*(pool(setup(**s), 0, 3) for s in failing), *(pool(setup(**s), 3) for s in passing))
     )
     return only.partition("]: ")[2]
@@ -71,9 +71,10 @@ def test_a_finding_claims_no_axis_that_the_data_lacks():
         [{}, {"torch": "2.4.1", "python": "3.10"}], [{"torch": "2.4.1"}, {"python": "3.10"}]
     )
     assert (
-        "could be chance" in findings(cells(pool(setup(), 9, 1), pool(setup(python="3.10"), 10)))[0]
+        "could be chance"
+        in explain_failures(cells(pool(setup(), 9, 1), pool(setup(python="3.10"), 10)))[0]
     )
-    assert findings(cells(pool(setup(expect="gpu-oom"), 0, 2))) == []
+    assert explain_failures(cells(pool(setup(expect="gpu-oom"), 0, 2))) == []
 
 
 def test_noise_is_seldom_blamed_on_an_axis_without_a_caveat():
@@ -82,7 +83,7 @@ def test_noise_is_seldom_blamed_on_an_axis_without_a_caveat():
     def blames():
         failures = [sum(dice.random() < 0.03 for _ in range(20)) for _ in range(10)]
         made = cells(*(pool(setup(torch=f"2.{n}.0"), 20 - k, k) for n, k in enumerate(failures)))
-        return "only with" in (text := findings(made)[0]) and "could be chance" not in text
+        return "only with" in (text := explain_failures(made)[0]) and "could be chance" not in text
 
     assert sum(blames() for _ in range(100)) <= 5
 
@@ -91,10 +92,12 @@ def test_findings_weigh_rates_and_compare_drivers():
     rarely = pool(setup(python="3.10"), 19, 1)
     assert (
         "no difference"
-        not in findings(cells(pool(setup(), 0, 20), rarely, pool(setup(torchrl="0.5.0"), 20)))[0]
+        not in explain_failures(
+            cells(pool(setup(), 0, 20), rarely, pool(setup(torchrl="0.5.0"), 20))
+        )[0]
     )
     on_535 = pool(setup(driver="535.1", driver_version="535.1"), 0, 9)
-    assert findings(cells(on_535, pool(setup(), 9)))[1].startswith(
+    assert explain_failures(cells(on_535, pool(setup(), 9)))[1].startswith(
         "s fails on [535.1, A100, docker] and not on [550.90"
     )
 
@@ -182,7 +185,7 @@ def test_junit_fails_only_what_is_news():
     pools = [
         pool(setup(scenario="a"), 1),
         pool(setup(scenario="b"), 1, 1),
-        excuse(setup(scenario="c")),
+        skipped(setup(scenario="c")),
     ]
     suites = ElementTree.fromstring(
         junit.render(cells(*pools, pool(setup(expect="gpu-oom"), 0, 1)))

@@ -16,7 +16,7 @@ from rlmatrix.results import store
 from rlmatrix.results.cells import cells_of
 from rlmatrix.results.folders import cells_in
 from rlmatrix.results.pools import merge
-from support.made_up import cells, excuse, pool, setup, simulated, trial
+from support.made_up import cells, pool, setup, simulated, skipped, trial
 
 CASES = {
     "crash": ("segfault", "SIGSEGV in free", "postproc"),
@@ -129,7 +129,7 @@ def test_a_scenario_that_always_fails_in_another_way_passes_nothing():
 
 
 def test_simulated_not_run_and_few_trials_are_all_visible():
-    said = text(pool(simulated(), 3), excuse(simulated(torch="2.4.1")))
+    said = text(pool(simulated(), 3), skipped(simulated(torch="2.4.1")))
     assert said.startswith("No failure on 1 stack · simulated GPU · not run: 1 stack")
     assert "3 trials a scenario, too few" in said and "fault inside the driver" in said
     assert "too few" not in text(pool(setup(), 60)) and "real GPU (A100)" in text(pool(setup(), 1))
@@ -244,7 +244,7 @@ def test_another_package_has_a_column():
 
 def test_a_stack_that_could_not_run_a_scenario_gets_no_tick_from_its_twin():
     both = [pool(setup(python=each), 3) for each in ("3.10", "3.11")]
-    shown = rows(*both, pool(setup(scenario="b"), 3), excuse(setup(scenario="b", python="3.10")))
+    shown = rows(*both, pool(setup(scenario="b"), 3), skipped(setup(scenario="b", python="3.10")))
     assert {row["Python"]: row["other"] for row in shown} == {"3.10": "not run", "3.11": "✓"}
 
 
@@ -262,10 +262,10 @@ def test_reruns_stay_off_the_screen_unless_they_bring_news():
 
 
 def test_a_pass_in_another_mode_does_not_answer_for_a_cell_that_did_not_run():
-    assert "not run: 1 cell" in text(pool(setup(mode="debug"), 1), excuse(setup()))
+    assert "not run: 1 cell" in text(pool(setup(mode="debug"), 1), skipped(setup()))
 
 
 def test_many_reasons_for_not_running_are_counted():
-    made = cells(*(excuse(setup(torchrl=f"0.{n}.0"), f"no wheel {n}") for n in range(40)))
+    made = cells(*(skipped(setup(torchrl=f"0.{n}.0"), f"no wheel {n}") for n in range(40)))
     assert "35 more reasons" in formats.of_results(made, [], "table", by_driver=False)
     assert "no wheel 39" in formats.of_results(made, [], "table", by_driver=False, everything=True)

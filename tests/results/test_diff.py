@@ -12,7 +12,7 @@ from rlmatrix.results.cells import CellResult
 from rlmatrix.results.changes import compare
 from rlmatrix.results.gate import Answer, Results, judge
 from rlmatrix.run.settle import settle
-from support.made_up import cells, excuse, pool, selected, setup, trial
+from support.made_up import cells, skipped, pool, selected, setup, trial
 
 CRASH = (LaterFailure("segfault", "SIGSEGV in libc.so.6"),)
 
@@ -52,8 +52,8 @@ CRASH = (LaterFailure("segfault", "SIGSEGV in libc.so.6"),)
             "newly failing",
             "regression",
         ),
-        (pool(setup(), 3), excuse(setup()), "no longer covered", "lost"),
-        (excuse(setup()), pool(setup(), 0, 3), "newly covered", None),
+        (pool(setup(), 3), skipped(setup()), "no longer covered", "lost"),
+        (skipped(setup()), pool(setup(), 0, 3), "newly covered", None),
         (pool(setup(), 0, 3), pool(setup(lock="new"), 0, 5), "unchanged", None),
         (pool(setup(), 3), pool(setup(expect="gpu-oom"), 0, 3), "unchanged", None),
         (

@@ -10,7 +10,7 @@ from rlmatrix.model.stack import Stack
 from rlmatrix.model.trial import LaterFailure, Pool, now
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.gate import Answer, Results, judge
-from support.made_up import cells, excuse, pool, selected, setup, trial
+from support.made_up import cells, skipped, pool, selected, setup, trial
 
 OK, WORSE, UNSURE = Answer.NO_WORSE, Answer.WORSE, Answer.CANNOT_TELL
 CELL, OTHER = setup(), setup(scenario="other")
@@ -27,16 +27,16 @@ def answer(old, new):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        (pool(CELL, 3), excuse(CELL, obstacle="broken"), WORSE),
-        (pool(CELL, 3), excuse(UNLOCKED, obstacle="broken"), WORSE),
-        (pool(CELL, 3), excuse(UNBUILT_PATCH, obstacle="broken"), WORSE),
-        (pool(CELL, 3), excuse(CELL, obstacle="trouble"), UNSURE),
-        (pool(CELL, 3), excuse(CELL, obstacle="unsupported"), UNSURE),
-        (pool(CELL, 3), excuse(CELL, obstacle="elsewhere"), OK),
-        (pool(CELL, 0, 3), excuse(CELL, obstacle="broken"), UNSURE),
-        (excuse(CELL, obstacle="broken"), excuse(CELL, obstacle="broken"), OK),
-        (excuse(CELL, obstacle="trouble"), excuse(CELL, obstacle="trouble"), UNSURE),
-        (excuse(CELL, obstacle="unsupported"), excuse(CELL, obstacle="unsupported"), OK),
+        (pool(CELL, 3), skipped(CELL, obstacle="broken"), WORSE),
+        (pool(CELL, 3), skipped(UNLOCKED, obstacle="broken"), WORSE),
+        (pool(CELL, 3), skipped(UNBUILT_PATCH, obstacle="broken"), WORSE),
+        (pool(CELL, 3), skipped(CELL, obstacle="trouble"), UNSURE),
+        (pool(CELL, 3), skipped(CELL, obstacle="unsupported"), UNSURE),
+        (pool(CELL, 3), skipped(CELL, obstacle="elsewhere"), OK),
+        (pool(CELL, 0, 3), skipped(CELL, obstacle="broken"), UNSURE),
+        (skipped(CELL, obstacle="broken"), skipped(CELL, obstacle="broken"), OK),
+        (skipped(CELL, obstacle="trouble"), skipped(CELL, obstacle="trouble"), UNSURE),
+        (skipped(CELL, obstacle="unsupported"), skipped(CELL, obstacle="unsupported"), OK),
         (pool(CELL, 3), pool(setup(engine="venv"), 3), OK),
         (pool(CELL, 3), pool(setup(engine="venv"), 0, 3), WORSE),
         (pool(CELL, 1), pool(CELL, 0, 1), UNSURE),
@@ -68,7 +68,7 @@ def test_a_cell_that_only_the_baseline_has_is_fine_only_if_it_was_not_selected()
 
 
 def test_published_results_are_no_worse_than_themselves():
-    published = Results(cells(pool(CELL, 3), excuse(OTHER, obstacle="trouble")))
+    published = Results(cells(pool(CELL, 3), skipped(OTHER, obstacle="trouble")))
     assert judge(published, published).answer is OK
 
 

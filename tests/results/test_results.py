@@ -11,7 +11,7 @@ from rlmatrix.results.cells import cells_of
 from rlmatrix.results.pools import merge
 from rlmatrix.results.publish import publish
 from support import made_up
-from support.made_up import cells, excuse, pool, setup, simulated
+from support.made_up import cells, skipped, pool, setup, simulated
 from support.project import ROOT
 
 
@@ -106,7 +106,7 @@ def test_no_verdict_is_outside_every_rate():
 
 
 def absent_driver():
-    return excuse(Setup(setup().stack.with_(tensordict=None), "s", "550", "550", False))
+    return skipped(Setup(setup().stack.with_(tensordict=None), "s", "550", "550", False))
 
 
 def test_an_excuse_gives_way_to_trials_from_another_machine():
@@ -115,7 +115,7 @@ def test_an_excuse_gives_way_to_trials_from_another_machine():
 
 
 def test_passes_under_an_old_lock_do_not_hide_that_the_new_one_failed_to_build():
-    (cell,) = cells(pool(setup(), 3), excuse(setup(lock="new"), "build failed"))
+    (cell,) = cells(pool(setup(), 3), skipped(setup(lock="new"), "build failed"))
     assert (cell.reasons, cell.trials, cell.stale_trials) == (["build failed"], [], 3)
 
 

@@ -4,7 +4,7 @@ import itertools
 
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.stack import Stack
-from rlmatrix.model.trial import Pool, Trial, now
+from rlmatrix.model.trial import Pool, SkipRecord, Trial, now
 from rlmatrix.results.cells import cells_of
 from rlmatrix.results.gate import Results
 
@@ -41,8 +41,8 @@ def pool(of, passes=0, failures=0, outcome="gpu-oom", **changes):
     return Pool(of, trials + [trial(outcome, **changes) for _ in range(failures)], now())
 
 
-def excuse(of, reason="no GPU", obstacle=None):
-    return Pool(of, [trial("not-run", seed=None, reason=reason, obstacle=obstacle)], now())
+def skipped(of, reason="no GPU", obstacle=None):
+    return Pool(of, [SkipRecord(f"t{next(_numbers)}", now(), "not-run", reason, obstacle)], now())
 
 
 def cells(*pools):
@@ -65,4 +65,4 @@ def hostile_cells(text):
     """The text wherever a log, a script or a name could put it."""
     place = setup(scenario=text, gpu=text, settings={"env": {"A": text}}, asked_by=(text,))
     failing = pool(place, 1, 1, signature=text, lines=(text,), context_calls=(text,), step=1)
-    return cells(failing, excuse(setup(scenario="other", gpu=text), text))
+    return cells(failing, skipped(setup(scenario="other", gpu=text), text))

@@ -75,7 +75,7 @@ class ModelRunner:
     def write_script(self, case, symptom, style, rounds=None):
         return f"raise SystemExit({json.dumps([symptom, str(case), rounds])})\n"
 
-    def run_script(self, script, *, is_fresh, is_long=False):
+    def run_script(self, _case, script, *, is_fresh):
         symptom, words, rounds = json.loads(script.removeprefix("raise SystemExit(")[:-2])
         if is_fresh:
             self.scripts.append((symptom, words))

@@ -12,23 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rlmatrix_harness import events, libcuda, procfs, sim_helper
+from rlmatrix_harness import events, procfs, sim_helper
+from rlmatrix_harness.stress import room
 from rlmatrix_harness.stress.knowledge import Knowledge
 
-_GPU_MEMORY_OF_A_LANE = 5 * 2**30  # up to ten processes, each with a context
-_SECONDS_BETWEEN_COUNTS = 3
-
-
-def _lanes(asked: int, request: dict[str, Any]) -> int:
-    """Cases share a real card, and must not fill it between them."""
-    if request["simulated"] or not request["gpu"]:
-        return asked
-    try:
-        driver = libcuda.Driver()
-        memory: Any = driver.describe(driver.devices()[0])["memory"]
-    except (OSError, IndexError):  # the scenario has hidden it
-        return asked
-    return max(1, min(asked, int(memory // _GPU_MEMORY_OF_A_LANE)))
+_WRAP_UP = Path("wrap-up")  # the host makes this file when the run is interrupted
+_SECONDS_BETWEEN_COUNTS = 1
 
 
 @contextlib.contextmanager
@@ -43,13 +32,13 @@ def _one_helper_for_all_cases() -> Iterator[None]:
 
 
 def _serve(folder: Path, seconds: float) -> bool:
-    """False if the time ran out."""
+    """Run the cases. Return False if the time ran out first, or the host asked to wrap up."""
     # Without hooks, which each case installs. Asking NVML for the GPUs leaves CUDA untouched.
     variables = {**os.environ, "PYTORCH_NVML_BASED_CUDA_CHECK": "1", "RLMATRIX_EVENTS": ""}
     variables["PYTHONPATH"] += os.pathsep + os.getcwd()  # for a user's env, in a case's own folder
     command = [sys.executable, "-m", "rlmatrix_harness.stress.serve", str(folder)]
     server, end = subprocess.Popen(command, env=variables), time.monotonic() + seconds
-    while server.poll() is None and time.monotonic() < end:
+    while server.poll() is None and time.monotonic() < end and not _WRAP_UP.exists():
         events.fact(progress=f"{len([*folder.glob('*.result')])} cases done")
         with contextlib.suppress(subprocess.TimeoutExpired):
             server.wait(min(_SECONDS_BETWEEN_COUNTS, end - time.monotonic()))
@@ -66,7 +55,8 @@ def main(job: dict[str, Any]) -> None:
     own = {"contained": True, "gpu": False, "watch_memory": False, "is_brief": True}
     own["tells_progress"] = own["streams"] = False
     job["request"] = {**whole, **own, "trace": job["trace"], "timeout": job["timeout"]}
-    job["lanes"] = _lanes(job["lanes"], whole)
+    cards = room.real_cards() if whole["gpu"] and not whole["simulated"] else []
+    job["cards"], job["places"] = cards, room.places_on(cards)
     folder.mkdir()
     (folder / "job").write_text(json.dumps(job))
     knowledge = Knowledge(folder, job["known"])

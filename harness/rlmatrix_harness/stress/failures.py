@@ -19,6 +19,10 @@ _RAISED = re.compile(r"(?m)^(?:\w+\.)*([A-Z]\w*)(?::|$).*")
 _LOST_PEER = re.compile(r"EOFError|BrokenPipe|ConnectionRe|At least one process|\bEmpty\b")
 _HANDLING, _CAUSE = "During handling of the above exception", "was the direct cause of the"
 _OVERFLOW = "SIGSEGV stack overflow"
+_LEAKS = (
+    *("growth_with_batches", "left_after_shutdown", "surviving_processes"),
+    *("stray_context", "gpu_memory_grows", "host_memory_grows", "descriptors_grow"),
+)
 _ONLY_HELPS = ("utils.py", "_utils.py")
 
 
@@ -38,6 +42,11 @@ class Failure:
 
 def is_a_check(symptom: str) -> bool:
     return symptom in library.checks()
+
+
+def is_a_leak(symptom: str) -> bool:
+    """Whether it is a check of what processes hold, where the others are of the data."""
+    return symptom in _LEAKS
 
 
 def is_an_overflow(symptom: str) -> bool:

@@ -25,8 +25,8 @@ class Runner(Protocol):
     def write_script(self, case: Case, symptom: str, style: str, rounds: int | None = None) -> str:
         """Return its script, with this release's names."""
 
-    def run_script(self, script: str, *, is_fresh: bool, is_long: bool = False) -> Evidence:
-        """Run it in fresh processes, or else in forked ones. A long one may compute unwatched."""
+    def run_script(self, case: Case, script: str, *, is_fresh: bool) -> Evidence:
+        """Run one of the case's scripts in fresh processes, or else in forked ones."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def _needs_a_lowered_stack(case: Case, failure: Failure) -> bool:
 
 def _is_enough(runner: Runner, case: Case, failure: Failure, style: str) -> bool:
     script = runner.write_script(case, failure.symptom, style)
-    runs = (runner.run_script(script, is_fresh=False, is_long=case.rounds > 0) for _ in range(2))
+    runs = (runner.run_script(case, script, is_fresh=False) for _ in range(2))
     return all(shown_by_script(evidence, failure.symptom) for evidence in runs)
 
 
@@ -71,7 +71,7 @@ def _run_fresh(
     runner: Runner, case: Case, failure: Failure, style: str, rounds: int | None = None
 ) -> Proof:
     script = runner.write_script(case, failure.symptom, style, rounds)
-    evidence = runner.run_script(script, is_fresh=True, is_long=case.rounds > 0)
+    evidence = runner.run_script(case, script, is_fresh=True)
     shown = shown_by_script(evidence, failure.symptom)
     return Proof(shown or failure, script, style, bool(shown), evidence, rounds)
 

@@ -1,7 +1,7 @@
 """From a case to its findings: runs it, and shrinks and confirms whatever is new."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -30,8 +30,8 @@ class Search:
         """`rounds` says, by a case's words, how long it took to overflow this torch's stack."""
         self._knowledge, self._runner, self._rounds = knowledge, runner, rounds or {}
 
-    def look_for(self, case: Case, symptom: str, runs: int) -> None:
-        """Run a known bug's case as often as its rate needs. It is not shrunk again."""
+    def look_for(self, case: Case, symptom: str, runs: int) -> list[Failure]:
+        """Run a known bug's case as often as its rate needs, and return the last run's failures."""
         for _ in range(runs):
             evidence = self._runner.run_watched(case, is_patient=symptom.startswith("hang"))
             failures = failures_in(evidence)
@@ -41,6 +41,7 @@ class Search:
         if any(failure.symptom == symptom for failure in failures):
             self._knowledge.add({"symptom": symptom, "case": str(case)})
         self._knowledge.keep_evidence(f"{case} {symptom}", evidence)
+        return failures
 
     def examine_known(self, case: Case, symptom: str, style: str) -> Result:
         """Return the findings of the last run of `look_for`, which may have met other failures."""
@@ -108,12 +109,8 @@ class Search:
 
     def _known(self, case: Case, failure: Failure) -> Finding | None:
         alike = self._knowledge.with_symptom(failure.symptom)
-        for finding in sorted(alike, key=lambda each: each["case"] != str(case)):
-            if shrink.triggers_in(case, from_words(finding["case"])) is not None:
-                return finding
-        # An exception's place says where it comes from, which a check or a hang does not.
-        has_a_place = not is_a_check(failure.symptom) and not failure.symptom.startswith("hang")
-        return alike[0] if alike and has_a_place else None
+        words = same_failure_as(case, failure.symptom, [finding["case"] for finding in alike])
+        return next((finding for finding in alike if finding["case"] == words), None)
 
     def _new(self, case: Case, failure: Failure, *, shrinks: bool) -> Finding | None:
         """Return the finding, shrunk and confirmed, or None if the failure does not come again."""
@@ -151,6 +148,18 @@ class Search:
         fields |= fields.pop("failure") | {"hides_others": proof.failure.hides_others}
         finding = {"symptom": symptom, "case": str(case), "options": case.as_json()}
         self._knowledge.add_proof({**fields, **finding, **more})
+
+
+def same_failure_as(case: Case, symptom: str, smallest_cases: Sequence[str]) -> str | None:
+    """Return the smallest case of the finding that this failure is, if it is one of these."""
+    if str(case) in smallest_cases:
+        return str(case)
+    for words in smallest_cases:
+        if shrink.triggers_in(case, from_words(words)) is not None:
+            return words
+    # An exception's place says where it comes from, which a check or a hang does not.
+    has_a_place = not is_a_check(symptom) and not symptom.startswith("hang")
+    return smallest_cases[0] if smallest_cases and has_a_place else None
 
 
 def _to_leave_out(case: Case, known: Case) -> list[str]:

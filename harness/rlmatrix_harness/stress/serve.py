@@ -13,6 +13,7 @@ from rlmatrix_harness.stress import emit, library, release, warm
 from rlmatrix_harness.stress.case import Case
 from rlmatrix_harness.stress.failures import Evidence
 from rlmatrix_harness.stress.knowledge import Knowledge
+from rlmatrix_harness.stress.room import CARD_WAS_FULL, Card, Room
 from rlmatrix_harness.stress.search import Search
 from rlmatrix_harness.stress.tasks import Job, carry_out, look_for, tasks_of
 
@@ -22,41 +23,57 @@ _USUAL_IMPORT = 8  # CPU seconds, with room to spare
 @dataclass
 class _Runner:
     request: dict[str, Any]
+    room: Room
     is_fresh: bool
     slowness: float
     names: dict[str, str]  # in full, of what a program imports under another
 
     def run_watched(self, case: Case, *, is_patient: bool, rounds: int | None = None) -> Evidence:
         program = emit.watched(case, self.names, rounds)
-        return warm.run(
-            program, self.request, self.slowness, is_fresh=self.is_fresh, is_patient=is_patient
-        )
+        return self._run(case, program, is_fresh=self.is_fresh, is_patient=is_patient)
 
     def write_script(self, case: Case, symptom: str, style: str, rounds: int | None = None) -> str:
         style = "lean" if style == "stock" and not release.HAS_STOCK_ENV else style
         return emit.script(case, symptom, style, self.names, rounds)
 
-    def run_script(self, script: str, *, is_fresh: bool, is_long: bool = False) -> Evidence:
+    def run_script(self, case: Case, script: str, *, is_fresh: bool) -> Evidence:
         is_fresh = is_fresh or self.is_fresh
-        return warm.run(script, self.request, self.slowness, is_fresh=is_fresh, is_long=is_long)
+        return self._run(case, script, is_fresh=is_fresh, is_long=case.rounds > 0)
+
+    def _run(self, case: Case, program: str, **manner: bool) -> Evidence:
+        with self.room.taken_for(case):
+            evidence = warm.run(program, self.request, self.slowness, **manner)
+            has_trouble = evidence["errors"] or evidence["stopped"]
+            if has_trouble and self.room.is_taken_by_others(case):
+                evidence["not_run"] = {"at": 0, "reason": CARD_WAS_FULL}
+        return evidence
 
 
 def _lane(folder: Path, job: Job) -> None:
+    """Take tasks until none is left: first the known bugs, and then the cases."""
     _manager = release.start_shared_memory_manager()
     names = {**release.RENAMED, "make_users_env": job["users_env"].replace(":", ".")}
-    runner = _Runner(job["request"], job["fresh"], job["slowness"], names)
+    room = Room(folder / "room", [Card(*card) for card in job["cards"]], job["places"])
+    runner = _Runner(job["request"], room, job["fresh"], job["slowness"], names)
     search = Search(Knowledge(folder), runner, job["rounds"])
-    for index, probe in enumerate(job["probes"]):
-        if _take(folder / f"probe-{index}.taken"):
-            look_for(probe, search, release.supported_part)
-            (folder / f"{index}.probed").touch()
-    while len([*folder.glob("*.probed")]) < len(job["probes"]):
-        time.sleep(0.2)
-    for index, task in enumerate(tasks_of(job)):
+    tasks = tasks_of(job)
+
+    def finish(index: int) -> None:
         if _take(folder / f"{index}.taken"):
-            result = carry_out(task, job, search, release.supported_part)
+            result = carry_out(tasks[index], job, search, release.supported_part)
             (folder / f"{index}.part").write_text(json.dumps(result))
             (folder / f"{index}.part").rename(folder / f"{index}.result")
+
+    for index, probe in enumerate(job["probes"]):
+        if _take(folder / f"probe-{index}.taken"):
+            is_settled = look_for(probe, search, release.supported_part)
+            (folder / f"{index}.probed").touch()
+            if is_settled:  # at once, so that an interrupt does not lose it
+                finish(index)
+    while len([*folder.glob("*.probed")]) < len(job["probes"]):
+        time.sleep(0.2)
+    for index in range(len(tasks)):
+        finish(index)
 
 
 def _take(mark: Path) -> bool:

@@ -21,12 +21,17 @@ def over_users_env(case: Case, asked_as: int | str) -> Case:
     return fitted if isinstance(asked_as, str) else valid(fitted.options, [*fitted.calls, "next"])
 
 
-def look_for(probe: dict[str, Any], search: Search, supported_part: Supported) -> None:
-    """Run a known bug's case. All of these come first, so that other failures can be put down to
-    the bugs that this stack has."""
+def look_for(probe: dict[str, Any], search: Search, supported_part: Supported) -> bool:
+    """Run a known bug's case, and return whether that is all there is to its task.
+
+    Any other failure of the case must wait until all known bugs have run, so that it can be put
+    down to one of those that this stack has.
+    """
     case, skipped = supported_part(from_words(probe["case"]))
-    if not skipped:
-        search.look_for(case, probe["symptom"], probe["runs"])
+    if skipped:
+        return True
+    failures = search.look_for(case, probe["symptom"], probe["runs"])
+    return all(failure.symptom == probe["symptom"] for failure in failures)
 
 
 def tasks_of(job: Job) -> list[Task]:

@@ -26,6 +26,7 @@ class Journal:
         self.host: dict[str, Any] | None = None
         self.gpu_memory: int | None = None
         self.peak_gpu_memory: int | None = None
+        self.others_gpu_memory: dict[str, int] = {}
         self.facts: dict[str, Any] = {}
         self._errors: dict[tuple[bool, bool], list[dict[str, Any]]] = {}
         self.ignored_errors: list[dict[str, Any]] = []
@@ -106,6 +107,8 @@ class Journal:
             case "gpu_memory":
                 self.gpu_memory = event["used"]
                 self.peak_gpu_memory = max(event["used"], self.peak_gpu_memory or 0)
+            case "others_gpu_memory":
+                self.others_gpu_memory = event["by_card"]
             case "not_run" if not self.not_run:
                 self.not_run = {"at": at, "reason": event["reason"]}
             case "error":

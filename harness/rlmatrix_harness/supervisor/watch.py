@@ -196,11 +196,18 @@ class Watch:
 
         self._serve(until=lambda: kill_all(spare_trackers=True), seconds=2)
         self._serve(until=lambda: kill_all(spare_trackers=False), seconds=20)
-        self._serve(until=self._gpu_has_answered, seconds=_GPU_ANSWER_TIME)
-        if self._gpu_watcher:
-            os.kill(self._gpu_watcher, signal.SIGKILL)
+        self._end_gpu_watcher()
         self._serve(until=self._is_drained, seconds=2)
         self.journal.catch_up()
+
+    def _end_gpu_watcher(self) -> None:
+        """Wait for the facts about the GPUs, and then for what others hold of them."""
+        self._serve(until=self._gpu_has_answered, seconds=_GPU_ANSWER_TIME)
+        if self._gpu_watcher and not self.abandoned:
+            os.kill(self._gpu_watcher, signal.SIGTERM)
+            self._serve(until=lambda: not self._gpu_watcher, seconds=_TIME_TO_STOP)
+        if self._gpu_watcher:
+            os.kill(self._gpu_watcher, signal.SIGKILL)
 
     def _is_drained(self) -> bool:
         self._reap()

@@ -41,12 +41,6 @@ gpu = click.option(
     default="auto",
     help="auto: the real one if there is any.",
 )
-devices = click.option(
-    "--devices",
-    type=lambda text: text.split(","),
-    metavar="LIST",
-    help="The GPUs to use, by index or UUID, such as 0,2.",
-)
 python = click.option("--python", metavar="PATH", help="The interpreter for --engine current.")
 out = click.option(
     "--out", type=PATH, default=LOCAL, help="Where trials are added (results/local)."
@@ -74,6 +68,25 @@ results = click.option(
 def script(command: Command) -> Command:
     arguments = click.argument("arguments", metavar="[-- ARGS]", nargs=-1)
     return click.argument("script", type=PATH, required=False)(arguments(command))
+
+
+def devices(command: Command) -> Command:
+    """Add the options that say which real GPUs a command may use."""
+    chosen = click.option(
+        "--devices",
+        type=lambda text: text.split(","),
+        metavar="LIST",
+        help="The GPUs to use, by index or UUID, such as 0,2.",
+    )
+    wait = click.option(
+        "--gpu-wait",
+        type=values.seconds,
+        default="5m",
+        metavar="TIME",
+        help="How long to wait while other work is using every GPU (5m).",
+    )
+    share = flag("--share-gpu", help="Use a GPU even while other work holds its memory.")
+    return chosen(wait(share(command)))
 
 
 def only(description: str) -> Callable[[Command], Command]:

@@ -18,7 +18,7 @@ from rlmatrix.report import plan as plan_report
 from rlmatrix.report import terminal
 from rlmatrix.results import rates
 from rlmatrix.results.gate import judge
-from rlmatrix.run import stages
+from rlmatrix.run import estimate, stages
 from rlmatrix.run.options import Options
 from rlmatrix.run.pipeline import run_matrix
 from rlmatrix.system import progress
@@ -31,11 +31,13 @@ _every_stack = flag("--require-complete", help="Exit 3 unless every stack succee
 @options.shard
 @options.as_json
 def plan(file: Path, as_json: bool, **given: Any) -> None:
-    """List the stacks, the cells, and what is skipped and why."""
+    """List the stacks, the cells, what is skipped and why, and what a run would cost."""
     made = make_plan(load(file), gather(Selection, given))
-    options.show(
-        plan_report.to_json(made) if as_json else terminal.render(plan_report.blocks(made))
-    )
+    cost = estimate.of_plan(made)
+    if as_json:
+        options.show(plan_report.to_json(made, cost))
+    else:
+        options.show(terminal.render(plan_report.blocks(made, cost)))
 
 
 @click.command()
@@ -131,8 +133,8 @@ def run(file: Path, detect: float | None, varying: bool, fail_on: str | None, **
     usual = vary.TRIALS if varying else 1 if chosen.stream else None
     selection = gather(Selection, {**given, "trials": trials or usual})
     source = load_if_there(file) if chosen.engine == "current" else load(file)
-    sequel = vary.vary if varying else None
-    finished = run_matrix(source, selection, chosen, mode, given["baseline"], sequel)
+    follow_up = vary.vary if varying else None
+    finished = run_matrix(source, selection, chosen, mode, given["baseline"], follow_up)
     options.show(terminal.render(finished.report))
     progress.say(f"trials and their evidence are in {chosen.out}")
     if fail_on:

@@ -51,7 +51,7 @@ def _first_screen(
 
 def _only_adds(changes: Sequence[Change]) -> bool:
     """Then the table says all that there is to say of the new cells' failures."""
-    return not any(change.is_worse or change.excuse for change in changes)
+    return not any(change.is_worse or change.skip_reason for change in changes)
 
 
 def _ever_shorter(

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import sys
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,7 +20,12 @@ class Need:
     cores: int = 1
     memory: int = 0
     gpus: int = 0
-    among: tuple[str, ...] = ()
+    among: tuple[str, ...] = ()  # the UUIDs of the cards that will do
+    optional_gpus: int = 0  # how many of `gpus` it does without, where the cards cannot be had
+
+    @property
+    def fewest_gpus(self) -> int:
+        return self.gpus - self.optional_gpus
 
 
 @dataclass
@@ -43,32 +49,45 @@ class Capacity:
         self.cores, self.memory, self._is_here = cores, memory, is_here
         self._leases: list[Lease] = []
         self._turn = 0
+        self._left_alone_until: dict[str, float] = {}
 
     @classmethod
     def here(cls) -> "Capacity":
         return cls(allocation.cores(), allocation.memory(), is_here=True)
 
     def try_take(self, need: Need) -> Lease | None:
-        """A job that needs more than there is gets all of it, and so runs alone."""
-        needs = [need, *(lease.need for lease in self._leases)]
-        if self._leases and (
-            sum(each.cores for each in needs) > self.cores
-            or sum(each.memory for each in needs) > self.memory
-            or (self._is_here and need.memory > allocation.meminfo("MemAvailable"))
-        ):
+        """Return a lease on what a job needs, or None if it must wait."""
+        if not self._has_room_for(need):
             return None
+        now = time.monotonic()
+        cards = [uuid for uuid in need.among if self._left_alone_until.get(uuid, 0) <= now]
+        wanted = max(need.fewest_gpus, min(need.gpus, len(cards)))
         lease = Lease(need)
         # In turn, so that a failure confined to one card can show.
-        start = self._turn % max(len(need.among), 1)
-        for uuid in need.among[start:] + need.among[:start]:
-            if len(lease.locks) < need.gpus and (lock := _try_lock(uuid)) is not None:
+        start = self._turn % max(len(cards), 1)
+        for uuid in cards[start:] + cards[:start]:
+            if len(lease.locks) < wanted and (lock := _try_lock(uuid)) is not None:
                 lease.locks[uuid] = lock
-        if len(lease.locks) < need.gpus:
+        if len(lease.locks) < wanted:
             lease.unlock()
             return None
-        self._turn += need.gpus
+        self._turn += wanted
         self._leases.append(lease)
         return lease
+
+    def _has_room_for(self, need: Need) -> bool:
+        """A job that needs more than there is gets all of it, and so runs alone."""
+        if not self._leases:
+            return True
+        needs = [need, *(lease.need for lease in self._leases)]
+        has_cores = sum(other.cores for other in needs) <= self.cores
+        has_memory = sum(other.memory for other in needs) <= self.memory
+        is_free_now = not self._is_here or need.memory <= allocation.meminfo("MemAvailable")
+        return has_cores and has_memory and is_free_now
+
+    def leave_alone(self, uuid: str, seconds: float) -> None:
+        """Lend this card to no job for a while."""
+        self._left_alone_until[uuid] = time.monotonic() + seconds
 
     def give_back(self, lease: Lease) -> None:
         self._leases = [each for each in self._leases if each is not lease]

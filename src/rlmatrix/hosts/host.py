@@ -21,6 +21,8 @@ class Stored(NamedTuple):
 class Store(ABC):
     """Builds stacks and keeps them. Its other methods take a lock as `ground` returned it."""
 
+    copies_of_a_layer = 0  # that it keeps outside the cache
+
     @abstractmethod
     def ground(self, lock: Lock) -> Lock:
         """With the Python build and the base that it has in this store."""

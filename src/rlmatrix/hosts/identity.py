@@ -5,7 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from rlmatrix.hosts.checks import what_failed
+from rlmatrix.hosts.gpus.probing import what_failed
 from rlmatrix.hosts.host import Launcher
 from rlmatrix.lock import wheels
 from rlmatrix.model.digest import digest
@@ -23,7 +23,7 @@ from rlmatrix.system import files, logs, paths
 def identify(launcher: Launcher, handle: str, built_from: Lock | None = None) -> Lock:
     """Of what is really installed."""
     packages = wheels.carried_files(built_from) if built_from else {}
-    request = Request(["-m", "rlmatrix_harness.checks.identify"], packages=packages)
+    request = Request(["-m", "rlmatrix_harness.selftests.identify"], packages=packages)
     evidence = launcher.run(handle, request)
     logs.write(f"importing the stack:\n{evidence.output}")
     if "stack" not in evidence.facts:

@@ -7,14 +7,15 @@ import platform
 import sys
 from collections.abc import Iterator
 
-from rlmatrix.hosts import engine, hardware, ssh
 from rlmatrix.hosts.capacity import Capacity, Slots
-from rlmatrix.hosts.container import ContainerLauncher
-from rlmatrix.hosts.current import CurrentStore
+from rlmatrix.hosts.containers import engine, ssh
+from rlmatrix.hosts.containers.images import ImageStore
+from rlmatrix.hosts.containers.launcher import ContainerLauncher
+from rlmatrix.hosts.gpus import hardware
 from rlmatrix.hosts.host import Host
-from rlmatrix.hosts.images import ImageStore
-from rlmatrix.hosts.process import ProcessLauncher
-from rlmatrix.hosts.venv import VenvStore, bare_environment
+from rlmatrix.hosts.processes.current import CurrentStore
+from rlmatrix.hosts.processes.launcher import ProcessLauncher
+from rlmatrix.hosts.processes.venv import VenvStore, bare_environment
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.model.errors import CannotRun, EngineFailed
 from rlmatrix.system import progress

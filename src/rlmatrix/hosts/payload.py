@@ -20,6 +20,7 @@ Files = dict[str, Path | bytes]
 _PROGRESS = re.compile(rb"^progress (.*)\n", re.MULTILINE)  # in what the supervisor prints
 _OUTPUT = re.compile(rb'^output (\d+) (".*")\n', re.MULTILINE)
 ARTIFACTS = "artifacts.zip"
+WRAP_UP, SECONDS_TO_WRAP_UP = "work/wrap-up", 20
 # The two ways in which the supervisor takes the values of `pass_env`, and then forgets them.
 PASSED_VARIABLE, PASSED_FILE = "RLMATRIX_PASSED", "passed.json"
 

@@ -19,7 +19,7 @@ _SHM_FACTOR, _MOST_DESCRIPTORS = 16, 2**20
 Varied = Scenario | str  # or why it cannot be
 
 
-def vary(run: Run, cells: list[Cell], top_up: bool) -> Iterator[Block]:
+def vary(run: Run, cells: list[Cell]) -> Iterator[Block]:
     result, planned = run.recorder.result, {}
     # Shrinking has told which settings a finding of `stress` needs.
     for cell in (e for e in cells if result(e.setup).failed and not e.scenario.is_stress):
@@ -28,7 +28,7 @@ def vary(run: Run, cells: list[Cell], top_up: bool) -> Iterator[Block]:
             name: _cell(cell, name, each) for name, each in _variations(cell, evidence)
         }
     varied = (each for runs in planned.values() for each in runs.values() if isinstance(each, Cell))
-    run_trials(run, {each: each.scenario.trials for each in varied}, top_up)
+    run_trials(run, {each: each.scenario.trials for each in varied}, top_up=run.options.resume)
     experiments = [
         Experiment(
             result(cell.setup),

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from rlmatrix.model.verdict import Obstacle
 
@@ -39,7 +40,7 @@ def raise_if_full(engines_words: str) -> None:
 class Unavailable(RlmatrixError):
     """One stack or trial cannot be had. Its cells are `not-run`, and the rest go on."""
 
-    outcome = "not-run"
+    outcome: Literal["not-run", "environment"] = "not-run"
     obstacle: Obstacle = "trouble"
 
     def __init__(self, message: str, obstacle: Obstacle | None = None) -> None:

@@ -6,6 +6,8 @@ An export carries this module beside the classifier, so both need only the stand
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+_MOST_ON_AN_IDLE_GPU = 2**30
+
 
 @dataclass(kw_only=True)
 class Moment:
@@ -173,6 +175,8 @@ class Evidence:
     warnings: list[Warned] = field(default_factory=list)  # of the future, in any process
     oom_kills: int = 0
     peak_memory: dict[str, int | None] = field(default_factory=dict)
+    # By card, the bytes that were still in use when every process of the trial had ended.
+    others_gpu_memory: dict[str, int] = field(default_factory=dict)
     # Seconds, then host, shm and GPU bytes.
     memory_over_time: list[list[float | None]] = field(default_factory=list)
     leaked_semaphores: int = 0
@@ -185,3 +189,9 @@ class Evidence:
     @property
     def context_holders(self) -> list[Process]:
         return [each for each in self.processes if each.took_context and each.role != "helper"]
+
+    @property
+    def busy_gpus(self) -> dict[str, int]:
+        """The cards that other work is using, each with the bytes that it holds."""
+        held = self.others_gpu_memory.items()
+        return {uuid: size for uuid, size in held if size > _MOST_ON_AN_IDLE_GPU}

@@ -50,6 +50,9 @@ class Request:
     placement: Placement = field(default_factory=Placement)
     on_progress: Callable[[str], None] | None = None  # is told the trial's phase and step
     on_output: Callable[[int, str], None] | None = None  # gets numbered pieces, some of them twice
+    # Whether, once the run is interrupted, the workload reports what it has and ends. A file
+    # called `wrap-up` in its working folder tells it so.
+    can_wrap_up: bool = False
     program: str = "python"
     packages: Mapping[str, Path] = field(default_factory=dict)  # files that join the stack's
     suite: Suite | None = None

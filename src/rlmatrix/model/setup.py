@@ -4,14 +4,14 @@ import functools
 import json
 import os
 import re
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainSerializer, PlainValidator
 
 from rlmatrix.model.stack import Stack
 
-Key = tuple[object, ...]
 _COMPARED = {
     "lock": "lock",
     "code": "workload's code",
@@ -53,6 +53,47 @@ class Mode:
         )
 
 
+class Device(NamedTuple):
+    """The driver, the GPU and the platform that a trial runs on."""
+
+    driver: str
+    driver_version: str | None
+    simulated: bool
+    gpu: str | None
+    platform: str | None
+
+
+class CellKey(NamedTuple):
+    """A cell's place in the table, which shows one of its pools and calls the others stale."""
+
+    stack: Hashable
+    work: str
+    device: Device
+    engine: str | None
+    mode: str
+
+
+class PoolKey(NamedTuple):
+    """What two trials must share to be counted together."""
+
+    cell: CellKey
+    lock: str | None
+    code: str | None
+    settings: str  # as JSON
+    python_build: str | None
+    base: str | None
+
+
+class SkipKey(NamedTuple):
+    """The cell that a skip record is about. What was not yet known of that cell is None."""
+
+    stack: Hashable
+    work: str
+    row: str
+    gpu: str | None
+    mode: str | None
+
+
 @dataclass(frozen=True)
 class Setup:
     """Stored with every trial. Its keys below are the only rules of what counts together."""
@@ -80,9 +121,8 @@ class Setup:
     uses: str | None = None  # the built-in, where the scenario has a name of its own
 
     @functools.cached_property
-    def cell(self) -> Key:
-        """Its place in a table, which shows one pool and calls the others stale."""
-        return (*self.stack.identity, self.work, *self.device, self.engine, self.mode)
+    def cell(self) -> CellKey:
+        return CellKey(self.stack.identity, self.work, self.device, self.engine, self.mode)
 
     @property
     def script(self) -> str | None:
@@ -95,15 +135,13 @@ class Setup:
         return os.path.join(os.path.dirname(self.script or ""), self.scenario)
 
     @property
-    def device(self) -> Key:
-        """The driver, the GPU and the platform that its trials run on."""
-        return (self.driver, self.driver_version, self.simulated, self.gpu, self.platform)
+    def device(self) -> Device:
+        return Device(self.driver, self.driver_version, self.simulated, self.gpu, self.platform)
 
     @functools.cached_property
-    def pool(self) -> Key:
-        """Trials are counted together if this is equal."""
+    def pool(self) -> PoolKey:
         settings = json.dumps(self.settings, sort_keys=True)
-        return (*self.cell, self.lock, self.code, settings, self.python_build, self.base)
+        return PoolKey(self.cell, self.lock, self.code, settings, self.python_build, self.base)
 
     @property
     def only_looks_real(self) -> bool:
@@ -116,23 +154,20 @@ class Setup:
         return any(self.settings.get(name) for name in ("case", "users_env", "test"))
 
     @property
-    def pool_without_builds(self) -> Key:
-        """Of trials stored with no Python build or base image, which count with this pool too."""
-        return self.without_builds().pool
+    def skip_key(self) -> SkipKey:
+        """The cell that a skip record with this setup is about."""
+        mode = self.mode if self.engine else None
+        return SkipKey(self.stack.identity, self.work, self.row, self.gpu, mode)
 
-    def without_builds(self) -> "Setup":
-        return replace(self, python_build=None, base=None)
+    def skips_replaced(self) -> list[SkipKey]:
+        """Return the key of each skip record that a record with this setup takes the place of.
 
-    @property
-    def question(self) -> Key:
-        """What an excuse with this setup is about."""
-        return (self.stack.identity, self.work, self.row, self.gpu, self.engine and self.mode)
-
-    def answers(self) -> list[Key]:
-        """The questions that this setup settles. An excuse may lack the lock, or its host."""
+        A cell may have been skipped before its stack was locked or its host was reached, so these
+        include vaguer keys than its own.
+        """
         stacks = [self.stack, self.stack.with_(tensordict=None), self.asked_as or self.stack]
         return [
-            (stack.identity, work, self.row, gpu, mode)
+            SkipKey(stack.identity, work, self.row, gpu, mode)
             for stack in stacks
             for work, mode in ((self.work, self.mode), (self.work, None), (self.scenario, None))
             for gpu in (self.gpu, None)

@@ -2,11 +2,12 @@
 
 import functools
 import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
-from pydantic import Field, TypeAdapter
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
 
 from rlmatrix.model.evidence import CollectorUse, Evidence
 from rlmatrix.model.setup import Setup
@@ -19,8 +20,14 @@ def evidence_adapter() -> TypeAdapter[Evidence]:
     return TypeAdapter(Evidence)
 
 
-CaseKey = tuple[str | int | None, str | None]
 _ID = r"^[\w-]{1,64}$"
+
+
+class CaseKey(NamedTuple):
+    """What two trials of `stress` share if they ran the same case."""
+
+    name: str | int  # a known bug's signature, or the number of a drawn case
+    program: str | None
 
 
 def now() -> str:
@@ -69,8 +76,7 @@ class Trial:
     id: Annotated[str, Field(pattern=_ID)]
     finished: str
     outcome: Annotated[str, Field(pattern=f"^({'|'.join(OUTCOMES)})$")]
-    # None where nothing was started: the record then only says why.
-    seed: int | None = None
+    seed: int
     signature: str | None = None
     lines: tuple[str, ...] = ()
     reason: str | None = None
@@ -96,8 +102,7 @@ class Trial:
 
     @property
     def case_key(self) -> CaseKey:
-        """What two trials share if they ran the same case."""
-        return self.probe or self.seed, self.program
+        return CaseKey(self.probe or self.seed, self.program)
 
     def test_in(self, signature: str) -> str | None:
         """A test's failure has its id where another has a function."""
@@ -146,16 +151,43 @@ class Trial:
         return self.outcome in FAILURES
 
 
+@with_config(ConfigDict(extra="forbid"))  # so that no damaged trial passes for one
+@dataclass(frozen=True, slots=True)
+class SkipRecord:
+    """Says why a cell was not run. It is stored among the trials, and a later one replaces it."""
+
+    id: Annotated[str, Field(pattern=_ID)]
+    finished: str
+    outcome: Literal["not-run", "environment"]
+    reason: str | None = None
+    obstacle: Obstacle | None = None  # the first release stored none
+    has_verdict: ClassVar[bool] = False
+
+
+Record = Trial | SkipRecord
+_StoredRecord = Annotated[Record, Field(union_mode="left_to_right")]
+
+
+def trials_among(records: Iterable[Record]) -> list[Trial]:
+    return [record for record in records if isinstance(record, Trial)]
+
+
 @dataclass(slots=True)
 class Pool:
+    """The records of one setup, oldest first."""
+
     setup: Setup
-    trials: list[Trial]
+    records: Annotated[list[_StoredRecord], Field(alias="trials")]
     # When a run last asked for this setup. Of a cell's pools, the latest is the current one.
     selected: str = ""
 
     @property
+    def trials(self) -> list[Trial]:
+        return trials_among(self.records)
+
+    @property
     def was_started(self) -> bool:
-        return any(trial.seed is not None for trial in self.trials)
+        return any(isinstance(record, Trial) for record in self.records)
 
     @property
     def verdicts(self) -> int:

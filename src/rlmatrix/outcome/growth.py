@@ -19,7 +19,8 @@ def notes_on(evidence: Evidence) -> Iterator[str]:
     rises = sum(late > early for (_, early), (_, late) in itertools.pairwise(gpu))
     # Each process's context, and its first allocation, is a rise too.
     is_more_than_a_start = rises > 2 * len(evidence.context_holders) + 1
-    if is_more_than_a_start and _grows_steadily(gpu, _LEAST_ON_THE_GPU):
+    is_the_trials = is_more_than_a_start and not evidence.busy_gpus
+    if is_the_trials and _grows_steadily(gpu, _LEAST_ON_THE_GPU):
         yield "GPU memory keeps growing through the trial"
     settled_at = (evidence.first_batch_at or math.inf) + _SECONDS_TO_SETTLE
     host = [(row[0] or 0, row[1] or 0) for row in rows if (row[0] or 0) > settled_at]

@@ -13,6 +13,7 @@ from rlmatrix.model.digest import digest
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.lock import Lock, parse_lock
 from rlmatrix.model.stack import CORE_AXES, Stack
+from rlmatrix.model.versions import natural
 from rlmatrix.system import files, paths
 
 _ROWS = "rows.json"
@@ -53,6 +54,13 @@ class LockStore:
             return parse_lock(path.read_text(errors="replace")) if path else None
         except ValueError as error:
             raise BadInput(f"{path}:{error}. Delete the file to lock the stack again.") from None
+
+    def nearest(self, wanted: Stack) -> Lock:
+        """Return a stored lock of the same torch if there is one, or else of the newest."""
+        same_torch = [name for name in self._paths if name.startswith(f"torch{wanted.torch}-")]
+        lock = self._read(max(same_torch or self._paths, key=natural))
+        assert lock  # some ship with rlmatrix
+        return lock
 
     def versions_beside(self, wanted: Stack) -> dict[str, str]:
         """Of the packages that are no axis, in a lock with the same torch and Python."""

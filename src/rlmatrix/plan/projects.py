@@ -9,7 +9,7 @@ from rlmatrix.model.errors import Unavailable
 from rlmatrix.system import files, git
 
 _UNTRACKED = ("__pycache__", ".*/", "/build", "/dist", "*.egg-info")
-_OF_A_TRIAL = re.compile(r"(^|/)(trials|evidence|runs)/(\d{8}T\d{6}|excuse|asked|selection)-")
+_OF_A_TRIAL = re.compile(r"(^|/)(trials|evidence|runs)/(\d{8}T\d{6}|skip|excuse|asked|selection)-")
 
 
 def files_in(folder: Path, source: MatrixFile) -> list[str]:

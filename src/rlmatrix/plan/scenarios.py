@@ -15,7 +15,7 @@ from rlmatrix.matrix.load import DEFAULT_MATRIX, MatrixFile
 from rlmatrix.matrix.model import ScenarioEntry, family_of
 from rlmatrix.model import credentials
 from rlmatrix.model.errors import BadInput
-from rlmatrix.plan import requires, travelling
+from rlmatrix.plan import requires, work_files
 from rlmatrix.plan.workloads import (
     BuiltinWorkload,
     Command,
@@ -140,10 +140,10 @@ def from_script(source: MatrixFile, script: Path, arguments: Sequence[str]) -> l
     if not script.is_file():
         raise BadInput(f"{script}: no such script")
     try:
-        luggage = travelling.of_script(script, [*arguments])
-    except travelling.Problem as error:
+        packed = work_files.of_script(script, [*arguments])
+    except work_files.Problem as error:
         raise BadInput(f"{script}: {error}") from None
-    entry, own = ScenarioEntry(script=str(script)), Script(args=(*arguments,)).with_luggage(luggage)
+    entry, own = ScenarioEntry(script=str(script)), Script(args=(*arguments,)).with_files(packed)
     asked_by = (*_naming(source), os.path.relpath(script))
     made = _variants(source, name_for(script, source), entry, own)
     return [replace(each, asked_by=asked_by) for each in made]
@@ -235,8 +235,8 @@ def _with_its_files(
     workload: Workload, source: MatrixFile, name: str, entry: ScenarioEntry
 ) -> Workload:
     try:
-        return workload.with_luggage(travelling.of_entry(entry, source.folder, source))
-    except travelling.Problem as error:
+        return workload.with_files(work_files.of_entry(entry, source.folder, source))
+    except work_files.Problem as error:
         raise source.problem(str(error), "scenarios", name, *error.where) from None
 
 

@@ -14,7 +14,7 @@ from rlmatrix.model.credentials import in_text
 from rlmatrix.model.digest import digest
 from rlmatrix.model.request import Request, Suite
 from rlmatrix.model.stack import Stack
-from rlmatrix.plan.travelling import Luggage
+from rlmatrix.plan.work_files import WorkFiles
 from rlmatrix.system import files, harness
 
 _LONGEST_SUITE = 24 * 3600
@@ -90,8 +90,8 @@ class Workload(ABC):
         """With what this kind needs of a trial."""
         return usual
 
-    def with_luggage(self, luggage: Luggage) -> "Workload":
-        return replace(self, files=luggage.files, modules=luggage.modules)
+    def with_files(self, packed: WorkFiles) -> "Workload":
+        return replace(self, files=packed.files, modules=packed.modules)
 
     def files_beside(self, packages: Iterable[str]) -> dict[str, Path]:
         """Without the sources of these installed files, which would take their place."""
@@ -148,8 +148,8 @@ class Command(Workload):
     def with_settings(self, settings: Mapping[str, Any]) -> "Command":
         return replace(self, words=tuple(settings.get("command", self.words)))
 
-    def with_luggage(self, luggage: Luggage) -> Workload:
-        return super().with_luggage(luggage).with_settings({"command": luggage.words})
+    def with_files(self, packed: WorkFiles) -> Workload:
+        return super().with_files(packed).with_settings({"command": packed.words})
 
     def shaping(self, usual: Request) -> Request:
         return replace(usual, program=self.words[0])
@@ -172,8 +172,8 @@ class Tests(Workload):
         words = tuple(settings.get("pytest", self.words))
         return replace(self, words=words, only=settings.get("test", self.only))
 
-    def with_luggage(self, luggage: Luggage) -> Workload:
-        return super().with_luggage(luggage).with_settings({"pytest": luggage.words})
+    def with_files(self, packed: WorkFiles) -> Workload:
+        return super().with_files(packed).with_settings({"pytest": packed.words})
 
     def shaping(self, usual: Request) -> Request:
         whole = max(_LONGEST_SUITE, usual.timeout)

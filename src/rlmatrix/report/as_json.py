@@ -64,7 +64,7 @@ def _bounds(failures: int, cell: CellResult) -> list[float] | None:
 
 
 def _of_collectors(cell: CellResult) -> dict[str, Any]:
-    uses = next((trial.collectors for trial in reversed(cell.records) if trial.collectors), ())
+    uses = next((trial.collectors for trial in reversed(cell.started) if trial.collectors), ())
     matching = [bug.id for bug in own_work.matching_bugs(cell)]
     return {"collectors": [*map(asdict, uses)], "matching_bugs": matching} if uses else {}
 

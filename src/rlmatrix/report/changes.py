@@ -18,11 +18,11 @@ _MOST_CAUSES, _MOST_FAILURES, _MOST_OTHERS, _MOST_TESTS = 3, 3, 5, 20
 
 
 def _title(change: Change) -> str:
-    if change.is_worse and change.excuse:
+    if change.is_worse and change.skip_reason:
         return "no longer runs"
     if change.is_worse:
         return f"{change.kind} (unconfirmed)" if change.is_suspect else change.kind
-    if change.excuse:
+    if change.skip_reason:
         return "not tested any more" if change.test else "could not run"
     if change.new_failures:
         return "failing, with no baseline"
@@ -36,7 +36,7 @@ def _title(change: Change) -> str:
 
 
 def _is_alarming(change: Change) -> bool:
-    return bool(change.is_worse or change.excuse or change.new_failures)
+    return bool(change.is_worse or change.skip_reason or change.new_failures)
 
 
 def _is_news(change: Change) -> bool:
@@ -81,7 +81,7 @@ def first_screen(changes: Sequence[Change], doubts: Sequence[Block] = ()) -> Ite
         yield Bullets(lines)
     by_cause = grouped(
         filter(_is_alarming, _in_order(changes)),
-        lambda c: (_title(c), c.excuse, *(_cause(c, each) for each in c.new_failures[:1])),
+        lambda c: (_title(c), c.skip_reason, *(_cause(c, each) for each in c.new_failures[:1])),
     )
     for alike in [*by_cause.values()][:_MOST_CAUSES]:
         yield from _worse(alike)
@@ -90,7 +90,7 @@ def first_screen(changes: Sequence[Change], doubts: Sequence[Block] = ()) -> Ite
     others = [each for each in _in_order(changes) if _is_news(each) and not _is_alarming(each)]
     if others and len(others) <= _MOST_OTHERS:
         yield Bullets([*map(_sentence, others)])
-    if lost_tests := [change.test for change in changes if change.test and change.excuse]:
+    if lost_tests := [change.test for change in changes if change.test and change.skip_reason]:
         yield from _lost_tests([*dict.fromkeys(lost_tests)])
     suspects = [change for change in changes if change.is_suspect]
     if doubts:
@@ -119,7 +119,7 @@ def _worse(alike: Sequence[Change]) -> Iterator[Block]:
     change, noun = alike[0], "more test" if alike[0].test else "more cell"
     others = f" Also {plural(len(alike) - 1, noun)}." * (len(alike) > 1)
     yield Paragraph(f"{_sentence(change)}.{others}")
-    said = [one_line(change.excuse)] if change.excuse else []
+    said = [one_line(change.skip_reason)] if change.skip_reason else []
     for failure in change.new_failures[:_MOST_FAILURES]:
         said.append(f"{failure.outcome}: {failure.signature}")
     if (more := len(change.new_failures) - _MOST_FAILURES) > 0:
@@ -166,7 +166,7 @@ def to_json(changes: Sequence[Change], unread: Sequence[str], gate: dict[str, An
             "regression": change.is_regression,
             "suspect": change.is_suspect,
             "supported": change.is_supported,
-            "excuse": change.excuse,
+            "excuse": change.skip_reason,
             "more_contexts": change.more_contexts,
             "new_findings": change.new_findings,
             **({"bugs": patches.describe(change.fates)} if change.fates else {}),

@@ -36,7 +36,7 @@ def _case(cell: CellResult, whole: CellResult, site: str) -> Element:
         "testcase",
         classname=printable(f"{site}: {cell.setup.stack}" + f": {scenario}" * bool(cell.test)),
         name=printable(cell.test or scenario),
-        time=f"{sum(trial.seconds or 0 for trial in own.records):.1f}",
+        time=f"{sum(trial.seconds or 0 for trial in own.started):.1f}",
     )
     result = printable(labels.result(cell))
     if unexpected := cell.unexpected:

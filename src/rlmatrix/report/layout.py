@@ -8,8 +8,8 @@ from rlmatrix.model.stack import axes_of
 from rlmatrix.model.text import plural
 from rlmatrix.model.verdict import severity_of
 from rlmatrix.report import bugs, commands, labels, screen
+from rlmatrix.report.axes import explain_failures
 from rlmatrix.report.document import Block, Bullets, Code, Fold, Heading, Paragraph, Table
-from rlmatrix.report.findings import findings
 from rlmatrix.report.tests import tests
 from rlmatrix.results.bugs import best_example, bug_of, seen_in
 from rlmatrix.results.cells import CellResult, Failure, Places, distinct_failures, grouped
@@ -90,7 +90,7 @@ def every_cell(cells: Sequence[CellResult]) -> Iterator[Fold]:
 
 def remarks(cells: Sequence[CellResult]) -> Iterator[Fold]:
     tried = [cell for cell in cells if cell.trials]
-    if sentences := findings(cells):
+    if sentences := explain_failures(cells):
         yield Fold("Which axis matters", [Bullets(sentences)])
     if found := notes_on(cells):
         yield Fold("Notes", [Bullets(found)])

@@ -1,7 +1,9 @@
 """A plan as document blocks, or as JSON."""
 
 import json
+from dataclasses import asdict
 
+from rlmatrix.model.estimate import Estimate
 from rlmatrix.model.stack import axes_of
 from rlmatrix.model.text import plural
 from rlmatrix.plan.plan import Plan
@@ -10,7 +12,7 @@ from rlmatrix.report import labels
 from rlmatrix.report.document import Block, Heading, Paragraph, Table
 
 
-def to_json(plan: Plan) -> str:
+def to_json(plan: Plan, estimate: Estimate) -> str:
     stacks = {id(each): each.shown.as_json() for each in plan.stacks}
     cells = [
         {
@@ -27,10 +29,10 @@ def to_json(plan: Plan) -> str:
         for row in plan.rows
     ]
     whole = {"stacks": [*stacks.values()], "skipped": skipped, "drivers": drivers, "cells": cells}
-    return json.dumps(whole) + "\n"
+    return json.dumps({**whole, "estimate": asdict(estimate)}) + "\n"
 
 
-def blocks(plan: Plan) -> list[Block]:
+def blocks(plan: Plan, estimate: Estimate) -> list[Block]:
     cells, axes = plan.cells(), axes_of(each.shown for each in plan.stacks + plan.skipped)
 
     def columns(stack: PlannedStack) -> list[str]:
@@ -46,6 +48,7 @@ def blocks(plan: Plan) -> list[Block]:
         Table([*labels.headers(axes), "locked", "note"], rows),
         Paragraph(f"Drivers: {', '.join(row.label for row in plan.rows) or 'this machine'}"),
         Paragraph(f"Scenarios: {', '.join(scenario.name for scenario in plan.scenarios)}"),
+        Paragraph(f"A first run on this machine takes {estimate}."),
     ]
     if skipped := [[*columns(each), each.skipped_because or ""] for each in plan.skipped]:
         made += [

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from rlmatrix.model import credentials
 from rlmatrix.model.credentials import MASK
 from rlmatrix.model.setup import Setup
-from rlmatrix.model.trial import Pool, Trial
+from rlmatrix.model.trial import Pool, Record, SkipRecord
 from rlmatrix.system.privacy import Mask
 
 T = TypeVar("T")
@@ -107,11 +107,13 @@ def masked_pool(pool: Pool) -> Pool:
             known[text] = mask.text(text)
         return known[text]
 
-    trials = [rewritten(each, rewrite) if _has_text(each) else each for each in pool.trials]
-    return Pool(masked_setup(pool.setup), trials, pool.selected)
+    records = [rewritten(record, rewrite) if _has_text(record) else record for record in pool.records]
+    return Pool(masked_setup(pool.setup), records, pool.selected)
 
 
-def _has_text(trial: Trial) -> bool:
+def _has_text(trial: Record) -> bool:
     """A quick look, since most trials only pass."""
+    if isinstance(trial, SkipRecord):
+        return True
     is_told_of = trial.notes or trial.tests or trial.context_calls or trial.extension_error or trial.collectors
     return trial.outcome != "pass" or bool(is_told_of)

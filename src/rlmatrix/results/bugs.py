@@ -8,7 +8,7 @@ from rlmatrix.matrix.model import family_of
 from rlmatrix.model.bug import Bug
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.stack import Stack
-from rlmatrix.model.trial import Trial
+from rlmatrix.model.trial import CaseKey, Trial
 from rlmatrix.model.versions import natural
 from rlmatrix.plan import bugs
 from rlmatrix.results.cells import CellResult, Failure, Places, grouped
@@ -59,7 +59,7 @@ def best_example(places: Places) -> tuple[CellResult, Failure]:
 
 def probes_of(cell: CellResult, bug: Bug) -> list[Trial | None]:
     """Return the trial of each of the bug's cases, or None for one that has not run."""
-    keys = [(known.signature, bugs.program_of(known.case, known.runs)) for known in bug.cases]
+    keys = [CaseKey(known.signature, bugs.program_of(known.case, known.runs)) for known in bug.cases]
     return [cell.latest_by_case.get(key) for key in keys]
 
 

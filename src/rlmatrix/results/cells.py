@@ -2,13 +2,13 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from rlmatrix.model.errors import BadInput
-from rlmatrix.model.setup import Key, Setup
-from rlmatrix.model.trial import CaseKey, Finding, Pool, Trial
+from rlmatrix.model.setup import CellKey, Setup
+from rlmatrix.model.trial import CaseKey, Finding, Pool, Record, Trial, trials_among
 from rlmatrix.model.versions import natural
 from rlmatrix.results import rates
 from rlmatrix.results.pools import current_pools
@@ -56,7 +56,7 @@ class Failure:
 @dataclass(frozen=True)
 class CellResult:
     setup: Setup
-    records: list[Trial]
+    records: Sequence[Record]
     stale_trials: int = 0
     test: str | None = None  # where this is one test's part of a suite's cell
     is_absent: bool = False  # that test, whose trials then only say that it did not fail
@@ -64,23 +64,31 @@ class CellResult:
     @functools.cached_property
     def parts(self) -> dict[str | None, "CellResult"]:
         """Of a suite, a cell for each test. Under None is all that is no test's."""
-        records: dict[str | None, list[Trial]] = {None: []}
-        for trial in self.records:
-            for test, part in trial.by_test().items() if trial.tests else [(None, trial)]:
-                records.setdefault(test, []).append(part)
+        records: dict[str | None, list[Record]] = {None: []}
+        for record in self.records:
+            if isinstance(record, Trial) and record.tests:
+                for test, part in record.by_test().items():
+                    records.setdefault(test, []).append(part)
+            else:
+                records[None].append(record)
         if len(records) == 1:
             return {None: self}
         return {test: CellResult(self.setup, each, test=test) for test, each in records.items()}
 
     @property
     def tests(self) -> dict[str, "CellResult"]:
-        has_any = any(trial.tests for trial in self.records)
+        has_any = any(trial.tests for trial in self.started)
         return {test: part for test, part in self.parts.items() if test} if has_any else {}
 
     @functools.cached_property
+    def started(self) -> list[Trial]:
+        """Its trials, with or without a verdict."""
+        return trials_among(self.records)
+
+    @functools.cached_property
     def trials(self) -> list[Trial]:
-        """Those with a verdict."""
-        return [trial for trial in self.records if trial.has_verdict]
+        """Its trials that have a verdict."""
+        return [trial for trial in self.started if trial.has_verdict]
 
     @functools.cached_property
     def outcomes(self) -> Counter[str]:
@@ -120,7 +128,7 @@ class CellResult:
         return has_checked_one and not any(use.is_unchecked for use in uses)
 
     @property
-    def lost(self) -> list[Trial]:
+    def lost(self) -> list[Record]:
         """The records that should have had a verdict, and have none."""
         return [each for each in self._due if not each.has_verdict and each.outcome != "skipped"]
 
@@ -135,7 +143,7 @@ class CellResult:
 
     @functools.cached_property
     def latest_by_case(self) -> dict[CaseKey, Trial]:
-        return {trial.case_key: trial for trial in self.records}
+        return {trial.case_key: trial for trial in self.started}
 
     @property
     def is_search(self) -> bool:
@@ -148,9 +156,9 @@ class CellResult:
         return sum(isinstance(number, int) for number, _ in self.cases)
 
     @functools.cached_property
-    def _due(self) -> list[Trial]:
+    def _due(self) -> list[Record]:
         """The records without those of known bugs that cannot show on this stack."""
-        return [t for t in self.records if not (t.probe and t.obstacle == "unsupported")]
+        return [record for record in self.records if not _is_a_bug_that_cannot_run(record)]
 
     @property
     def reasons(self) -> list[str]:
@@ -159,11 +167,11 @@ class CellResult:
     @functools.cached_property
     def notes(self) -> Counter[str]:
         """With how many trials have each."""
-        return Counter(note for trial in self.records for note in trial.notes)
+        return Counter(note for trial in self.started for note in trial.notes)
 
     @property
     def extension_error(self) -> str | None:
-        return next(filter(None, (trial.extension_error for trial in self.records)), None)
+        return next(filter(None, (trial.extension_error for trial in self.started)), None)
 
     @property
     def cuda_contexts(self) -> int | None:
@@ -181,6 +189,10 @@ class CellResult:
         chance = rates.chance_of_so_many(self.failed, on_card, 0, len(self.trials) - on_card)
         cards_used = len({trial.gpu_uuids for trial in self.trials})
         return ", ".join(card) if chance * cards_used <= rates.ALPHA else None
+
+
+def _is_a_bug_that_cannot_run(record: Record) -> bool:
+    return isinstance(record, Trial) and bool(record.probe) and record.obstacle == "unsupported"
 
 
 Places = list[tuple[CellResult, Failure]]  # where one failure was seen
@@ -202,14 +214,14 @@ def distinct_failures(
 
 
 def cells_of(pools: list[Pool]) -> list[CellResult]:
-    all_verdicts: Counter[Key] = Counter()
+    all_verdicts: Counter[CellKey] = Counter()
     for pool in pools:
         all_verdicts[pool.setup.cell] += pool.verdicts
     cells = [
         CellResult(
             pool.setup,
-            # An excuse holds until a later trial answers it.
-            [each for each in pool.trials if each.seed is not None or each is pool.trials[-1]],
+            # A skip record holds only until a later trial.
+            [*trials_among(pool.records[:-1]), pool.records[-1]],
             all_verdicts[pool.setup.cell] - pool.verdicts,
         )
         for pool in current_pools(pools)

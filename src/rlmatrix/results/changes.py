@@ -38,7 +38,7 @@ class Change:
     # How many trials the new cell should have before it is looked at again.
     next_look: int | None = None
     new_failures: tuple[Failure, ...] = ()  # that make it worse, or that have no baseline
-    excuse: str | None = None  # why a cell that was tried again has no verdict now
+    skip_reason: str | None = None  # why a cell that was tried again has no verdict now
     fates: patches.Fates | None = None  # of the known bugs, where both sides ran `stress`
     uncovered: tuple[Failure, ...] = ()  # that the baseline lacks, and whose cases fail there too
 
@@ -101,15 +101,15 @@ def _is_flaky(cell: CellResult) -> bool:
 
 def _loss(old: CellResult, pair: Pair) -> Change:
     """Describe a cell or a test that had verdicts, and has none now."""
-    excuse, is_broken = None, False
+    skip_reason, is_broken = None, False
     if pair.new and pair.new.records:
         last = pair.new.records[-1]
-        excuse = f"the test is {last.outcome} now" if old.test else last.reason
+        skip_reason = f"the test is {last.outcome} now" if old.test else last.reason
         is_broken = any(record.obstacle == "broken" for record in pair.new.lost)
     elif pair.new_suite and old.test:
-        excuse, is_broken = _why_gone(old.test, pair.new_suite)
+        skip_reason, is_broken = _why_gone(old.test, pair.new_suite)
     is_worse = is_broken and old.has_passes
-    return Change("no longer covered", old, None, is_worse=is_worse, excuse=excuse)
+    return Change("no longer covered", old, None, is_worse=is_worse, skip_reason=skip_reason)
 
 
 def _why_gone(test: str, suite: CellResult) -> tuple[str, bool]:

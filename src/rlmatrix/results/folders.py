@@ -36,7 +36,7 @@ def results_in(*folders: Path) -> Results:
     return Results(
         [runs.without_earlier_losses(cell) for cell in cells_of(pools)],
         unread,
-        runs.gaps({trial.id for pool in pools for trial in pool.trials}),
+        runs.gaps({record.id for pool in pools for record in pool.records}),
         has_every_selected_cell=runs.are_known,
     )
 

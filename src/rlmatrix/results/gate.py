@@ -5,11 +5,11 @@ closed: whatever should have been measured and was not is a reason for CANNOT_TE
 """
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from rlmatrix.model.setup import Key, Setup
-from rlmatrix.model.trial import Trial
+from rlmatrix.model.setup import Setup
+from rlmatrix.model.trial import Record, Trial
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.changes import Change, changes_in
 from rlmatrix.results.pairing import Pair, pair_cells, split_by_test
@@ -105,7 +105,7 @@ def _failures(pairs: Sequence[Pair]) -> Iterator[Reason]:
             yield Reason(Answer.WORSE, text, setup=pair.new.setup, test=pair.new.test)
 
 
-def _places(setup: Setup, *, any_torchrl: bool = True) -> list[Key]:
+def _places(setup: Setup, *, any_torchrl: bool = True) -> list[Hashable]:
     """Return its stack, as locked and as asked for, each with its driver."""
     stacks = [setup.stack, setup.asked_as or setup.stack]
     if any_torchrl:  # a patch is no new stack, although its version is new
@@ -114,10 +114,10 @@ def _places(setup: Setup, *, any_torchrl: bool = True) -> list[Key]:
     return [(stack.with_(tensordict=None).identity, driver) for stack in stacks]
 
 
-def _of_change(change: Change, known_places: set[Key]) -> Iterator[Reason]:
+def _of_change(change: Change, known_places: set[Hashable]) -> Iterator[Reason]:
     setup, test = change.setup, change.test
     if change.is_regression:
-        text = f"passed in the baseline, and now {change.excuse}" if change.excuse else change.kind
+        text = f"passed in the baseline, and now {change.skip_reason}" if change.skip_reason else change.kind
         yield Reason(Answer.WORSE, text, None, setup, test)
     elif change.is_in_doubt:
         next_step = _MORE_TRIALS if change.next_look else _MORE_BASELINE
@@ -132,10 +132,10 @@ def _of_change(change: Change, known_places: set[Key]) -> Iterator[Reason]:
 
 def _missing_cells(pairs: Sequence[Pair]) -> Iterator[Reason]:
     """Yield the baseline's cells of which the new results say nothing at all."""
-    mentioned = {pair.new.setup.question for pair in pairs if pair.new}
+    mentioned = {pair.new.setup.skip_key for pair in pairs if pair.new}
     for pair in pairs:
         old = pair.old
-        if old and old.trials and not pair.new and mentioned.isdisjoint(old.setup.answers()):
+        if old and old.trials and not pair.new and mentioned.isdisjoint(old.setup.skips_replaced()):
             text = "is in the baseline, and not in the new results"
             yield Reason(Answer.CANNOT_TELL, text, _RUN_MISSING, old.setup)
 
@@ -160,7 +160,7 @@ def _lost_trials(pair: Pair, *, is_fresh: bool) -> Iterator[Reason]:
 
 
 def _answer_for_lost(
-    record: Trial, setup: Setup, old: CellResult | None, *, is_fresh: bool
+    record: Record, setup: Setup, old: CellResult | None, *, is_fresh: bool
 ) -> Answer:
     """Judge a record without a verdict. The first of these that holds decides:
 
@@ -178,8 +178,8 @@ def _answer_for_lost(
     # Published results keep their old records, so two revisions of them share some.
     if not is_fresh and any((e.id, e.reason) == (record.id, record.reason) for e in before):
         return Answer.NO_WORSE
-    if record.case is not None and old and old.cases:
-        before = [each for each in before if each.case_key == record.case_key]
+    if isinstance(record, Trial) and record.case is not None and old and old.cases:
+        before = [trial for trial in old.started if trial.case_key == record.case_key]
         if before and record.case_key not in old.cases:
             return Answer.NO_WORSE
     if record.obstacle == "broken" and old and old.has_passes:

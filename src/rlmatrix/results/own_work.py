@@ -19,7 +19,7 @@ _LEAST_SHARE = 0.05  # of a difference that is worth telling
 
 def matching_bugs(cell: CellResult) -> dict[Bug, str]:
     """Return each bug of its torchrl whose settings one of its collectors has, with that one."""
-    uses = {use.place: use for trial in cell.records for use in trial.collectors}
+    uses = {use.place: use for trial in cell.started for use in trial.collectors}
     found = {}
     for bug in sorted(bugs.known() if uses else (), key=lambda bug: bug.severity):
         if bug.is_in(cell.setup.stack.torchrl):

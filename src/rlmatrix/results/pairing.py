@@ -1,9 +1,9 @@
 """Finds the cell of a baseline that each new cell, or each test of a suite, is compared with."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from rlmatrix.model.setup import Key, Setup
+from rlmatrix.model.setup import Setup
 from rlmatrix.model.stack import Stack
 from rlmatrix.results.cells import CellResult
 
@@ -38,7 +38,7 @@ def _is_from_source(stack: Stack) -> bool:
     return stack.is_patched or bool(stack.sources)
 
 
-def _keys(setup: Setup, *, any_torchrl: bool = True) -> Iterator[Key]:
+def _keys(setup: Setup, *, any_torchrl: bool = True) -> Iterator[Hashable]:
     """Yield ever looser descriptions of a cell. Two cells that share one can be compared."""
     asked = setup.asked_as or setup.stack
     stacks = {

@@ -1,91 +1,92 @@
 """Which stored trials count together, and which of a cell's pools is the current one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from rlmatrix.model.setup import Key
-from rlmatrix.model.trial import Pool, Trial
+from rlmatrix.model.setup import PoolKey, SkipKey
+from rlmatrix.model.trial import Pool, Record, SkipRecord, Trial
 
 
 def merge(pools: Iterable[Pool]) -> list[Pool]:
-    """One pool for each setup, in which no trial is counted twice."""
-    merged: dict[Key, Pool] = {}
-    trials: dict[Key, dict[str, Trial]] = {}
-    previous = None
+    """Return one pool for each setup that has records, in which none is counted twice."""
+    latest: dict[PoolKey, Pool] = {}
+    records: dict[PoolKey, dict[str, Record]] = {}
+    previous_setup = None
     for pool in pools:
-        if pool.setup != previous:  # a cell's files come in runs, and comparing is the cheaper
-            previous, key = pool.setup, pool.setup.pool
-        known = trials.setdefault(key, {})
-        for trial in pool.trials:
-            if trial.id not in known or trial.finished > known[trial.id].finished:
-                known[trial.id] = trial
-        if key not in merged or pool.selected > merged[key].selected:
-            merged[key] = pool
-    return [
-        Pool(pool.setup, sorted(trials[key].values(), key=lambda t: t.finished), pool.selected)
-        for key, pool in merged.items()
-        if trials[key] or trials.get(pool.setup.pool_without_builds)
-    ]
+        # A cell's files come one after another, and comparing setups is cheaper than a key.
+        if pool.setup != previous_setup:
+            previous_setup, key = pool.setup, pool.setup.pool
+        by_id = records.setdefault(key, {})
+        for record in pool.records:
+            if record.id not in by_id or record.finished > by_id[record.id].finished:
+                by_id[record.id] = record
+        if key not in latest or pool.selected > latest[key].selected:
+            latest[key] = pool
+    merged = []
+    for key, pool in latest.items():
+        if oldest_first := sorted(records[key].values(), key=lambda record: record.finished):
+            merged.append(Pool(pool.setup, oldest_first, pool.selected))
+    return merged
 
 
-def current_pools(pools: Iterable[Pool], prefer_verdicts: bool = False) -> list[Pool]:
-    """For each cell the pool last asked for, without the excuses that trials have answered.
+def current_pools(pools: Iterable[Pool], *, prefer_verdicts: bool = False) -> list[Pool]:
+    """Return the pool last asked for of each cell, without the skips that trials have replaced.
 
     `prefer_verdicts` keeps a cell's trials when a later run could not add any, unless that run
     found the cell broken: they then describe code that is gone.
     """
 
     def rank(pool: Pool) -> tuple[bool, bool, str]:
-        return (
-            prefer_verdicts and (pool.verdicts > 0 or _is_broken(pool)),
-            prefer_verdicts and (pool.was_started or _is_broken(pool)),
-            pool.selected,
-        )
+        if not prefer_verdicts:
+            return False, False, pool.selected
+        is_broken = _is_broken(pool)
+        return pool.verdicts > 0 or is_broken, pool.was_started or is_broken, pool.selected
 
-    chosen = {pool.setup.cell: pool for pool in sorted(_with_older_trials(pools), key=rank)}
-    chosen = {cell: _without_replaced_cases(pool) for cell, pool in chosen.items()}
-    oldest_first = sorted(chosen.values(), key=lambda pool: pool.selected)
+    by_cell = {pool.setup.cell: pool for pool in sorted(pools, key=rank)}
+    oldest_first = sorted(
+        map(_without_replaced_cases, by_cell.values()), key=lambda pool: pool.selected
+    )
     started = [pool for pool in oldest_first if pool.was_started]
-    answered_at = {key: pool.selected for pool in started for key in pool.setup.answers()}
-    excuses: dict[Key, Pool] = {}
-    for pool in oldest_first:
-        if pool.was_started:
-            continue
-        # Earlier trials say nothing of a failure since, but another host's do answer "not here".
+    skipped = [pool for pool in oldest_first if not pool.was_started]
+    skips = _standing_skips(skipped, started, prefer_verdicts=prefer_verdicts)
+    broken = {key for key, pool in skips.items() if _is_broken(pool)}
+    still_true = [pool for pool in started if broken.isdisjoint(pool.setup.skips_replaced())]
+    return [*still_true, *skips.values()]
+
+
+def _standing_skips(
+    skipped: Sequence[Pool], started: Sequence[Pool], *, prefer_verdicts: bool
+) -> dict[SkipKey, Pool]:
+    """Return the skipped pools that no trial and no later skip replaces. Both come oldest first."""
+    replaced_at = {key: pool.selected for pool in started for key in pool.setup.skips_replaced()}
+    standing: dict[SkipKey, Pool] = {}
+    for pool in skipped:
+        key = pool.setup.skip_key
+        # Earlier trials say nothing of a failure since, but another host's do replace "not here".
         outlives_trials = _is_broken(pool) or (_had_trouble(pool) and not prefer_verdicts)
-        answered = answered_at.get(pool.setup.question)
-        if answered is None or (outlives_trials and answered < pool.selected):
-            for vaguer in pool.setup.answers():
-                excuses.pop(vaguer, None)
-            excuses[pool.setup.question] = pool
-    broken = {question for question, pool in excuses.items() if _is_broken(pool)}
-    still_true = [pool for pool in started if broken.isdisjoint(pool.setup.answers())]
-    return still_true + list(excuses.values())
+        if key not in replaced_at or (outlives_trials and replaced_at[key] < pool.selected):
+            for vaguer in pool.setup.skips_replaced():
+                standing.pop(vaguer, None)
+            standing[key] = pool
+    return standing
 
 
 def _without_replaced_cases(pool: Pool) -> Pool:
     """Drop the trials of a case that has run again since, with another program."""
-    if not pool.trials[-1].program:
+    last = pool.records[-1]
+    if not (isinstance(last, Trial) and last.program):
         return pool
-    programs = dict(trial.case_key for trial in pool.trials)
-    current = [trial for trial in pool.trials if trial.case_key in programs.items()]
+    latest_programs = {trial.case_key.name: trial.program for trial in pool.trials}
+    current: list[Record] = [
+        record
+        for record in pool.records
+        if isinstance(record, SkipRecord) or latest_programs[record.case_key.name] == record.program
+    ]
     return Pool(pool.setup, current, pool.selected)
 
 
 def _is_broken(pool: Pool) -> bool:
-    return pool.trials[-1].obstacle == "broken"
+    return pool.records[-1].obstacle == "broken"
 
 
 def _had_trouble(pool: Pool) -> bool:
-    return pool.trials[-1].obstacle == "trouble"
-
-
-def _with_older_trials(pools: Iterable[Pool]) -> list[Pool]:
-    """Trials stored without their builds join the pool last asked for that is otherwise alike."""
-    by_key = {pool.setup.pool: pool for pool in sorted(pools, key=lambda each: each.selected)}
-    for key, pool in reversed([*by_key.items()]):
-        vaguer = pool.setup.pool_without_builds
-        if vaguer != key and (older := by_key.pop(vaguer, None)):
-            trials = sorted([*older.trials, *pool.trials], key=lambda each: each.finished)
-            setup = pool.setup if pool.trials else older.setup
-            by_key[key] = Pool(setup, trials, max(pool.selected, older.selected))
-    return [pool for pool in by_key.values() if pool.trials]
+    return pool.records[-1].obstacle == "trouble"

@@ -132,15 +132,11 @@ def _remove_old_pages(folder: Path, pages: Collection[str]) -> None:
 
 
 def _current_trials(pools: list[Pool]) -> list[Pool]:
-    """Return each cell's current trials, under the setups that they were stored with."""
-    current = {
-        id(trial)
+    """Return each cell's current pool. One that has trials loses its skip record."""
+    return [
+        replace(pool, records=[*pool.trials] or pool.records[-1:])
         for pool in current_pools(pools, prefer_verdicts=True)
-        for trial in pool.trials
-        if trial.seed is not None or not pool.was_started
-    }
-    kept = (replace(p, trials=[each for each in p.trials if id(each) in current]) for p in pools)
-    return [pool for pool in kept if pool.trials]
+    ]
 
 
 def _by_file(folder: Path, pools: list[Pool]) -> dict[Path, list[Pool]]:
@@ -153,7 +149,7 @@ def _by_file(folder: Path, pools: list[Pool]) -> dict[Path, list[Pool]]:
 def _content(pools: list[Pool]) -> list[object]:
     """Return all but the times, which alone are no reason to touch a committed file."""
     return [
-        (pool.setup, [replace(trial, finished="") for trial in pool.trials]) for pool in pools
+        (pool.setup, [replace(record, finished="") for record in pool.records]) for pool in pools
     ]
 
 

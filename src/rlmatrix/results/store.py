@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from rlmatrix.model.digest import digest
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.setup import Setup
-from rlmatrix.model.trial import Pool, Trial, evidence_adapter, now
+from rlmatrix.model.trial import Pool, Record, evidence_adapter, now
 from rlmatrix.results.boundary import mask_for, masked_pool, rewritten
 from rlmatrix.results.pools import merge
 from rlmatrix.system import files, progress
@@ -34,17 +34,17 @@ _FILE = TypeAdapter(ResultsFile)
 def to_text(pools: list[Pool]) -> str:
     """A line for each setup and each trial, which keeps files small and their diffs readable."""
     blocks, whole = [], ResultsFile(1, pools)
-    for pool in _FILE.dump_python(whole, mode="json", exclude_defaults=True)["pools"]:
+    for pool in _FILE.dump_python(whole, mode="json", by_alias=True, exclude_defaults=True)["pools"]:
         trials = ",\n".join(f"  {json.dumps(trial)}" for trial in pool.pop("trials"))
         blocks.append(f'{json.dumps(pool)[:-1]}, "trials": [\n{trials}]}}')
     return f'{{"format": {FORMAT}, "pools": [\n' + ",\n".join(blocks) + "\n]}\n"
 
 
-def add(folder: Path, setup: Setup, trial: Trial, evidence: Evidence | None = None) -> Pool:
+def add(folder: Path, setup: Setup, record: Record, evidence: Evidence | None = None) -> Pool:
     if evidence:  # first, so that no record points at evidence that is missing
-        add_evidence(folder, trial.id, evidence)
-    pool = Pool(setup, [rewritten(trial, Mask().text)], now())
-    files.write_atomically(folder / "trials" / f"{trial.id}.json", to_text([pool]))
+        add_evidence(folder, record.id, evidence)
+    pool = Pool(setup, [rewritten(record, Mask().text)], now())
+    files.write_atomically(folder / "trials" / f"{record.id}.json", to_text([pool]))
     return pool
 
 
@@ -52,13 +52,6 @@ def add_evidence(folder: Path, trial_id: str, evidence: Evidence) -> None:
     files.write_atomically(evidence_path(folder, trial_id, ".log"), evidence.output)
     text = evidence_adapter().dump_json(evidence, exclude={"output"}, indent=1).decode()
     files.write_atomically(evidence_path(folder, trial_id, ".json"), text)
-
-
-def select(folder: Path, setup: Setup) -> Pool:
-    """Makes this its cell's current setup, where all its trials were stored without builds."""
-    pool = Pool(setup, [], now())
-    files.write_atomically(folder / "trials" / f"asked-{digest(setup.cell)}.json", to_text([pool]))
-    return pool
 
 
 def evidence_path(folder: Path, trial_id: str, suffix: str) -> Path:

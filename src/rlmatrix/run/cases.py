@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from rlmatrix.hosts.capacity import Need
 from rlmatrix.hosts.host import Host
@@ -13,65 +14,90 @@ from rlmatrix.model.request import Request
 from rlmatrix.model.text import plural
 from rlmatrix.model.trial import Trial
 from rlmatrix.plan import bugs
+from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.plan.workloads import StressWorkload
 from rlmatrix.report.patches import in_words
 from rlmatrix.results.pairing import pair_cells
 from rlmatrix.results.patches import fates_of_bugs
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.context import Run
-from rlmatrix.run.findings import Findings, program_of
+from rlmatrix.run.findings import FindingKey, Findings, program_of
+from rlmatrix.run.scheduler import BUILD_NEED
 from rlmatrix.run.series import Built, Filed, Series, Work
-from rlmatrix.system import progress
+from rlmatrix.system import harness, progress
 
-_LANES_FOR_A_CORE, _MEMORY_OF_A_LANE = 3, 3 * 2**29  # a case mostly waits for its own processes
+# A lane runs one case at a time, which mostly waits for its own processes.
+_LANES_FOR_A_CORE = 3
+_MEMORY_OF_A_LANE = 3 * 2**29
+_LANES_OF_MEMORY_TO_SPARE = 2
 _CORES_IN_A_CLUSTER = 4
-_SMALLEST_BATCH, _CASES_FOR_A_LANE, _GROWTH = 50, 8, 3
-_TIMEOUTS_FOR_A_BATCH, _TIME_TO_REPORT = 6, 15
+# A batch ends with idle lanes, but its cases are in no report until then.
+_SMALLEST_BATCH = 50
+_CASES_FOR_A_LANE = 8
+_GROWTH_AFTER_THE_FIRST = 3
+_TIMEOUTS_FOR_A_BATCH = 6
+_SECONDS_TO_REPORT = 15
+
+
+class _Batch(NamedTuple):
+    probes: Sequence[KnownCase]
+    numbers: Sequence[int]
+    lanes: int
+    need: Need
+
+    @property
+    def size(self) -> int:
+        return len(self.probes) + len(self.numbers)
+
+
+def probes_for(scenario: Scenario) -> list[KnownCase]:
+    """Return the known bugs' cases that a scenario runs before its own."""
+    settings = scenario.settings
+    if not scenario.is_search or settings["known_bugs"] == "none" or "users_env" in settings:
+        return []
+    wanted = [bug for bug in bugs.known() if settings["known_bugs"] == "all" or not bug.fixed_in]
+    return [known for bug in wanted for known in bug.cases]
+
+
+def lanes_for(cores: int, memory: int) -> int:
+    """Return how many cases can run side by side with these cores and bytes."""
+    by_memory = memory // _MEMORY_OF_A_LANE - _LANES_OF_MEMORY_TO_SPARE
+    return max(1, min(cores * _LANES_FOR_A_CORE, by_memory))
 
 
 class Cases(Series):
+    """The known bugs and the first cases are one batch. The others know what that one found."""
+
     weight = 10
 
     def __init__(self, run: Run, host: Host, cell: Cell, goal: int, *, top_up: bool) -> None:
         super().__init__(run, host, cell, goal, top_up=top_up)
         # A seed, or a case in the settings, is run again and again.
         self._repeats = cell.mode.seed is not None or not cell.scenario.is_search
-        records = run.recorder.result(cell.setup).records
-        current = [trial for trial in records if self._is_current(trial)]
-        run.recorder.set_aside(trial for trial in records if trial not in current)
+        self._all_probes = [] if self._repeats else probes_for(cell.scenario)
+        earlier = run.recorder.result(cell.setup).started
+        current = [trial for trial in earlier if self._is_current(trial)]
+        current_ids = {trial.id for trial in current}
+        run.recorder.set_aside(trial for trial in earlier if trial.id not in current_ids)
         self._findings = Findings(cell, run.recorder, current)
-        done = current if top_up else []
-        self._started = {trial.seed for trial in done if not trial.probe}
-        self._have = sum(t.has_verdict for t in done) if self._repeats else len(self._started)
-        probed = {trial.probe for trial in done}
-        self._probes = [known for known in self._known_cases() if known.signature not in probed]
-        # A batch has its cards to itself, and their share of the host.
-        usual, capacity = cell.need, host.capacity
-        self._side_by_side = max(1, len(usual.among) // usual.gpus) if usual.gpus else 1
-        cores = max(1, capacity.cores // self._side_by_side)
-        cores = _CORES_IN_A_CLUSTER if capacity.places_trials else cores
-        room = (cell.scenario.memory or capacity.memory // self._side_by_side) // _MEMORY_OF_A_LANE
-        self._lanes = max(1, min(cores * _LANES_FOR_A_CORE, room - 2))
-        memory = cell.scenario.memory or self._lanes * _MEMORY_OF_A_LANE // 2
-        self._need = Need(cores, memory, usual.gpus, usual.among)
 
-    def _known_cases(self) -> list[KnownCase]:
-        which = self.cell.settings["known_bugs"]
-        if self._repeats or which == "none" or "users_env" in self.cell.settings:
-            return []
-        wanted = (bug for bug in bugs.known() if which == "all" or not bug.fixed_in)
-        return [known for bug in wanted for known in bug.cases]
+        done = current if top_up else []
+        self._taken_numbers = {trial.seed for trial in done if not trial.probe}
+        if self._repeats:
+            self._have = sum(trial.has_verdict for trial in done)
+        else:
+            self._have = len(self._taken_numbers)
+        probed = {trial.probe for trial in done}
+        self._probes = [known for known in self._all_probes if known.signature not in probed]
 
     def _is_current(self, trial: Trial) -> bool:
-        """Whether it ran the program that its case has today."""
+        """Whether it ran the program that its case has today, and had the room for that."""
+        if harness.is_about_a_full_card(trial.reason):
+            return False
         if trial.probe:
-            cases = (known for known in self._known_cases() if known.signature == trial.probe)
+            cases = (known for known in self._all_probes if known.signature == trial.probe)
             return any(trial.program == bugs.program_of(known.case, known.runs) for known in cases)
-        return bool(trial.program) and trial.program == program_of(self.cell, trial.seed or 0)
-
-    @property
-    def need(self) -> Need:
-        return self._need
+        return trial.program == program_of(self.cell, trial.seed)
 
     def missing(self, level: int | None = None) -> int:
         return super().missing(level) + len(self._probes)
@@ -81,44 +107,77 @@ class Cases(Series):
         self._probes = []
 
     def take_work(self, level: int) -> list[Work]:
-        count = super().missing(level)
-        self._have += count
-        unstarted = [n for n in range(count + len(self._started)) if n not in self._started]
-        numbers = [self.cell.mode.seed or 0] * count if self._repeats else unstarted[:count]
-        # A batch ends with idle lanes, but all of it is lost if it is interrupted.
-        size = max(_SMALLEST_BATCH, _CASES_FOR_A_LANE * self._lanes)
-        work: list[Work] = []
-        if self._probes and self._run.baseline:  # so that their answer does not wait for a search
-            work.append(functools.partial(self._run_batch, self._probes, []))
-            self._probes = []
-        while numbers or self._probes:
-            grown = size * (_GROWTH if self._started else 1)
-            batch = numbers[: min(grown, math.ceil(count / self._side_by_side))]
-            work.append(functools.partial(self._run_batch, self._probes, batch))
-            self._started.update(batch)
-            numbers, self._probes = numbers[len(batch) :], []
-        return work
+        is_a_start = not self._taken_numbers
+        numbers = self._take_numbers(super().missing(level))
+        probes, self._probes = self._probes, []
+        if not probes and not numbers:
+            return []
 
-    def _run_batch(
-        self, probes: list[KnownCase], numbers: list[int], built: Built, gpus: Sequence[str]
-    ) -> Filed:
-        run, setup, count = self._run, self.cell.setup, len(probes) + len(numbers)
+        lanes, need = self._share_of_the_host(batches=1)
+        size = max(_SMALLEST_BATCH, _CASES_FOR_A_LANE * lanes)
+        later_size = size * _GROWTH_AFTER_THE_FIRST
+        if probes and self._run.baseline:  # so that their answer does not wait for a search
+            size = 0
+        elif not is_a_start:
+            size = later_size
+        first = _Batch(probes, numbers[:size], lanes, need)
+        followers = [self._work(batch) for batch in self._later_batches(numbers[size:], later_size)]
+        return [replace(self._work(first), followers=followers)]
+
+    def _take_numbers(self, count: int) -> list[int]:
+        self._have += count
+        if self._repeats:
+            return [self.cell.mode.seed or 0] * count
+        candidates = range(count + len(self._taken_numbers))
+        numbers = [number for number in candidates if number not in self._taken_numbers][:count]
+        self._taken_numbers.update(numbers)
+        return numbers
+
+    def _later_batches(self, numbers: list[int], largest: int) -> list[_Batch]:
+        """Divide the cases so that every card has a batch."""
+        if not numbers:
+            return []
+        usual = self.cell.need
+        side_by_side = max(1, len(usual.among) // usual.gpus) if usual.gpus else 1
+        lanes, need = self._share_of_the_host(batches=side_by_side)
+        size = min(largest, math.ceil(len(numbers) / side_by_side))
+        starts = range(0, len(numbers), size)
+        return [_Batch([], numbers[start : start + size], lanes, need) for start in starts]
+
+    def _share_of_the_host(self, batches: int) -> tuple[int, Need]:
+        """Return the lanes and the need of a batch, where so many run side by side."""
+        capacity, memory_limit = self._host.capacity, self.cell.scenario.memory
+        cores = capacity.cores
+        if cores >= 2 * BUILD_NEED.cores:  # so that the next stack builds meanwhile
+            cores -= BUILD_NEED.cores
+        cores = _CORES_IN_A_CLUSTER if capacity.places_trials else max(1, cores // batches)
+        lanes = lanes_for(cores, memory_limit or capacity.memory // batches)
+        memory = memory_limit or lanes * _MEMORY_OF_A_LANE // 2
+        return lanes, replace(self.cell.need, cores=cores, memory=memory)
+
+    def _work(self, batch: _Batch) -> Work:
+        return Work(functools.partial(self._run_batch, batch), batch.need, batch.size)
+
+    def _run_batch(self, batch: _Batch, built: Built, gpus: Sequence[str]) -> Filed:
+        setup = self.cell.setup
         where = f"of {setup.scenario} on {setup.stack}, {setup.driver}"
+        known = self._findings.known_keys()
         try:
             with (
-                run.on(self._host),
-                progress.activity(f"running {plural(count, 'case')} {where}") as activity,
+                self._run.on(self._host),
+                progress.activity(f"running {plural(batch.size, 'case')} {where}") as activity,
             ):
-                request = replace(self._request(probes, numbers, gpus), on_progress=activity.tell)
-                whole = self._host.launcher.run(built.handle, request)
-            filed = self._findings.file(whole, count, built.extension_error)
+                request = replace(self._request(batch, known, gpus), on_progress=activity.tell)
+                evidence = self._host.launcher.run(built.handle, request)
+            filed = self._findings.file(evidence, batch.size, built.extension_error, known)
         except Unavailable as error:
             return Filed(error=error)
         if not filed.error:
-            failed = f"{sum(trial.failed for trial in filed.trials)} failed ({whole.seconds:.0f} s)"
+            failed = sum(trial.failed for trial in filed.trials)
+            summary = f"{plural(len(filed.trials), 'case')} {where}: {failed} failed"
             outcomes = [trial.outcome for trial in filed.trials]
-            progress.verdicts(outcomes, f"{plural(len(outcomes), 'case')} {where}: {failed}")
-            if probes:
+            progress.verdicts(outcomes, f"{summary} ({evidence.seconds:.0f} s)")
+            if batch.probes:
                 self._say_what_became_of_the_bugs()
         return filed
 
@@ -128,30 +187,35 @@ class Cases(Series):
         if old and old.cases:
             progress.say(f"against {old.setup.stack}: {in_words(fates_of_bugs(old, now))}")
 
-    def _request(self, probes: list[KnownCase], numbers: list[int], gpus: Sequence[str]) -> Request:
+    def _request(self, batch: _Batch, known: Sequence[FindingKey], gpus: Sequence[str]) -> Request:
         usual, workload = self.cell.request(0, gpus), self.cell.workload
         assert isinstance(workload, StressWorkload)
-        seconds_left = self._run.seconds_left() - _TIME_TO_REPORT
+        seconds_left = self._run.seconds_left() - _SECONDS_TO_REPORT
         seconds = min(usual.timeout * _TIMEOUTS_FOR_A_BATCH, seconds_left)
         job = {
-            "numbers": numbers,
+            "numbers": batch.numbers,
             "probes": [
-                {"case": one.case, "symptom": one.symptom, "style": one.style, "runs": one.runs}
-                for one in probes
+                {
+                    "case": probe.case,
+                    "symptom": probe.symptom,
+                    "style": probe.style,
+                    "runs": probe.runs,
+                }
+                for probe in batch.probes
             ],
-            "known": [
-                {"symptom": name, "case": words} for name, words in self._findings.known_keys()
-            ],
+            "known": [key._asdict() for key in known],
             "rounds": self._findings.rounds_on_this_torch(),
-            "lanes": min(self._lanes, len(probes) + len(numbers)),
-            "seconds": max(seconds, _TIME_TO_REPORT),
+            "lanes": min(batch.lanes, batch.size),
+            "seconds": max(seconds, _SECONDS_TO_REPORT),
             "trace": usual.trace,
             "timeout": usual.timeout,
         }
+        placement = replace(usual.placement, processes=batch.need.cores, memory=batch.need.memory)
         return replace(
             usual,
             arguments=replace(workload, job=job).arguments,
             trace=False,  # a process can have one tracer, and each case has its own
-            timeout=max(seconds, 0) + 4 * _TIME_TO_REPORT,
-            placement=replace(usual.placement, processes=self.need.cores, memory=self.need.memory),
+            timeout=max(seconds, 0) + 4 * _SECONDS_TO_REPORT,
+            placement=placement,
+            can_wrap_up=True,
         )

@@ -36,7 +36,7 @@ def outline(
     row = driver.row
     setup = Setup(stack, scenario.name, row.label, driver.name, row.simulated)
     setup = masked_setup(replace(setup, remote=bool(row.host), asked_by=scenario.asked_by))
-    if driver.excuse or not host:
+    if driver.skip_reason or not host:
         return setup
     return replace(
         setup,
@@ -129,7 +129,10 @@ class Cell:
         simulated, processes = self.driver.row.simulated, self.workload.processes
         usual = processes * (_PER_SIMULATED_PROCESS if simulated else _PER_PROCESS)
         gpus = 0 if simulated else self._gpus
-        return Need(processes, self.scenario.memory or usual, gpus, self.driver.uuids)
+        optional_gpus = max(0, gpus - self.scenario.gpus)
+        return Need(
+            processes, self.scenario.memory or usual, gpus, self.driver.uuids, optional_gpus
+        )
 
     def request(self, seed: int, gpus: Sequence[str]) -> Request:
         scenario, driver, need = self.scenario, self.driver, self.need

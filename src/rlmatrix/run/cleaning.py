@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from rlmatrix.hosts.engine import NoDocker
+from rlmatrix.hosts.containers.engine import NoDocker
 from rlmatrix.hosts.opening import open_host
 from rlmatrix.matrix.load import NO_MATRIX, load_if_there
 from rlmatrix.model.errors import BadInput, EngineFailed, Unavailable

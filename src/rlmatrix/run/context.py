@@ -16,6 +16,7 @@ from rlmatrix.model.errors import CannotRun, EngineFailed, Unavailable
 from rlmatrix.plan.plan import Plan
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.recorder import Recorder
+from rlmatrix.run.cards import Cards
 from rlmatrix.run.drivers import Driver, open_drivers, urls_of
 from rlmatrix.run.options import Options
 from rlmatrix.run.seeds import Seeds
@@ -35,7 +36,7 @@ class Run:
     deadline: float
     seeds: Seeds
     lost: dict[Host, Unavailable] = field(default_factory=dict)
-    passed_preflight: set[tuple[str, Driver]] = field(default_factory=set)  # with the handle
+    cards: dict[Host, Cards] = field(default_factory=dict)
     baseline: Sequence[CellResult] = ()
 
     def seconds_left(self) -> float:
@@ -63,20 +64,20 @@ class Run:
 
     def first_driver(self) -> tuple[Host, Driver]:
         """Of those that the plan selects and that can run, in the matrix's order."""
-        excuses = []
+        reasons = []
         for host, drivers in map(self.open, urls_of(self.plan, self.options)):
             for driver in (each for each in drivers if self.plan.selects(row=each.row)):
-                if host and not driver.excuse:
+                if host and not driver.skip_reason:
                     return host, driver
-                excuses.append(f"{driver.name}: {driver.excuse}")
-        raise CannotRun(f"no driver row can run. {'; '.join(excuses)}")
+                reasons.append(f"{driver.name}: {driver.skip_reason}")
+        raise CannotRun(f"no driver row can run. {'; '.join(reasons)}")
 
 
 @contextlib.contextmanager
 def open_run(plan: Plan, options: Options) -> Iterator[Run]:
     budget = math.inf if options.budget is None else options.budget
     deadline = time.monotonic() + budget
-    recorder = Recorder(options.out, options.publish)
+    recorder = Recorder(options.out, with_published=options.publish)
     _warn_about_passed_variables(plan, options)
     with Session() as session, contextlib.ExitStack() as cleanup, progress.shown(budget):
         copies = session.folder / "scenarios"

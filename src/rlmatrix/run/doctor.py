@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from rlmatrix.hosts import checks, simgpu
+from rlmatrix.hosts import simgpu
 from rlmatrix.hosts.capacity import Need
+from rlmatrix.hosts.gpus import probing
 from rlmatrix.hosts.host import Host
 from rlmatrix.lock import torch_index
 from rlmatrix.model.errors import CannotRun, Unavailable
@@ -49,7 +50,7 @@ def _checks(plan: Plan, options: Options, session: Session) -> Iterator[Check]:
         with contextlib.ExitStack() as cleanup:
             try:
                 host, drivers = open_drivers(url, plan, options, session, cleanup)
-                down = (Check("FAIL", "host", each.excuse or "") for each in drivers[:1])
+                down = (Check("FAIL", "host", each.skip_reason or "") for each in drivers[:1])
                 for check in _check_host(host, drivers, plan, session) if host else down:
                     named = url and url not in check.detail
                     yield check._replace(subject=f"{url}, {check.subject}") if named else check
@@ -89,10 +90,10 @@ def _check_host(host: Host, drivers: list[Driver], plan: Plan, session: Session)
 
 def _check_driver(driver: Driver, host: Host) -> Check:
     subject, row = f"driver {driver.name}", driver.row
-    if driver.excuse and row.host and not row.simulated:
-        return Check("FAIL", subject, driver.excuse)  # the row itself says that it is there
-    if driver.excuse:
-        return Check("note", subject, f"not run here: {driver.excuse}")
+    if driver.skip_reason and row.host and not row.simulated:
+        return Check("FAIL", subject, driver.skip_reason)  # the row itself says that it is there
+    if driver.skip_reason:
+        return Check("note", subject, f"not run here: {driver.skip_reason}")
     if not row.simulated:
         count = f"{len(driver.uuids)} x " if driver.uuids else ""
         how = f", attached by {method}" if (method := host.launcher.attaches_by) else ""
@@ -128,7 +129,7 @@ def _check_preflight(host: Host, lock: Lock, uuid: str) -> Check:
     if not (lease := host.capacity.try_take(Need(gpus=1, among=(uuid,)))):
         return Check("note", subject, "left out, since another run holds the GPU")
     try:
-        checks.preflight(host.launcher, host.store.handle(lock), [uuid])
+        probing.preflight(host.launcher, host.store.handle(lock), [uuid])
     except Unavailable as error:
         return Check("FAIL", subject, str(error))
     finally:

@@ -5,7 +5,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rlmatrix.hosts import checks, hardware, opening, simgpu
+from rlmatrix.hosts import opening, simgpu
+from rlmatrix.hosts.gpus import hardware, probing
 from rlmatrix.hosts.host import Host
 from rlmatrix.matrix.model import DriverRow
 from rlmatrix.model.errors import BadInput, CannotRun, EngineFailed, Unavailable
@@ -29,10 +30,10 @@ class Driver:
     version: str | None = None
     gpu: str | None = None
     uuids: tuple[str, ...] = ()  # none in a cluster, which chooses the cards itself
-    excuse: str | None = None
+    skip_reason: str | None = None
     capability: str | None = None
     libcuda: str | None = None  # its version, where that is not the driver's
-    obstacle: Obstacle = "elsewhere"  # of the excuse: `trouble` where the row's host failed
+    obstacle: Obstacle = "elsewhere"  # of the skip: `trouble` where the row's host failed
 
     @property
     def name(self) -> str:
@@ -61,10 +62,12 @@ def urls_of(plan: Plan, options: Options) -> list[str | None]:
 def open_drivers(
     url: str | None, plan: Plan, options: Options, session: Session, cleanup: contextlib.ExitStack
 ) -> tuple[Host | None, list[Driver]]:
-    """Without a host, every driver has an excuse."""
+    """Without a host, every driver has a reason to be skipped."""
     rows = [row for row in plan.rows if row.host == url]
     if url and options.engine == "current":
-        return None, [Driver(r, excuse="--engine current runs only on this machine") for r in rows]
+        return None, [
+            Driver(r, skip_reason="--engine current runs only on this machine") for r in rows
+        ]
     if url and all(_is_ruled_out(row, options.gpu) for row in rows):
         return None, [_without_gpu(row, options.gpu) for row in rows]
     try:
@@ -124,16 +127,18 @@ def _in_cluster(row: DriverRow, host: Host) -> Driver:
     try:
         node = host.launcher.find_gpus(host.store.bare, True, row.driver)
     except Unavailable as error:
-        return Driver(row, excuse=f"{host.url}: {error}", obstacle="trouble")
+        return Driver(row, skip_reason=f"{host.url}: {error}", obstacle="trouble")
     assert node
     if not is_within(node.driver, row.driver):
-        return Driver(row, excuse=f"{host.url}: the node with that label has driver {node.driver}")
+        return Driver(
+            row, skip_reason=f"{host.url}: the node with that label has driver {node.driver}"
+        )
     return replace(_on(row, node, node.gpus[:1]), uuids=())
 
 
 def _on(row: DriverRow, seen: HostFacts, alike: Sequence[Gpu]) -> Driver:
     card, uuids = alike[0], tuple(gpu.uuid for gpu in alike)
-    libcuda = checks.foreign_libcuda(seen)
+    libcuda = probing.foreign_libcuda(seen)
     return Driver(row, seen.driver, card.name, uuids, capability=card.capability, libcuda=libcuda)
 
 
@@ -156,21 +161,23 @@ def _is_ruled_out(row: DriverRow, mode: str) -> bool:
 
 def _without_gpu(row: DriverRow, mode: str, why: str = "") -> Driver:
     if _is_ruled_out(row, mode):
-        return Driver(row, excuse=f"--gpu {mode} was given")
-    return Driver(row, gpu=simgpu.GPU_NAME) if row.simulated else Driver(row, excuse=why)
+        return Driver(row, skip_reason=f"--gpu {mode} was given")
+    return Driver(row, gpu=simgpu.GPU_NAME) if row.simulated else Driver(row, skip_reason=why)
 
 
 def _in_trouble(row: DriverRow, mode: str, cause: str) -> Driver:
-    """Return the excuse of a row whose host failed, unless `--gpu` leaves the row out anyway."""
+    """Return the skipped driver of a row whose host failed, unless `--gpu` leaves the row out."""
     if _is_ruled_out(row, mode):
         return _without_gpu(row, mode)
-    return Driver(row, excuse=cause, obstacle="trouble")
+    return Driver(row, skip_reason=cause, obstacle="trouble")
 
 
 def _beside_gpu(row: DriverRow, version: str) -> Driver:
     if row.simulated:
-        return Driver(row, excuse="beside a real GPU, simulated rows run only with --gpu simulated")
-    return Driver(row, excuse=f"{row.host or 'this machine'} has driver {version}")
+        return Driver(
+            row, skip_reason="beside a real GPU, simulated rows run only with --gpu simulated"
+        )
+    return Driver(row, skip_reason=f"{row.host or 'this machine'} has driver {version}")
 
 
 def _chosen(gpus: list[Gpu], devices: Sequence[str], source: str) -> list[Gpu]:

@@ -3,19 +3,21 @@
 import re
 from dataclasses import replace
 
-from rlmatrix.hosts import checks, simgpu
+from rlmatrix.hosts import simgpu
+from rlmatrix.hosts.gpus import probing
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.request import USUAL_DESCRIPTORS
 from rlmatrix.model.setup import Setup
-from rlmatrix.model.text import one_line, printable
+from rlmatrix.model.text import gigabytes, one_line, printable
 from rlmatrix.model.trial import LaterFailure, Trial, now
-from rlmatrix.model.verdict import Verdict
+from rlmatrix.model.verdict import FAILURES, Verdict
 from rlmatrix.outcome import contexts
 from rlmatrix.outcome.classify import classify
 from rlmatrix.outcome.obstacles import obstacle_of
 from rlmatrix.results.boundary import rewritten
 from rlmatrix.run.cell import Cell
 
+_NEARLY_FULL = 0.9
 # Results get published, and a path is no use on another machine.
 _HOST_PATH = re.compile(
     r'(?<![\w/.])/[^\s"]*/((site|dist)-packages|harness|work|python3\.\d+)/(\./)?'
@@ -45,6 +47,7 @@ def trial_of(
 ) -> Trial:
     verdict = _ran_elsewhere(setup, evidence) or _with_advice(setup, evidence, classify(evidence))
     verdict = _allowing_for_descriptors(setup, evidence, verdict)
+    verdict = _crowded_out(evidence, verdict) or verdict
     holders = evidence.context_holders
     calls = contexts.calls_that_took_them(holders)
     return Trial(
@@ -91,12 +94,12 @@ def _ran_elsewhere(setup: Setup, evidence: Evidence) -> Verdict | None:
     if setup.simulated:
         problem = f"the simulated GPU did not load: {host.gpu_error or 'no answer'}"
         return None if seen == {simgpu.GPU_NAME} else Verdict("not-run", lines=(problem,))
-    if fault := checks.gpu_problem(host):
+    if fault := probing.gpu_problem(host):
         return Verdict("environment", lines=(f"the trial had no GPU: {fault}",))
     if (host.driver, seen) != (setup.driver_version, {setup.gpu}):
         problem = f"the trial saw driver {host.driver} and {', '.join(sorted(seen))}"
         return Verdict("not-run", lines=(problem,))
-    if (loaded := checks.foreign_libcuda(host)) != setup.settings.get("libcuda"):
+    if (loaded := probing.foreign_libcuda(host)) != setup.settings.get("libcuda"):
         problem = (
             f"the trial loaded libcuda {loaded or host.driver}, which its host's probe did not"
         )
@@ -105,6 +108,19 @@ def _ran_elsewhere(setup: Setup, evidence: Evidence) -> Verdict | None:
         problem = "the workload chose a GPU that was not the trial's; name it with --devices"
         return Verdict("not-run", lines=(problem,))
     return None
+
+
+def _crowded_out(evidence: Evidence, verdict: Verdict) -> Verdict | None:
+    """Return `not-run` for a failure during which other people's memory filled the card."""
+    if not evidence.busy_gpus or verdict.outcome == "pass":
+        return None
+    outcomes = [verdict.outcome, *(later.outcome for later in verdict.later)]
+    smallest_card = min((gpu.memory for gpu in evidence.host.gpus), default=0)
+    was_full = (evidence.peak_memory.get("gpu") or 0) >= _NEARLY_FULL * smallest_card
+    if "gpu-oom" not in outcomes and not (was_full and verdict.outcome in FAILURES):
+        return None
+    held = gigabytes(sum(evidence.busy_gpus.values()))
+    return Verdict("not-run", lines=(f"it failed while other work held {held} of the GPU",))
 
 
 def _with_advice(setup: Setup, evidence: Evidence, verdict: Verdict) -> Verdict:

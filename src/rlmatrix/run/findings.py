@@ -1,13 +1,14 @@
 """From what the harness made of a batch of `stress` to its trials and their findings."""
 
 import threading
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlmatrix.model.bug import KnownCase, name_of
 from rlmatrix.model.errors import Unavailable, Unusable
 from rlmatrix.model.evidence import Evidence
-from rlmatrix.model.trial import Finding, Trial, evidence_adapter, new_trial_id
+from rlmatrix.model.trial import Finding, Trial, evidence_adapter, new_trial_id, now
 from rlmatrix.model.verdict import FAILURES
 from rlmatrix.outcome import race, signature
 from rlmatrix.plan import bugs
@@ -19,12 +20,12 @@ from rlmatrix.run.filing import masked_trial_of
 from rlmatrix.run.series import Filed
 from rlmatrix.system import files, harness, progress
 
-Key = tuple[str, str]  # a symptom, and its smallest case in words
 Raw = dict[str, Any]  # as the harness wrote it
-_LEAKS = (
-    *("growth_with_batches", "left_after_shutdown", "surviving_processes"),
-    *("stray_context", "gpu_memory_grows", "host_memory_grows", "descriptors_grow"),
-)
+
+
+class FindingKey(NamedTuple):
+    symptom: str
+    case: str  # the smallest, in words
 
 
 class Findings:
@@ -34,9 +35,12 @@ class Findings:
         self._cell, self._recorder, self._filing = cell, recorder, threading.Lock()
         # Only a trial that has a finding's script may stand for it.
         proven = (f for trial in earlier for f in trial.findings if f.is_confirmed and f.script)
-        self._known = {(f.symptom, harness.case_in_words(f.case)): f for f in proven}
+        self._known = {
+            FindingKey(finding.symptom, harness.case_in_words(finding.case)): finding
+            for finding in proven
+        }
 
-    def known_keys(self) -> list[Key]:
+    def known_keys(self) -> list[FindingKey]:
         with self._filing:
             return [*self._known]
 
@@ -52,45 +56,67 @@ class Findings:
                 rounds[harness.case_in_words(finding.case)] = finding.rounds
         return rounds
 
-    def file(self, whole: Evidence, asked: int, extension_error: str | None) -> Filed:
-        """File the cases that were finished, and say why if some were not."""
+    def file(
+        self,
+        evidence: Evidence,
+        asked: int,
+        extension_error: str | None,
+        known_to_the_batch: Collection[FindingKey],
+    ) -> Filed:
+        """File the cases that a batch finished, and say why if it finished fewer than `asked`."""
+        results = evidence.facts.pop("cases", [])
+        results.sort(key=lambda result: ("probe" not in result, result["number"]))
+        proofs = {_key_of(proof): proof for proof in evidence.facts.pop("findings", ())}
+        whole = self._judge(0, evidence, extension_error)
 
-        def judged(number: int, raw: Raw | None) -> Trial:
-            own = whole
-            if raw:
-                own = replace(evidence_adapter().validate_python(raw), host=whole.host)
-            trial, own = masked_trial_of(self._cell, new_trial_id(), number, own, extension_error)
-            if raw:
-                store.add_evidence(self._recorder.folder, trial.id, own)
-            return replace(
-                trial, traced=self._cell.mode.trace, cuda_contexts=None, context_calls=()
-            )
+        def judge(raw: Raw, number: int) -> Trial:
+            """Return the verdict on one run within the batch, whose evidence is stored."""
+            own = replace(evidence_adapter().validate_python(raw), host=evidence.host)
+            return self._judge(number, own, extension_error, stores_evidence=True)
 
-        results = sorted(
-            whole.facts.pop("cases", ()), key=lambda r: ("probe" not in r, r["number"])
-        )
-        proofs = {_key_of(proof): proof for proof in whole.facts.pop("findings", ())}
-        batch, trials = judged(0, None), []
+        trials = []
         with self._filing:
+            from_other_cards = [key for key in self._known if key not in known_to_the_batch]
             # Without a verdict of its own, the batch may not have run on its driver.
-            for result in results if batch.has_verdict else ():
-                keys, found = [*map(_key_of, result.get("found", ()))], []
-                if not {*keys} <= {*self._known, *proofs}:
+            for result in results if whole.has_verdict else ():
+                keys = [
+                    _shared_key(raw, result, from_other_cards) for raw in result.get("found", ())
+                ]
+                if not all(key in self._known or key in proofs for key in keys):
                     continue  # the time ran out while one was being confirmed
-                for key in keys:
-                    if proof := proofs.pop(key, None):
-                        evidence = proof.get("evidence")
-                        fresh = judged(result["number"], evidence) if evidence else None
-                        self._known[key] = self._finding_of(proof, fresh)
+                found = []
+                for key in dict.fromkeys(keys):
+                    proof = None if key in from_other_cards else proofs.pop(key, None)
+                    if proof:
+                        raw = proof.get("evidence")
+                        of_script = judge(raw, result["number"]) if raw else None
+                        self._known[key] = self._finding_of(proof, of_script)
                         found.append(self._known[key])
                     else:
                         found.append(replace(self._known[key], script=None, evidence=None))
-                own = judged(result["number"], result.get("evidence"))
+                if result.get("evidence"):
+                    own = judge(result["evidence"], result["number"])
+                else:
+                    own = replace(whole, id=new_trial_id(), finished=now(), seed=result["number"])
                 trial = _trial_for(result, found, self._identified(own, result))
                 trials.append(rewritten(trial, self._cell.mask.text))
                 self._recorder.add(self._cell.setup, trials[-1])
-        is_short = len(trials) < asked and not whole.facts.get("ran_out_of_time")
-        return Filed(trials, _why_none(batch, whole) if is_short or not trials else None)
+        is_short = len(trials) < asked and not evidence.facts.get("ran_out_of_time")
+        return Filed(trials, _why_none(whole, evidence) if is_short or not trials else None)
+
+    def _judge(
+        self,
+        number: int,
+        evidence: Evidence,
+        extension_error: str | None,
+        *,
+        stores_evidence: bool = False,
+    ) -> Trial:
+        trial_id = new_trial_id()
+        trial, masked = masked_trial_of(self._cell, trial_id, number, evidence, extension_error)
+        if stores_evidence:
+            store.add_evidence(self._recorder.folder, trial_id, masked)
+        return replace(trial, traced=self._cell.mode.trace, cuda_contexts=None, context_calls=())
 
     def _identified(self, trial: Trial, result: Raw) -> Trial:
         if probe := result.get("probe"):
@@ -153,8 +179,21 @@ def program_of(cell: Cell, number: int) -> str:
     return harness.program_of(case, has_users_env="users_env" in cell.settings)
 
 
-def _key_of(raw: Raw) -> Key:
-    return raw["symptom"], raw["case"]
+def _key_of(raw: Raw) -> FindingKey:
+    return FindingKey(raw["symptom"], raw["case"])
+
+
+def _shared_key(found: Raw, result: Raw, from_other_cards: Collection[FindingKey]) -> FindingKey:
+    """Return a finding's key, or that of the same failure if another card has filed it meanwhile.
+
+    Two batches that shrink one failure from different cases may end at different ones.
+    """
+    key = _key_of(found)
+    alike = sorted(other.case for other in from_other_cards if other.symptom == key.symptom)
+    if not alike or key.case in alike or "probe" in result:
+        return key
+    words = harness.same_failure_as(result["case"], key.symptom, alike)
+    return FindingKey(key.symptom, words or key.case)
 
 
 def _outcome_of(symptom: str, classified: str) -> str:
@@ -164,7 +203,7 @@ def _outcome_of(symptom: str, classified: str) -> str:
     if symptom.startswith("SIGSEGV"):
         return "segfault"
     if harness.is_a_check(symptom):
-        return "leak" if symptom in _LEAKS else "wrong-data"
+        return "leak" if harness.is_a_leak(symptom) else "wrong-data"
     is_a_kind = classified in FAILURES and classified not in ("hang", "leak", "wrong-data")
     return classified if is_a_kind else "error"
 

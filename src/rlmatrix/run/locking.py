@@ -12,7 +12,7 @@ from rlmatrix.model.digest import digest
 from rlmatrix.model.errors import Unavailable
 from rlmatrix.model.lock import Lock
 from rlmatrix.model.setup import Mode
-from rlmatrix.plan import travelling
+from rlmatrix.plan import work_files
 from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.plan.stacks import PlannedStack
 from rlmatrix.run.cell import Cell, outline
@@ -29,7 +29,7 @@ def lock_cell(run: Run, stack: PlannedStack, host: Host, driver: Driver, mode: M
 
 
 def lock_cells(run: Run, host: Host | None, drivers: Sequence[Driver], mode: Mode) -> list[Cell]:
-    """All that the plan has on these drivers. Whatever cannot be one gets its excuse."""
+    """All that the plan has on these drivers. Whatever cannot be one gets a skip record."""
     plan, installed = run.plan, host.store.installed() if host else None
 
     @functools.cache
@@ -43,13 +43,13 @@ def lock_cells(run: Run, host: Host | None, drivers: Sequence[Driver], mode: Mod
 
     def cells_of(number: int) -> Iterator[Cell]:
         stack, best_known = stacks[number], stacks[number].shown
-        for driver in sorted(drivers, key=lambda each: bool(each.excuse)):
+        for driver in sorted(drivers, key=lambda each: bool(each.skip_reason)):
             for scenario in plan.scenarios:
                 if not plan.selects(None if installed else stack, driver.row, scenario):
                     continue
-                excuse = driver.excuse and Unavailable(driver.excuse, driver.obstacle)
+                skipped = driver.skip_reason and Unavailable(driver.skip_reason, driver.obstacle)
                 try:
-                    lock = excuse or lock_or_error(number, scenario.requires)
+                    lock = skipped or lock_or_error(number, scenario.requires)
                     if isinstance(lock, Unavailable):
                         raise lock
                     best_known = lock.stack
@@ -57,7 +57,7 @@ def lock_cells(run: Run, host: Host | None, drivers: Sequence[Driver], mode: Mod
                 except Unavailable as error:
                     setup = outline(best_known, driver, scenario, mode, host)
                     setup = replace(setup, asked_as=stack.looser_than(best_known))
-                    run.recorder.excuse([setup], error)
+                    run.recorder.skip([setup], error)
 
     stacks = [PlannedStack(installed.stack, installed.stack)] if installed else plan.stacks
     cells = (cell for number in range(len(stacks)) for cell in cells_of(number))
@@ -81,8 +81,8 @@ def in_its_source(
     else:
         folder = checkout.of_release(entry.repo, source.folder, version.partition("+")[0])
     try:
-        workload = scenario.workload.with_luggage(travelling.of_entry(entry, folder, source))
-    except travelling.Problem as error:
+        workload = scenario.workload.with_files(work_files.of_entry(entry, folder, source))
+    except work_files.Problem as error:
         # A release is as it is, and a patch may have removed the path.
         cause = f"in the source of torchrl {version}, {error}"
         raise Unavailable(cause, "broken" if given else "unsupported") from None

@@ -1,6 +1,7 @@
 """matrix.yaml -> plan -> lock -> image -> trial -> evidence -> outcome -> results -> report."""
 
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -30,7 +31,8 @@ from rlmatrix.run.twins import repeat_where_data_differs
 from rlmatrix.run.uncovering import try_findings_on_baseline
 from rlmatrix.system import progress, tools
 
-Sequel = Callable[[Run, list[Cell], bool], Iterable[Block]]  # told whether cells are topped up
+# More trials for the cells that have run, and what the report says of them, as with `--vary`.
+FollowUp = Callable[[Run, list[Cell]], Iterable[Block]]
 
 
 @dataclass(frozen=True)
@@ -59,67 +61,114 @@ def run_matrix(
     selection: Selection,
     options: Options,
     mode: Mode,
-    baseline: Path | None = None,
-    sequel: Sequel | None = None,
+    baseline_folder: Path | None = None,
+    follow_up: FollowUp | None = None,
 ) -> Finished:
+    """Take the selected cells of a matrix through every stage, and return their report."""
+    plan = _plan(source, selection, options)
+    baseline = folders.results_in(baseline_folder) if baseline_folder else None
+
+    with open_run(plan, _with_budget(options, source, selection)) as run:
+        run.baseline = baseline.cells if baseline else ()
+        with _recorded(run, mode) as record:
+            cells = _run_on_every_host(run, mode)
+            if baseline:
+                _settle(baseline, run, cells)
+                try_findings_on_baseline(run, baseline.cells, cells)
+
+            counted = Results(_counted_cells(run), has_every_selected_cell=True)
+            runs.finish(record, counted.cells, selection.shard)
+            if not baseline:
+                repeat_where_data_differs(run, cells)
+
+            results = cells_of(run.recorder.pools())
+            report = _report(run, results, counted, baseline)
+            if follow_up:
+                report += follow_up(run, cells)
+
+    goals = {scenario.name: scenario.trials for scenario in run.plan.scenarios}
+    return Finished(report, results, counted, baseline, goals)
+
+
+def _plan(source: MatrixFile, selection: Selection, options: Options) -> Plan:
+    """Return the plan, having refused what is known by now not to work."""
     if options.publish:
         require_room(folders.PUBLISHED)
     plan = settled_plan(source, selection)
     if options.stream and (len(plan.scenarios) > 1 or plan.scenarios[0].is_stress):
         raise BadInput("--stream shows one trial; name one scenario, other than stress")
+    return plan
+
+
+def _with_budget(options: Options, source: MatrixFile, selection: Selection) -> Options:
+    """Return the options with the profile's budget, unless they have their own."""
     if options.budget is None and selection.profile:
-        options = replace(options, budget=source.matrix.profiles[selection.profile].budget)
-    before = folders.results_in(baseline) if baseline else None
-    top_up, new = options.resume, dict[Cell, list[Trial]]()
+        return replace(options, budget=source.matrix.profiles[selection.profile].budget)
+    return options
+
+
+@contextlib.contextmanager
+def _recorded(run: Run, mode: Mode) -> Iterator[Path]:
+    """Note that the run has begun, and publish what it has filed however it ends."""
+    record = runs.begin(run.options.out, _name_of_selection(run.plan, mode))
+    try:
+        yield record
+    except BadInput:
+        record.unlink()  # it was refused, and so is no unfinished run
+        raise
+    finally:
+        if run.options.publish and record.exists():
+            publish(folders.PUBLISHED, run.recorder.pools(), pages.published)
+
+
+def _run_on_every_host(run: Run, mode: Mode) -> list[Cell]:
+    """Lock and build each host's stacks, run their trials, and file each one's outcome."""
+    options = run.options
+    new_trials: dict[Cell, list[Trial]] = {}
 
     def run_on(url: str | None) -> None:
-        try:
-            host, drivers = run.open(url)
-            cells = lock_cells(run, host, drivers, mode)
-        except tools.Stopped:
-            if run.is_late():  # another host met the deadline before this one had its cells
-                rows = (row for row in run.plan.rows if row.host == url)
-                late = [Driver(row, excuse=BUDGET_SPENT, obstacle="trouble") for row in rows]
-                lock_cells(run, None, late, mode)
-            raise
+        cells = _lock(run, url, mode)
         if options.publish:  # only now is it known which files these cells go to
             require_room(folders.PUBLISHED, [cell.setup for cell in cells])
-        if options.stream and (count := len(new) + sum(c.scenario.trials for c in cells)) > 1:
+        goals = {cell: cell.scenario.trials for cell in cells}
+        count = len(new_trials) + sum(goals.values())
+        if options.stream and count > 1:
             raise BadInput(
                 f"--stream shows one trial, and this selects {count}; narrow with --only"
             )
-        new.update(run_trials(run, {cell: cell.scenario.trials for cell in cells}, top_up))
+        new_trials.update(run_trials(run, goals, top_up=options.resume, says_the_cost=True))
 
-    with open_run(plan, options) as run:
-        run.baseline = before.cells if before else ()
-        record = runs.begin(options.out, _name_of_selection(plan, mode))
-        try:
-            side_by_side(run_on, urls_of(plan, options))
-            if before:
-                _settle(before, run, [*new])
-                try_findings_on_baseline(run, before.cells, [*new])
-            counted = Results(_counted_cells(run), has_every_selected_cell=True)
-            runs.finish(record, counted.cells, selection.shard)
-            if not before:
-                repeat_where_data_differs(run, [*new])
-            results = cells_of(run.recorder.pools())
-            unread = [*(before.unread if before else ()), *run.recorder.unread]
-            read = [options.out, *[folders.PUBLISHED] * options.publish]
-            report = layout.for_a_terminal(results, read, unread)
-            if before:
-                judgement = judge(counted, before)
-                report += changes.first_screen(judgement.changes, gate.doubts(judgement))
-            report += sequel(run, [*new], top_up) if sequel else ()
-        except BadInput:
-            record.unlink()  # it was refused, and so is no unfinished run
-            raise
-        finally:
-            if options.publish and record.exists():
-                publish(folders.PUBLISHED, run.recorder.pools(), pages.published)
-    if top_up and new and not any(new.values()):
+    side_by_side(run_on, urls_of(run.plan, options))
+    if options.resume and new_trials and not any(new_trials.values()):
         progress.say(f"no trial was run; all are those that {options.out} had")
-    goals = {scenario.name: scenario.trials for scenario in run.plan.scenarios}
-    return Finished(report, results, counted, before, goals)
+    return list(new_trials)
+
+
+def _lock(run: Run, url: str | None, mode: Mode) -> list[Cell]:
+    """Open one host, and return its cells with their locks."""
+    try:
+        host, drivers = run.open(url)
+        return lock_cells(run, host, drivers, mode)
+    except tools.Stopped:
+        if run.is_late():  # another host met the deadline before this one had its cells
+            rows = [row for row in run.plan.rows if row.host == url]
+            late = [Driver(row, skip_reason=BUDGET_SPENT, obstacle="trouble") for row in rows]
+            lock_cells(run, None, late, mode)
+        raise
+
+
+def _report(
+    run: Run, results: list[CellResult], counted: Results, baseline: Results | None
+) -> list[Block]:
+    """Return the table, and below it what changed since the baseline."""
+    read_from = [run.options.out]
+    if run.options.publish:
+        read_from.append(folders.PUBLISHED)
+    if not baseline:
+        return layout.for_a_terminal(results, read_from, run.recorder.unread)
+    table = layout.for_a_terminal(results, read_from, [*baseline.unread, *run.recorder.unread])
+    judgement = judge(counted, baseline)
+    return [*table, *changes.first_screen(judgement.changes, gate.doubts(judgement))]
 
 
 def _name_of_selection(plan: Plan, mode: Mode) -> str:
@@ -131,7 +180,7 @@ def _name_of_selection(plan: Plan, mode: Mode) -> str:
 
 def _counted_cells(run: Run) -> list[CellResult]:
     """Return the cells for the gate. One that the run never got to has a reason filed for it."""
-    run.recorder.excuse(run.recorder.unanswered(), Unavailable(BUDGET_SPENT))
+    run.recorder.skip(run.recorder.without_records(), Unavailable(BUDGET_SPENT))
     return run.recorder.cells_of_this_run()
 
 

@@ -19,7 +19,7 @@ class Repeats(Series):
     def take_work(self, level: int) -> list[Work]:
         missing = self.missing(level)
         self._have += missing
-        return [self._run_one] * missing
+        return [Work(self._run_one, self.cell.need)] * missing
 
     def _request(self, trial_id: str, seed: int, gpus: Sequence[str]) -> Request:
         cell, options = self.cell, self._run.options

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from rlmatrix.hosts.capacity import Capacity, Lease, Need
 from rlmatrix.system import progress, tools
 
-_BUILD_NEED = Need(cores=4, memory=2**30)
-_TIME_TO_STOP = 30
+BUILD_NEED = Need(cores=4, memory=2**30)
+_TIME_TO_STOP = 60  # seconds, in which a batch of `stress` also files its finished cases
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ class Scheduler:
 
     def _start_what_fits(self) -> None:
         # With cores to spare, the next image is made while this one's trials run.
-        spare = self._capacity.cores - _BUILD_NEED.cores
-        if spare >= _BUILD_NEED.cores and all(need.cores <= spare for need in self._waiting):
+        spare = self._capacity.cores - BUILD_NEED.cores
+        if spare >= BUILD_NEED.cores and all(need.cores <= spare for need in self._waiting):
             self._start_build()
         for need, jobs in list(self._waiting.items()):
             while jobs and self._start(jobs[0]):
@@ -79,7 +79,7 @@ class Scheduler:
         if not self._waiting:
             self._start_build()
         if self._waiting and not self._running and not self._said_waiting:
-            progress.say("waiting for a GPU that another run holds")
+            progress.say("waiting for a GPU that other work is using")
             self._said_waiting = True
 
     def _start_build(self) -> None:
@@ -88,7 +88,7 @@ class Scheduler:
         if len(busy) > 1 and self._waiting:  # one stack ahead is enough, and spares the disk
             return
         build = self._builds[0]
-        job = Job(_BUILD_NEED, "", lambda _gpus: build(busy))
+        job = Job(BUILD_NEED, "", lambda _gpus: build(busy))
         if self._start(job):
             self._building, self._blocked_by = job, busy
 

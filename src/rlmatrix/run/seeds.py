@@ -4,17 +4,17 @@ import random
 import threading
 from collections.abc import Iterable
 
-from rlmatrix.model.setup import Key, Setup
+from rlmatrix.model.setup import CellKey, Setup
 from rlmatrix.model.trial import Pool
 
 
 class Seeds:
     def __init__(self, earlier: Iterable[Pool]) -> None:
         self._by_scenario: dict[str, dict[int, None]] = {}  # in the order of their first use
-        self._used: dict[Key, set[int]] = {}  # by cell
+        self._used: dict[CellKey, set[int]] = {}  # by cell
         self._lock = threading.Lock()
         for pool in earlier:
-            seeds = [trial.seed for trial in pool.trials if trial.seed is not None]
+            seeds = [trial.seed for trial in pool.trials]
             if not pool.setup.mode:
                 self._by_scenario.setdefault(pool.setup.work, {}).update(dict.fromkeys(seeds))
             self._used.setdefault(pool.setup.cell, set()).update(seeds)

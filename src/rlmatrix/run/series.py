@@ -22,11 +22,20 @@ class Built:
 
 @dataclass(frozen=True)
 class Filed:
+    """What came of one piece of work."""
+
     trials: list[Trial] = field(default_factory=list)
     error: Unavailable | None = None  # why the cell can get no more
 
 
-Work = Callable[[Built, Sequence[str]], Filed]  # given the GPUs that it may use
+@dataclass(frozen=True)
+class Work:
+    """One container's worth of a cell's trials."""
+
+    carry_out: Callable[[Built, Sequence[str]], Filed]  # given the GPUs that it may use
+    need: Need
+    trials: int = 1
+    followers: Sequence["Work"] = ()  # which wait for this one
 
 
 class Series(ABC):
@@ -35,21 +44,16 @@ class Series(ABC):
     weight = 1  # how many of its trials count as one in the rounds of a budget
 
     def __init__(self, run: Run, host: Host, cell: Cell, goal: int, *, top_up: bool) -> None:
-        self.cell, self._run, self._host, self._goal = cell, run, host, goal
+        self.cell, self._run, self._host, self.goal = cell, run, host, goal
         self._have = len(run.recorder.result(cell.setup).trials) if top_up else 0
-
-    @property
-    def need(self) -> Need:
-        """What each piece of work needs of the host."""
-        return self.cell.need
 
     def missing(self, level: int | None = None) -> int:
         """Return how many trials it lacks, in all or for this round of a budget."""
-        goal = min(level * self.weight, self._goal) if level else self._goal
+        goal = min(level * self.weight, self.goal) if level else self.goal
         return max(0, goal - self._have)
 
     def give_up(self) -> None:
-        self._have = self._goal
+        self._have = self.goal
 
     @abstractmethod
     def take_work(self, level: int) -> list[Work]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from rlmatrix.model.setup import Key
+from rlmatrix.model.setup import CellKey
 from rlmatrix.model.text import plural
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.changes import compare
 from rlmatrix.system import progress
 
-Goals = dict[Key, int]  # by `Setup.cell`
+Goals = dict[CellKey, int]
 
 
 def settle(

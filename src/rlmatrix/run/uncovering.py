@@ -94,7 +94,7 @@ def _fails_on(run: Run, cell: Cell, stack: Stack, failure: Failure) -> bool | No
 
 
 def _store(run: Run, cell: Cell, failure: Failure, answer: dict[str, bool]) -> None:
-    stored = run.recorder.result(cell.setup).records
+    stored = run.recorder.result(cell.setup).started
     trial = next(trial for trial in stored if trial.id == failure.example.id)
     findings = (
         replace(finding, on_baseline={**(finding.on_baseline or {}), **answer})

@@ -43,6 +43,25 @@ def is_a_check(symptom: str) -> bool:
     return bool(_stress("failures").is_a_check(symptom))
 
 
+def is_a_leak(symptom: str) -> bool:
+    """Whether it is a check of what processes hold, where the others are of the data."""
+    return bool(_stress("failures").is_a_leak(symptom))
+
+
+def same_failure_as(
+    case: Mapping[str, Any], symptom: str, smallest_cases: Sequence[str]
+) -> str | None:
+    """Return the smallest case of the finding that this failure is, if it is one of these."""
+    made = _stress("case").from_json(case)
+    words: str | None = _stress("search").same_failure_as(made, symptom, smallest_cases)
+    return words
+
+
+def is_about_a_full_card(reason: str | None) -> bool:
+    """Whether a case had no verdict because other work had filled the GPU."""
+    return bool(reason == _stress("room").CARD_WAS_FULL)
+
+
 def promise_of(symptom: str) -> str | None:
     """Return what TorchRL's documentation promises, as the check of this name cites it."""
     return str(_stress("library").checks()[symptom].promise) if is_a_check(symptom) else None

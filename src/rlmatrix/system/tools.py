@@ -65,12 +65,17 @@ def _terminate(process: "subprocess.Popen[str]") -> None:
 
 
 @contextlib.contextmanager
-def started(command: list[str | Path], **options: Any) -> Iterator["subprocess.Popen[str]"]:
+def started(
+    command: list[str | Path], *, outlives_a_stop: bool = False, **options: Any
+) -> Iterator["subprocess.Popen[str]"]:
+    """Start a program, which ends when the run stops unless the caller will see to that."""
+    raise_if_stopping()
     # In its own session, so that Ctrl-C cannot pass for the program's own failure.
     with subprocess.Popen(
         command, text=True, errors="replace", start_new_session=True, **options
     ) as process:
-        _running.add(process)
+        if not outlives_a_stop:
+            _running.add(process)
         try:
             raise_if_stopping()
             yield process
@@ -79,7 +84,8 @@ def started(command: list[str | Path], **options: Any) -> Iterator["subprocess.P
             raise
         finally:
             _running.discard(process)
-    raise_if_stopping()
+    if not outlives_a_stop:
+        raise_if_stopping()
 
 
 def interact(command: list[str | Path], env: Mapping[str, str] | None = None) -> None:
@@ -98,9 +104,10 @@ def run(
     cwd: Path | None = None,
 ) -> str:
     pipe = subprocess.PIPE
-    options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, "env": env, "cwd": cwd}
     logs.note(f"$ {shlex.join(map(str, command))}")
-    with started(list(command), **options) as process:
+    with started(
+        list(command), stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, cwd=cwd
+    ) as process:
         output, complaint = process.communicate()
     logs.write(f"{output}{complaint}[exit status {process.returncode}]")
     if "No space left on device" in complaint:

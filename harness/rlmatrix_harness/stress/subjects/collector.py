@@ -22,7 +22,7 @@ _SCHEMES = {
     "state_dict": 'MultiProcessWeightSyncScheme("state_dict")',
     "none": "NoWeightSyncScheme()",
 }
-_MAKE_ANOTHER = ("resume", "beside", "restart", "age_restart")
+MAKE_ANOTHER = ("resume", "beside", "restart", "age_restart")
 _LOOPS = ("iterate", "train")
 
 
@@ -132,7 +132,7 @@ def _begin(program: Program) -> None:
     _new_policy(program)
     if case.replay_buffer:
         parts.make_buffer(program)
-    if {*_MAKE_ANOTHER} & {*program.calls}:
+    if {*MAKE_ANOTHER} & {*program.calls}:
         lines, making = _making(program, maker, "first")
         heading = f"def make_collector(first, policy{', buffer' if case.replay_buffer else ''}):"
         body = [f"    {line}" for line in [*lines, f"return {making}"]]
@@ -190,7 +190,7 @@ def _owns_the_policy(case: Settings, model: Model) -> bool:
 
 def _is_alone(case: Settings, model: Model) -> bool:
     """A second collector would share the buffer, or meet the fault first."""
-    is_first = not model.has_called(*_MAKE_ANOTHER)
+    is_first = not model.has_called(*MAKE_ANOTHER)
     return _is_idle(case, model) and is_first and not (case.replay_buffer or case.fault)
 
 

@@ -5,7 +5,8 @@ import math
 import re
 from typing import Any
 
-from rlmatrix.hosts import container, payload
+from rlmatrix.hosts import payload
+from rlmatrix.hosts.containers import launcher as container
 from rlmatrix.matrix.model import Cluster
 from rlmatrix.model.request import SUPERVISOR_ALLOWANCE, Placement, Request
 

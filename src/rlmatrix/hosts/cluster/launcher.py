@@ -8,11 +8,12 @@ import uuid
 from collections.abc import Callable
 from dataclasses import replace
 
-from rlmatrix.hosts import checks, payload
+from rlmatrix.hosts import payload
 from rlmatrix.hosts.cluster import job, pods
 from rlmatrix.hosts.cluster.namespace import Gone, Namespace
 from rlmatrix.hosts.cluster.pods import State
 from rlmatrix.hosts.cluster.registry import Registry
+from rlmatrix.hosts.gpus import probing
 from rlmatrix.hosts.host import Launcher
 from rlmatrix.matrix.model import Cluster
 from rlmatrix.model.digest import digest
@@ -47,8 +48,8 @@ class PodLauncher(Launcher):
     def find_gpus(
         self, bare: Callable[[], str], required: bool, driver: str | None = None
     ) -> HostFacts:
-        facts = checks.probe(self, bare(), driver=driver)
-        if problem := checks.gpu_problem(facts):
+        facts = probing.probe(self, bare(), driver=driver)
+        if problem := probing.gpu_problem(facts):
             raise Unavailable(f"the pod got no GPU: {problem}; see `kubernetes.runtime_class`")
         return facts
 

@@ -9,8 +9,9 @@ from typing import Any
 from docker import APIClient
 from docker.errors import APIError, DockerException
 
-from rlmatrix.hosts import container, payload
-from rlmatrix.hosts.engine import engine_errors
+from rlmatrix.hosts import payload
+from rlmatrix.hosts.containers import launcher as container
+from rlmatrix.hosts.containers.engine import engine_errors
 from rlmatrix.image import logins
 from rlmatrix.image.builder import error_in
 from rlmatrix.model.digest import digest

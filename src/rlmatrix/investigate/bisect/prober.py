@@ -93,7 +93,7 @@ class Prober:
                 release.untried.clear()
 
     def _trials(self, release: Release) -> list[Trial]:
-        trials = self._run.recorder.result(release.cell.setup).records if release.cell else []
+        trials = self._run.recorder.result(release.cell.setup).started if release.cell else []
         # What had no verdict in an earlier run may have been that run's trouble.
         return [self._part(each) for each in trials if each.has_verdict or each.id in self._new]
 

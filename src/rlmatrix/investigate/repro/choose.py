@@ -38,10 +38,10 @@ def script_of(finding: Finding | None) -> str:
 
 def by_id(places: Sequence[Path], part: str, signature: str | None) -> Chosen:
     found = [
-        (CellResult(pool.setup, pool.trials), trial)
+        (CellResult(pool.setup, pool.records), trial)
         for pool in folders.known_results(places)
         for trial in pool.trials
-        if part in trial.id and trial.seed is not None
+        if part in trial.id
     ]
     if not found:
         hint = "`rlmatrix report --all` gives one for each failure."

@@ -67,7 +67,7 @@ class Example:
 
 def examples(cell: CellResult) -> list[Example]:
     """One trial of each distinct failure, or else the latest that was started."""
-    started = [trial for trial in cell.records if trial.seed is not None][-1:]
+    started = cell.started[-1:]
     failing = [
         Example(f.signature, f.example, f.lines, f.finding) for f in cell.failures[:_MOST_EXAMPLES]
     ]
@@ -76,7 +76,7 @@ def examples(cell: CellResult) -> list[Example]:
 
 def artifacts(cell: CellResult, folders: Sequence[Path]) -> Iterator[tuple[Trial, dict[str, str]]]:
     """Each file's name, with a link that holds from the folder where `report` ran."""
-    for trial in cell.records:
+    for trial in cell.started:
         for home in (store.evidence_path(each, trial.id, ".artifacts") for each in folders):
             if home.is_dir():
                 found = files.files_under(home)

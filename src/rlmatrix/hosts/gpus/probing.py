@@ -21,7 +21,7 @@ def what_failed(verdict: Verdict) -> str:
 def preflight(
     launcher: Launcher, handle: str, gpus: Sequence[str], placement: Placement | None = None
 ) -> None:
-    arguments = ["-m", "rlmatrix_harness.checks.preflight"]
+    arguments = ["-m", "rlmatrix_harness.selftests.preflight"]
     request = Request(arguments, gpus=gpus, timeout=300, placement=placement or Placement())
     evidence = launcher.run(handle, request)
     verdict = classify(evidence)
@@ -39,6 +39,11 @@ def probe(
     # CUDA's first use after a boot needs a setuid program, which a user namespace would stop.
     request = Request(["-c", ""], gpus=gpus, env=env, isolate=False, placement=Placement(driver))
     return launcher.run(handle, request).host
+
+
+def busy_gpus(launcher: Launcher, handle: str, gpus: Sequence[str]) -> dict[str, int]:
+    """Return those of the cards that other work is using, each with the bytes that it holds."""
+    return launcher.run(handle, Request(["-c", ""], gpus=gpus, trace=False)).busy_gpus
 
 
 def foreign_libcuda(host: HostFacts) -> str | None:

@@ -18,7 +18,7 @@ import docker
 from docker.errors import DockerException
 from docker.transport import UnixHTTPAdapter
 
-from rlmatrix.hosts.engine import LOAD_SECONDS, LOST, Engine
+from rlmatrix.hosts.containers.engine import LOAD_SECONDS, LOST, Engine
 from rlmatrix.model.errors import EngineFailed
 from rlmatrix.model.text import one_line
 from rlmatrix.system import files

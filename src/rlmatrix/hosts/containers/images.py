@@ -1,7 +1,7 @@
 """The store that is a Docker engine: an image for each stack."""
 
 from rlmatrix.hosts import identity
-from rlmatrix.hosts.engine import Engine, engine_errors
+from rlmatrix.hosts.containers.engine import Engine, engine_errors
 from rlmatrix.hosts.host import Launcher, Store, Stored
 from rlmatrix.image.builder import ImageBuilder
 from rlmatrix.image.layers import layers_of, unpacked_size
@@ -18,7 +18,7 @@ class ImageStore(Store):
         self._builder = ImageBuilder(engine.api, session, source)
         # That store keeps each layer as it came and unpacked, and outside Docker's own folder.
         uses_containerd = "io.containerd.snapshotter" in str(engine.info.get("DriverStatus"))
-        self._copies = 2 if uses_containerd else 1
+        self.copies_of_a_layer = 2 if uses_containerd else 1
         self._folders = [engine.info.get("DockerRootDir", "")]
         self._folders += ["/var/lib/containerd"] * uses_containerd
 
@@ -69,12 +69,12 @@ class ImageStore(Store):
         missing = self._builder.missing_layers(lock.stored)
         sizes = [layer.estimated_size for layer in missing]
         wheels = sum(unpacked_size(layer.pins) for layer in missing)
-        return wheels, self._copies * sum(sizes) + max(sizes, default=0)
+        return wheels, self.copies_of_a_layer * sum(sizes) + max(sizes, default=0)
 
     def space_outside_cache(self) -> tuple[int, int | None]:
         sizes = {key: size for each in self.stored() for key, size in each.parts.items()}
         free = min(self._engine.free_bytes(self._folders), default=None)
-        return self._copies * sum(sizes.values()), free
+        return self.copies_of_a_layer * sum(sizes.values()), free
 
     @engine_errors()
     def stored(self) -> list[Stored]:

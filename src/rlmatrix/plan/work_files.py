@@ -30,13 +30,13 @@ class Problem(Exception):
 
 
 @dataclass
-class Luggage:
+class WorkFiles:
     files: dict[str, Path] = field(default_factory=dict)  # by their names in the working folder
     modules: dict[str, str] = field(default_factory=dict)  # those that only an import asks for
     words: list[str] = field(default_factory=list)
 
 
-def of_entry(entry: ScenarioEntry, folder: Path, source: MatrixFile) -> Luggage:
+def of_entry(entry: ScenarioEntry, folder: Path, source: MatrixFile) -> WorkFiles:
     """`folder` is where its paths start from."""
     folder = Path(os.path.abspath(folder))
     script = [_existing(entry.script, folder, "script")] if entry.script else []
@@ -55,15 +55,15 @@ def of_entry(entry: ScenarioEntry, folder: Path, source: MatrixFile) -> Luggage:
             asked = [*_run_as_module(entry.command), *_of_a_users_env(entry)]
             found = _imported_by(own) | modules.beside(folder, (), asked)
         base = _base_of([*own, *listed], folder)
-        luggage = _packed([*own, *listed], found, base)
+        packed = _packed([*own, *listed], found, base)
     except OSError as error:
         raise Problem(f"{error.filename}: {error.strerror}", "files") from None
     for word, path in named:
         typed, colons, within = word.partition("::")
         has_moved = base != folder or os.path.isabs(typed) or not os.path.exists(base / typed)
         there = os.path.relpath(path, base) if path and has_moved else typed
-        luggage.words.append(f"{there}{colons}{within}")
-    return luggage
+        packed.words.append(f"{there}{colons}{within}")
+    return packed
 
 
 def _of_a_users_env(entry: ScenarioEntry) -> list[str]:
@@ -71,14 +71,14 @@ def _of_a_users_env(entry: ScenarioEntry) -> list[str]:
     return [str(name).partition(":")[0] for name in as_list(entry.settings.get("env", []))]
 
 
-def of_script(script: Path, arguments: list[str]) -> Luggage:
+def of_script(script: Path, arguments: list[str]) -> WorkFiles:
     """On the command line. It lies at the top, as do the files that its arguments name."""
     script, here = script.absolute(), Path.cwd()
-    luggage = _packed([script], _imported_by([script]), script.parent)
+    packed = _packed([script], _imported_by([script]), script.parent)
     paths = [path for _, path in _in(arguments, here) if path]
     named = _packed([*paths, *_given_as_values(arguments, here)], {}, here)
-    luggage.files |= {k: v for k, v in named.files.items() if k not in luggage.files}
-    return luggage
+    packed.files |= {k: v for k, v in named.files.items() if k not in packed.files}
+    return packed
 
 
 def _existing(text: str, folder: Path, *where: str | int) -> Path:
@@ -173,16 +173,16 @@ def _base_of(paths: list[Path], folder: Path) -> Path:
     return Path(os.path.commonpath([path.parent for path in paths]))
 
 
-def _packed(asked: list[Path], found: dict[Path, str], base: Path) -> Luggage:
-    luggage, total = Luggage(), 0
+def _packed(asked: list[Path], found: dict[Path, str], base: Path) -> WorkFiles:
+    packed, total = WorkFiles(), 0
     imported = (each for each in found if each.is_relative_to(base))
     for roots, is_asked in ((asked, True), (imported, False)):
         for path in (each for root in roots for each in files.files_under(root)):
-            if (name := str(path.relative_to(base))) not in luggage.files:
-                luggage.files[name] = path
-                luggage.modules |= {} if is_asked else {name: found[path]}
+            if (name := str(path.relative_to(base))) not in packed.files:
+                packed.files[name] = path
+                packed.modules |= {} if is_asked else {name: found[path]}
                 total += path.stat().st_size
             if total > _MOST_BYTES:
                 cause = "these files pass the limit of 1 GiB, and every trial gets a copy"
                 raise Problem(cause, "files")
-    return luggage
+    return packed

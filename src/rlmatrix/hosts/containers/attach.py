@@ -7,8 +7,9 @@ from typing import Any
 
 from docker.types import DeviceRequest
 
-from rlmatrix.hosts import attach_advice, checks, hardware, remedies
-from rlmatrix.hosts.engine import Engine
+from rlmatrix.hosts.containers import attach_advice
+from rlmatrix.hosts.containers.engine import Engine
+from rlmatrix.hosts.gpus import hardware, probing, remedies
 from rlmatrix.hosts.host import Launcher
 from rlmatrix.model.errors import CannotRun, Unavailable
 from rlmatrix.model.evidence import HostFacts
@@ -58,13 +59,15 @@ def find_gpus(
     image, refusals = bare(), []
     for method in METHODS:
         try:
-            facts = checks.probe(attached_by(Attachment(method, group=group)), image)
-            if problem := checks.gpu_problem(facts):
+            facts = probing.probe(attached_by(Attachment(method, group=group)), image)
+            if problem := probing.gpu_problem(facts):
                 raise Unavailable(f"the container started, but {problem}")
             one = [facts.gpus[-1].uuid]
             for by_uuid in (True, False):
                 with contextlib.suppress(Unavailable):
-                    seen = checks.probe(attached_by(Attachment(method, by_uuid, group)), image, one)
+                    seen = probing.probe(
+                        attached_by(Attachment(method, by_uuid, group)), image, one
+                    )
                     if [gpu.uuid for gpu in seen.gpus] == one:
                         if warning := attach_advice.warning_about(method, engine):
                             progress.say(warning)

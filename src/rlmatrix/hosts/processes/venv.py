@@ -7,8 +7,9 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from rlmatrix.hosts import identity, loader_path
+from rlmatrix.hosts import identity
 from rlmatrix.hosts.host import Launcher, Store, Stored
+from rlmatrix.hosts.processes import loader_path
 from rlmatrix.image.layers import unpacked_size
 from rlmatrix.lock import foundation, python, torch_index, uv
 from rlmatrix.matrix.load import MatrixFile

@@ -2,7 +2,7 @@
 
 import re
 
-from rlmatrix.hosts.engine import Engine, engine_errors
+from rlmatrix.hosts.containers.engine import Engine, engine_errors
 
 _PODMAN_WITH_CDI = (5, 4)  # before it, Podman's Docker API drops every request for a device
 _SPECIFY = "`sudo nvidia-ctk cdi generate --output=/var/run/cdi/nvidia.yaml`"
@@ -39,12 +39,16 @@ def fix_for(engine: Engine, device_group: int | None) -> str:
 
 
 def warning_about(method: str, engine: Engine) -> str | None:
-    if method != "device request" or engine.info.get("CgroupDriver") != "systemd":
+    """Return what can take a GPU that was attached in this way from a trial, if anything can."""
+    if method == "CDI" or engine.info.get("CgroupDriver") != "systemd":
         return None
+    how = "a device request, so"
+    if method == "nvidia runtime":  # which chooses the old hook by default until then
+        how = "the nvidia runtime, so with a Container Toolkit older than 1.18,"
     return (
-        "the GPU is attached by a device request, so `systemctl daemon-reload` can take it from a "
-        f"running trial, which then fails. CDI is safe from that: run {_SPECIFY}, and turn on the "
-        "engine's `cdi` feature if it is off."
+        f"the GPU is attached by {how} `systemctl daemon-reload` can take it from a running trial, "
+        f"which then fails. CDI is safe from that: run {_SPECIFY}, and turn on the engine's `cdi` "
+        "feature if it is off."
     )
 
 

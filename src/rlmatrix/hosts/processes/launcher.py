@@ -8,7 +8,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from rlmatrix.hosts import checks, hardware, payload, remedies
+from rlmatrix.hosts import payload
+from rlmatrix.hosts.gpus import hardware, probing, remedies
 from rlmatrix.hosts.host import Launcher
 from rlmatrix.model.errors import CannotRun, Unavailable
 from rlmatrix.model.evidence import Evidence, HostFacts
@@ -65,16 +66,25 @@ class ProcessLauncher(Launcher):
             (folder / "supervisor.log").open("w") as log,
             (folder / "supervisor.log").open("rb") as said,
             tools.started(
-                command, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log
+                command,
+                outlives_a_stop=request.can_wrap_up,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
             ) as process,
         ):
             end = time.monotonic() + request.timeout + SUPERVISOR_ALLOWANCE
             while process.poll() is None and time.monotonic() < end:
+                if request.can_wrap_up and tools.stopping.is_set():
+                    _wrap_up(process, folder)
+                    break
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL_SECONDS)
                 payload.pass_on_progress(request, said.read())
             process.kill()
         if not (folder / "evidence.json").exists():
+            tools.raise_if_stopping()
             last = payload.last_words((folder / "supervisor.log").read_bytes())
             raise Unavailable(f"the trial left no evidence (status {process.returncode}): {last}")
 
@@ -84,9 +94,19 @@ class ProcessLauncher(Launcher):
         sign = hardware.nvidia_sign()
         if not sign and not required:
             return None
-        host = checks.probe(self, bare())
-        if problem := checks.gpu_problem(host):
+        host = probing.probe(self, bare())
+        if problem := probing.gpu_problem(host):
             found = f"this host has an NVIDIA device ({sign}), but " if sign else ""
             remedy = remedies.for_no_gpu(problem)
             raise CannotRun(f"{found}CUDA finds no usable GPU: {problem}. {remedy}")
         return host
+
+
+def _wrap_up(supervisor: "subprocess.Popen[str]", folder: Path) -> None:
+    """Ask the workload to report what it has. Raises Stopped unless it does so in time."""
+    (folder / payload.WRAP_UP).parent.mkdir(exist_ok=True)
+    (folder / payload.WRAP_UP).touch()
+    try:
+        supervisor.wait(payload.SECONDS_TO_WRAP_UP)
+    except subprocess.TimeoutExpired:
+        raise tools.Stopped from None

@@ -16,8 +16,9 @@ import requests
 from docker import APIClient
 from docker.errors import APIError, NotFound
 
-from rlmatrix.hosts import attach, payload
-from rlmatrix.hosts.engine import LOST, Engine, engine_errors
+from rlmatrix.hosts import payload
+from rlmatrix.hosts.containers import attach
+from rlmatrix.hosts.containers.engine import LOST, Engine, engine_errors
 from rlmatrix.hosts.host import Launcher
 from rlmatrix.image.tars import Tar
 from rlmatrix.model.errors import CannotRun, Unavailable, Unusable, raise_if_full
@@ -172,6 +173,9 @@ def remove(api: APIClient, container: str) -> None:
 def _wait(api: APIClient, container: str, request: Request) -> None:
     end = time.monotonic() + request.timeout + SUPERVISOR_ALLOWANCE
     while time.monotonic() < end:
+        if request.can_wrap_up and tools.stopping.is_set():
+            _wrap_up(api, container)
+            return
         tools.raise_if_stopping()
         # A timeout and a lost engine raise alike; the inspection then tells them apart.
         with contextlib.suppress(requests.ConnectionError, requests.Timeout):
@@ -184,6 +188,15 @@ def _wait(api: APIClient, container: str, request: Request) -> None:
         if not is_running:
             return
     raise Unavailable("the trial's supervisor did not finish")
+
+
+def _wrap_up(api: APIClient, container: str) -> None:
+    """Ask the workload to report what it has. Raises Stopped unless it does so in time."""
+    put_files(api, container, {payload.WRAP_UP: b""})
+    try:
+        api.wait(container, timeout=payload.SECONDS_TO_WRAP_UP)
+    except (requests.ConnectionError, requests.Timeout):
+        raise tools.Stopped from None
 
 
 def _download(api: APIClient, container: str, name: str, into: IO[bytes]) -> tarfile.TarFile:

@@ -13,7 +13,7 @@ from rlmatrix.results.cells import CellResult, grouped
 _MAX_VALUES = 6
 
 
-def findings(cells: Sequence[CellResult]) -> list[str]:
+def explain_failures(cells: Sequence[CellResult]) -> list[str]:
     tried = (cell for cell in cells if cell.trials)
     groups = grouped(tried, lambda cell: (labels.scenario(cell.setup), labels.site(cell.setup)))
     sites: dict[tuple[str, str], list[str]] = {}

@@ -1,0 +1,1 @@
+"""Trials in the containers of a Docker engine, here or over ssh."""
