@@ -38,7 +38,7 @@ runs:
         mv .rlmatrix-base "$RUNNER_TEMP/rlmatrix-base"
         # Filled by the runner's own pip, since Ubuntu's Python cannot put one into an environment.
         python3 -m venv --clear --without-pip "$RUNNER_TEMP/rlmatrix"
-        python3 -m pip install --quiet --disable-pip-version-check \
+        python3 -m pip install --quiet --disable-pip-version-check --no-compile \
           --target "$RUNNER_TEMP"/rlmatrix/lib/*/site-packages "${GITHUB_ACTION_PATH%/./}[kubernetes]"
     # Apart from the comment, so that no workload or build sees the token.
     - name: Run and judge

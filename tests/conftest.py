@@ -13,7 +13,7 @@ from rlmatrix.hosts import opening
 from rlmatrix.hosts.containers import engine as docker
 from rlmatrix.plan import bugs
 from rlmatrix.run import context
-from support import cluster, sshd
+from support import cluster, nvidia_stand_in, sshd
 from support import index as stand_ins
 from support.fake_host import FakeHost
 from support.place import Place
@@ -196,3 +196,15 @@ def fake(cli, monkeypatch, known_bugs):
     Path("matrix.yaml").write_text("axes: {torch: 2.3.1}\n")  # whose lock ships with rlmatrix
     Path("job.py").write_text("")
     return host
+
+
+@pytest.fixture
+def on_gpus(project, tmp_path):
+    """Runs a script with the `current` engine on eight stand-in cards."""
+    interpreter = project.run("build", "--engine=venv").stdout.split(": ")[1].strip()
+    driver = nvidia_stand_in.compile_driver(tmp_path / "driver")
+    project.env.update(LD_LIBRARY_PATH=str(driver), RLMATRIX_SIM_GPUS="8")
+    project.env.pop("CUDA_VISIBLE_DEVICES", None)
+    project.write("job.py", "")
+    project.on_gpus = ("run", "--engine=current", "--python", interpreter, "--gpu=real")
+    return lambda *arguments, **options: project.run(*project.on_gpus, *arguments, **options)

@@ -15,7 +15,7 @@ jobs:
     steps:
       - uses: actions/checkout@v6
       - name: Make room for torch
-        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/hostedtoolcache/CodeQL /usr/local/.ghcup
       # As root, because some tests start a Docker engine of their own.
       - run: sudo --preserve-env env "PATH=$PATH" .ci/run
 
@@ -30,7 +30,7 @@ jobs:
         with:
           persist-credentials: false
       - name: Make room for torch
-        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet
+        run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/hostedtoolcache/CodeQL /usr/local/.ghcup
       - uses: ./
         with:
           args: --profile quick --gpu simulated

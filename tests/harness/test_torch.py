@@ -1,10 +1,13 @@
 """Real torch and TorchRL wheels, on the simulated GPU."""
 
+import contextlib
 import json
 import os
+import pty
+import re
 import shutil
+import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +15,7 @@ import pytest
 from fidelity.comparison import QUESTIONS
 from rlmatrix_harness.stress.draw import draw
 from support import nvidia_stand_in
-from support.project import ROOT, Project
+from support.project import COMMAND, ROOT, Project
 
 pytestmark = [pytest.mark.stack, pytest.mark.torch, pytest.mark.xdist_group("torch")]
 OLD = "{torch: 2.3.1, torchrl: 0.4.0}"
@@ -77,6 +80,7 @@ def old(tmp_path_factory, docker_api):
     """In a container."""
     project = project_for(tmp_path_factory, ON_OLD)
     project.run("run", "--profile=all", "--engine=docker", "--gpu=simulated")
+    project.engine = "docker"
     project.table = project.run("report", "--all").stdout
     project.results = project.by("driver", "scenario")
     return project
@@ -87,6 +91,7 @@ def new(tmp_path_factory):
     """Without Docker."""
     project = project_for(tmp_path_factory, ON_NEW)
     project.run("run", "--engine=venv", "--gpu=simulated")
+    project.engine = "venv"
     project.results = project.by("driver", "scenario")
     return project
 
@@ -94,6 +99,25 @@ def new(tmp_path_factory):
 @pytest.fixture(params=["old", pytest.param("new", marks=pytest.mark.extended)])
 def either(request):
     return request.getfixturevalue(request.param)
+
+
+def test_ctrl_c_keeps_the_cases_that_had_ended(either):
+    project = Project(either.folder / "interrupted")
+    rows = OLD if either.engine == "docker" else NEW
+    scenario = "stress: {trials: 200, with: {case: plain}}"
+    project.write("matrix.yaml", f"include: [{rows}]\nscenarios: {{{scenario}}}")
+    command = [*COMMAND, "run", f"--engine={either.engine}", "--gpu=simulated"]
+    screen, terminal = pty.openpty()  # where the count is shown as it goes
+    env = {**project.env, "TERM": "xterm", "COLUMNS": "200"}
+    with subprocess.Popen(command, cwd=project.folder, env=env, stderr=terminal) as run:
+        os.close(terminal)
+        done = None
+        with open(screen, errors="replace") as lines, contextlib.suppress(OSError):  # its end
+            for line in lines:
+                if not done and (done := re.search(r"([1-9]\d*) cases done", line)):
+                    run.send_signal(signal.SIGINT)
+    assert run.returncode == 130
+    assert int(done[1]) <= project.cells()[0]["trials"] < 200
 
 
 def test_stress_finds_reused_ids_and_its_script_fails_by_itself(either):
@@ -320,7 +344,9 @@ def test_fidelity_runs_in_parts_on_a_stand_in_without_a_network(new, tmp_path):
     short = part("--minutes=0.1")
     assert short.returncode == 3 and "same command again" in short.stderr
     assert not (tmp_path / "reports").exists()
-    rest = part()
+    # As on a fresh machine, which gets the wheels and the one file.
+    moved = shutil.move(tmp_path / "carried/trials.zip", tmp_path / "state.zip")
+    rest = part(f"--state={moved}")
     assert rest.returncode == 0, rest.stdout + rest.stderr
     text = (
         tmp_path / "reports/NVIDIA-Stand-in-kernels-replaced-550.90.07-torch-2.7.1-partial.md"
@@ -350,14 +376,8 @@ def test_ballast_is_sized_for_a_large_card_and_withheld_from_a_busy_one(new, tmp
         "ballast_bytes": int((81920 - 9.5 * 520) * 2**20),
     }
 
-    other_work = "from rlmatrix_harness.libcuda import Driver; Driver().allocate(2**31); print(flush=True); input()"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(
-        [sys.executable, "-uc", other_work], cwd=ROOT / "harness", env=host.env, **pipes
-    ) as other:
-        other.stdout.readline()
-        host.run(*command, "--out=busy", status=3)
-        other.communicate(b"\n")
+    with nvidia_stand_in.other_work(host.env, card=0, size=2**31):
+        host.run(*command, "--out=busy", "--share-gpu", status=3)
     assert "other work holds" in json.dumps(host.cells("busy")[0]["reasons"])
 
 

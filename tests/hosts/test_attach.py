@@ -34,7 +34,8 @@ def method_used(working, name="Engine", version="28.5.2", **info):
     ("working", "cgroups", "used", "warns"),
     [
         (["device request", "nvidia runtime", "CDI"], "systemd", "CDI", False),
-        (["device request", "nvidia runtime"], "systemd", "nvidia runtime", False),
+        (["device request", "nvidia runtime"], "systemd", "nvidia runtime", True),
+        (["device request", "nvidia runtime"], "cgroupfs", "nvidia runtime", False),
         (["device request"], "systemd", "device request", True),
         (["device request"], "cgroupfs", "device request", False),
     ],

@@ -106,8 +106,8 @@ def test_the_form_that_a_probe_proves_is_used(project, skip_without, kind, metho
         project.env["DOCKER_HOST"] = f"unix://{folder}/socket"
         project.run("run", "job.py", "--engine=docker", "--gpu=real", "--trials=1")
         uuid = project.evidence()[0]["host"]["gpus"][0]["uuid"]
-        # The probe for all, the probe for one, the preflight and the trial.
-        expected = [f"{devices} compute,utility" for devices in ("all", uuid, uuid, uuid)]
+        # The probe for all and for one, the look for other work, the preflight and the trial.
+        expected = [f"{devices} compute,utility" for devices in ("all", uuid, uuid, uuid, uuid)]
         assert (folder / "requests").read_text().splitlines() == expected
         if kind == "runtime":  # the only form that an engine advertises, so `auto` finds it
             report = project.run("doctor").stdout
@@ -122,18 +122,6 @@ def test_the_form_that_a_probe_proves_is_used(project, skip_without, kind, metho
     )
     assert cells["535.309.01"]["reasons"] == [f"this machine has driver {DRIVER}"]
     assert "only with --gpu simulated" in cells["simulated"]["reasons"][0]
-
-
-@pytest.fixture
-def on_gpus(project, tmp_path):
-    """Runs a script with the `current` engine on eight stand-in cards."""
-    interpreter = project.run("build", "--engine=venv").stdout.split(": ")[1].strip()
-    driver = nvidia_stand_in.compile_driver(tmp_path / "driver")
-    project.env.update(LD_LIBRARY_PATH=str(driver), RLMATRIX_SIM_GPUS="8")
-    project.env.pop("CUDA_VISIBLE_DEVICES", None)
-    project.write("job.py", "")
-    command = ("run", "--engine=current", "--python", interpreter, "--gpu=real")
-    return lambda *arguments, **options: project.run(*command, *arguments, **options)
 
 
 @pytest.mark.stack

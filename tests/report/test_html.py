@@ -118,7 +118,7 @@ def test_a_cell_opens_its_real_evidence_with_stacks_and_plots(show, project):
 
 def test_survival_counts_a_pass_only_up_to_its_last_step():
     made = pool(setup())
-    made.trials += [
+    made.records += [
         trial("segfault", step=10),
         trial(step=20),
         trial("segfault", step=30),

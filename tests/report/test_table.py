@@ -96,7 +96,7 @@ def test_where_no_known_bug_of_a_column_can_run_only_a_whole_search_gives_a_tick
     short = searched(simulated(), lacking=["crash"])
     assert rows(short)[0]["segfault"] == "not run"
     more = [trial(case={"workers": number}, program="p") for number in range(100)]
-    assert rows(replace(short, trials=[*short.trials, *more]))[0]["segfault"] == "✓"
+    assert rows(replace(short, records=[*short.trials, *more]))[0]["segfault"] == "✓"
 
 
 def test_a_stack_without_a_search_does_not_look_cured_beside_one_with_bugs(records):

@@ -97,7 +97,7 @@ def test_every_report_has_the_notes_of_trials_and_stacks(cli, fake, command):
 
 def test_no_verdict_is_outside_every_rate():
     mixed = pool(setup(), passes=1, failures=1)
-    mixed.trials += [
+    mixed.records += [
         made_up.trial("not-run", reason="why"),
         made_up.trial("environment", reason="how"),
     ]

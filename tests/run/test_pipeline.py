@@ -159,7 +159,8 @@ def test_a_real_driver_gets_one_preflight_for_each_stack(cli, fake, cells):
     write(TWO_STACKS + TWO_SCRIPTS, a="", b="")
     fake.driver = "550.90.07"
     cli("run", "--trials=1")
-    assert ["preflight" in each.arguments[-1] for each in fake.requests] == [True, False, False] * 2
+    programs = [request.arguments[-1] for request in fake.requests if request.arguments[-1]]
+    assert ["preflight" in program for program in programs] == [True, False, False] * 2
     assert {(each["driver"], each["trials"]) for each in cells()} == {("550.90.07", 1)}
 
 

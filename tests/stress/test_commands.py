@@ -98,10 +98,24 @@ def test_a_budget_keeps_the_cases_that_ended_and_resuming_fills_the_gaps(fake, s
     assert jobs(fake)[2]["numbers"][:5] == [7, 8, 9, 17, 18]
 
 
-def test_lanes_follow_the_hosts_cores(fake, stress):
+def test_lanes_follow_the_cores_that_a_build_leaves(fake, stress):
     fake.cores = 16
     stress(more=["--trials=400"])
-    assert [(job["lanes"], len(job["numbers"])) for job in jobs(fake)] == [(48, 384), (16, 16)]
+    assert [(job["lanes"], len(job["numbers"])) for job in jobs(fake)] == [(36, 288), (36, 112)]
+
+
+def test_several_cards_each_get_cases_and_file_a_bug_once(fake, stress):
+    def is_late_and_wide(case):  # shrinking ends at either option, whichever the case has
+        return "postproc" in case.options or "split_trajs" in case.options
+
+    fake.driver, fake.cards, fake.cores = "550.90.07", 4, 4
+    cell = stress(IDS, ("ValueError in f", is_late_and_wide), more=["--trials=200"])
+    batches = [
+        request for request in fake.requests if "rlmatrix_harness.stress" in request.arguments
+    ]
+    assert len({card for request in batches for card in request.gpus}) == 4 and cell["cases"] == 200
+    assert len(cell["failures"]) == 2
+    assert all(len(json.loads(request.arguments[-1])["known"]) == 2 for request in batches[1:])
 
 
 def test_a_seed_is_a_cases_number(fake, stress):

@@ -17,7 +17,7 @@ from support.model_collector import ModelRunner, facts_for
 class FakeHost(Store, Launcher):
     def __init__(self):
         self.python_build, self.base = "3.11.0-h0_cpython", "sha256:0"
-        self.driver, self.cores, self.seconds = None, 1, 0
+        self.driver, self.cards, self.cores, self.seconds = None, 1, 1, 0
         self.built, self.builds, self.requests, self.handles = {}, [], [], []
         self.extension_fault = None
         self.before_build = self.before_trial = lambda _: None
@@ -57,7 +57,8 @@ class FakeHost(Store, Launcher):
         del self.built[handle]
 
     def find_gpus(self, bare, required, driver=None):
-        return self.driver and HostFacts(driver=self.driver, gpus=[self._gpu("Fake GPU")])
+        gpus = [self._gpu("Fake GPU", index) for index in range(self.cards)]
+        return self.driver and HostFacts(driver=self.driver, gpus=gpus)
 
     def open_shell(self, handle, request):
         raise NotImplementedError
@@ -94,5 +95,5 @@ class FakeHost(Store, Launcher):
             if request.suite.only in (None, name):
                 yield evidence.TestRun(name=name, at=0, ended=0.9, status=status, errors=errors)
 
-    def _gpu(self, name):
-        return Gpu(name=name, uuid=f"GPU-{id(self)}", memory=2**33, capability="8.0")
+    def _gpu(self, name, index=0):
+        return Gpu(name=name, uuid=f"GPU-{id(self)}-{index}", memory=2**33, capability="8.0")

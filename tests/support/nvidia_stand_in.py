@@ -8,6 +8,7 @@ import contextlib
 import json
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -22,6 +23,24 @@ def compile_driver(folder):
     folder.mkdir(exist_ok=True)
     compile_into(folder, f'-DGPU_NAME="{GPU}"', f'-DDRIVER_NAME="{DRIVER}"')
     return folder
+
+
+@contextlib.contextmanager
+def other_work(env, card, size):
+    """Holds bytes of a stand-in card in a process outside the run. Yields what ends it."""
+    program = f"""
+from rlmatrix_harness.libcuda import Driver
+driver = Driver()
+driver.open_context({card})
+driver.allocate({size})
+print(flush=True)
+open(0).read()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    harness = Path(__file__).parents[2] / "harness"
+    with subprocess.Popen([sys.executable, "-c", program], cwd=harness, env=env, **pipes) as other:
+        assert other.stdout.readline()
+        yield other.stdin.close
 
 
 def _inject(folder, bundle):

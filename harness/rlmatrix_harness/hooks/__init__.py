@@ -7,7 +7,7 @@ import sys
 from types import ModuleType
 
 from rlmatrix_harness import passive
-from rlmatrix_harness.hooks import contexts, errors, lifecycle, seeds, start_method
+from rlmatrix_harness.hooks import contexts, errors, lifecycle, quick_imports, seeds, start_method
 from rlmatrix_harness.hooks.imports import after_import
 
 
@@ -21,6 +21,8 @@ def install() -> None:
         seeds.install(int(os.environ["RLMATRIX_SEED"]))
     if method := os.environ.get("RLMATRIX_START_METHOD"):
         start_method.force(method)
+    if quick_imports.VARIABLE in os.environ:
+        quick_imports.install()
     if "RLMATRIX_CHECK" in os.environ:
         passive.install()
     if "RLMATRIX_SIM_LEDGER" in os.environ:

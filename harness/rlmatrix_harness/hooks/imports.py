@@ -1,22 +1,35 @@
-"""Calls a function once the workload has imported a module, without importing it early."""
+"""Acts when the workload imports a module, without importing it early."""
 
+import contextlib
 import importlib.machinery
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-Hook = Callable[[ModuleType], None]
-_waiting: dict[str, list[Hook]] = {}
+Wrapper = Callable[[ModuleType], contextlib.AbstractContextManager[None]]
+_waiting: dict[str, list[Wrapper]] = {}
 
 
-def after_import(name: str, hook: Hook) -> None:
+def after_import(name: str, hook: Callable[[ModuleType], None]) -> None:
+    """Call `hook` with the module once that is imported, which may be now."""
+
+    @contextlib.contextmanager
+    def call_afterwards(module: ModuleType) -> Iterator[None]:
+        yield
+        hook(module)
+
     if name in sys.modules:
         hook(sys.modules[name])
-        return
+    else:
+        around_import(name, call_afterwards)
+
+
+def around_import(name: str, wrapper: Wrapper) -> None:
+    """Run the module's code inside the context that `wrapper` makes, when it is first imported."""
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
-    _waiting.setdefault(name, []).append(hook)
+    _waiting.setdefault(name, []).append(wrapper)
 
 
 class _Finder:
@@ -31,10 +44,12 @@ class _Finder:
         if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
             execute = spec.loader.exec_module
 
-            def execute_then_hook(module: ModuleType) -> None:
-                execute(module)
-                for hook in _waiting.pop(name, []):
-                    hook(module)
+            def execute_wrapped(module: ModuleType) -> None:
+                with contextlib.ExitStack() as wrappers:
+                    for wrapper in reversed(_waiting.get(name, [])):  # they end in their order
+                        wrappers.enter_context(wrapper(module))
+                    execute(module)
+                    _waiting.pop(name, None)  # not sooner: a failed import may be tried again
 
-            spec.loader.exec_module = execute_then_hook  # type: ignore[method-assign]
+            spec.loader.exec_module = execute_wrapped  # type: ignore[method-assign]
         return spec

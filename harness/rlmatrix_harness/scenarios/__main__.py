@@ -7,10 +7,13 @@ import os
 import sys
 
 from rlmatrix_harness import events
+from rlmatrix_harness.hooks import quick_imports
 
 if __name__ == "__main__":
     events.phase("start-up")
     settings = json.loads(sys.argv[2])
+    quick_imports.install()
+    os.environ[quick_imports.VARIABLE] = "1"  # for the workers
     # Before torchrl is imported, which would otherwise choose.
     multiprocessing.set_start_method(settings.pop("start_method", "spawn"))
     try:

@@ -15,10 +15,11 @@ def merge(pools: Iterable[Pool]) -> list[Pool]:
         # A cell's files come one after another, and comparing setups is cheaper than a key.
         if pool.setup != previous_setup:
             previous_setup, key = pool.setup, pool.setup.pool
-        by_id = records.setdefault(key, {})
+        by_name = records.setdefault(key, {})
         for record in pool.records:
-            if record.id not in by_id or record.finished > by_id[record.id].finished:
-                by_id[record.id] = record
+            name = "skip" if isinstance(record, SkipRecord) else record.id  # one skip is enough
+            if name not in by_name or record.finished > by_name[name].finished:
+                by_name[name] = record
         if key not in latest or pool.selected > latest[key].selected:
             latest[key] = pool
     merged = []
