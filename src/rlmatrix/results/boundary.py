@@ -18,10 +18,10 @@ from rlmatrix.system.privacy import Mask
 
 T = TypeVar("T")
 # These hold rlmatrix's own words, which must stay as they are. Any other field may quote the user.
-_OWN_FIELDS = {
-    *("id", "finished", "outcome", "obstacle", "gpu_uuids", "case", "symptom", "script"),
-    *("program", "probe", "on_baseline", "evidence", "host", "role", "signal", "received", "killed_for", "status", "context_gpu"),
-}
+_OWN_FIELDS = set(
+    "id finished outcome obstacle gpu_uuids case symptom script program probe on_baseline "
+    "evidence host role signal received killed_for status context_gpu".split()
+)
 _BY_TEST = ("tests", "test_obstacles")  # the user's names, each with a word of ours
 
 
@@ -34,7 +34,7 @@ def mask_for(settings: Mapping[str, Any], passed: Iterable[str] = ()) -> Mask:
 
 
 def rewritten(value: T, rewrite: Callable[[str], str]) -> T:
-    """Return a copy of a trial, of evidence or of settings, with all of the user's text rewritten."""
+    """Return a copy of a trial, evidence or settings, with all of the user's text rewritten."""
     copy: Any = value
     if isinstance(value, str):
         copy = rewrite(value)
@@ -49,30 +49,34 @@ def rewritten(value: T, rewrite: Callable[[str], str]) -> T:
 
 
 def _changed_fields(record: Any, rewrite: Callable[[str], str]) -> dict[str, Any]:
+    """Return the new value of each of a dataclass's fields that rewriting changes."""
     changes = {}
     for name in record.__dataclass_fields__.keys() - _OWN_FIELDS:
-        if not (before := getattr(record, name)):
+        before = getattr(record, name)
+        if not before:
             continue
         is_by_test = name in _BY_TEST and isinstance(before, dict)
-        after = _renamed(before, rewrite) if is_by_test else rewritten(before, rewrite)
+        after = _rename_tests(before, rewrite) if is_by_test else rewritten(before, rewrite)
         if after != before:
             changes[name] = after
     return changes
 
 
-def _renamed(by_test: dict[str, str], rewrite: Callable[[str], str]) -> dict[str, str]:
-    """Two tests that differ only in what is masked stay two."""
+def _rename_tests(by_test: dict[str, str], rewrite: Callable[[str], str]) -> dict[str, str]:
+    """Rewrite the names of tests. Two that differ only in what is masked stay two."""
     renamed: dict[str, str] = {}
     for test, word in by_test.items():
         name = rewrite(test)
         is_masked = name.count(MASK) > test.count(MASK)
-        renamed[f"{name} ({fingerprint(test)})" if is_masked or name in renamed else name] = word
+        if is_masked or name in renamed:
+            name = f"{name} ({fingerprint(test)})"
+        renamed[name] = word
     return renamed
 
 
 @functools.cache
 def fingerprint(text: str) -> str:
-    """Return four digits that tell two secrets apart, and are too few and too slow to find one by."""
+    """Return four digits that tell two secrets apart, but are too few and slow to find one by."""
     data = text.encode(errors="replace")
     return hashlib.scrypt(data, salt=b"rlmatrix", n=2**14, r=8, p=1, dklen=2).hex()
 
@@ -80,7 +84,7 @@ def fingerprint(text: str) -> str:
 def masked_setup(setup: Setup) -> Setup:
     """Return the setup as it is stored, shown and compared."""
     mask = mask_for(setup.settings)
-    sources = {name: mask.text(place) for name, place in setup.stack.sources.items()}
+    sources = {name: mask.text(source) for name, source in setup.stack.sources.items()}
     return dataclasses.replace(
         setup,
         stack=setup.stack.with_(**sources),
@@ -100,20 +104,28 @@ def masked_name(name: str, mask: Mask) -> str:
 
 def masked_pool(pool: Pool) -> Pool:
     """Return stored results as they may be shown or published."""
-    mask, known = mask_for(pool.setup.settings), dict[str, str]()
+    mask = mask_for(pool.setup.settings)
+    masked_texts: dict[str, str] = {}
 
     def rewrite(text: str) -> str:
-        if text not in known:  # a cell's trials mostly repeat each other
-            known[text] = mask.text(text)
-        return known[text]
+        if text not in masked_texts:  # a cell's trials mostly repeat each other
+            masked_texts[text] = mask.text(text)
+        return masked_texts[text]
 
-    records = [rewritten(record, rewrite) if _has_text(record) else record for record in pool.records]
+    records = [
+        rewritten(record, rewrite) if _has_text(record) else record for record in pool.records
+    ]
     return Pool(masked_setup(pool.setup), records, pool.selected)
 
 
-def _has_text(trial: Record) -> bool:
-    """A quick look, since most trials only pass."""
-    if isinstance(trial, SkipRecord):
+def _has_text(record: Record) -> bool:
+    """Return whether a record may quote the user. This saves time, since most trials only pass."""
+    if isinstance(record, SkipRecord) or record.outcome != "pass":
         return True
-    is_told_of = trial.notes or trial.tests or trial.context_calls or trial.extension_error or trial.collectors
-    return trial.outcome != "pass" or bool(is_told_of)
+    return bool(
+        record.notes
+        or record.tests
+        or record.context_calls
+        or record.extension_error
+        or record.collectors
+    )

@@ -15,7 +15,7 @@ from rlmatrix.results.cells import CellResult, Failure, Places, grouped
 
 
 class Presence(enum.Enum):
-    """From the answer that counts most, where a stack has several cells."""
+    """Whether a bug is on a stack. Of several cells' answers, the one listed first counts."""
 
     SEEN = "seen_on"
     ABSENT = "not_on"
@@ -24,7 +24,7 @@ class Presence(enum.Enum):
 
 
 def builtin_of(setup: Setup) -> Builtin | None:
-    """Return the built-in scenario that it runs, or None for the user's own work."""
+    """Return the built-in scenario that a setup runs, or None for the user's own work."""
     return BUILTINS.get(setup.uses or family_of(setup.scenario))
 
 
@@ -34,14 +34,20 @@ def bug_of(cell: CellResult, failure: Failure) -> Bug | None:
     if not bug or failure.finding:
         return bug
     # Without a case, a signature says less, and another release may have it for another cause.
-    return bug if builtin_of(cell.setup) and bug.is_in(cell.setup.stack.torchrl) else None
+    if builtin_of(cell.setup) and bug.is_in(cell.setup.stack.torchrl):
+        return bug
+    return None
 
 
 def seen_in(cells: Sequence[CellResult]) -> dict[Bug, Places]:
-    """Return each bug that these cells show, the worst first, with where."""
-    places = ((cell, failure) for cell in cells for failure in cell.unexpected)
-    by_bug = grouped(places, lambda place: bug_of(*place))
-    return {bug: by_bug[bug] for bug in sorted(filter(None, by_bug), key=lambda b: b.severity)}
+    """Return each bug that these cells show, the worst first, and where it was seen."""
+    by_bug: dict[Bug, Places] = {}
+    for cell in cells:
+        for failure in cell.unexpected:
+            if bug := bug_of(cell, failure):
+                by_bug.setdefault(bug, []).append((cell, failure))
+    worst_first = sorted(by_bug, key=lambda bug: bug.severity)
+    return {bug: by_bug[bug] for bug in worst_first}
 
 
 def best_example(places: Places) -> tuple[CellResult, Failure]:
@@ -59,17 +65,24 @@ def best_example(places: Places) -> tuple[CellResult, Failure]:
 
 def probes_of(cell: CellResult, bug: Bug) -> list[Trial | None]:
     """Return the trial of each of the bug's cases, or None for one that has not run."""
-    keys = [CaseKey(known.signature, bugs.program_of(known.case, known.runs)) for known in bug.cases]
-    return [cell.latest_by_case.get(key) for key in keys]
+    probes = []
+    for known in bug.cases:
+        key = CaseKey(known.signature, bugs.program_of(known.case, known.runs))
+        probes.append(cell.latest_by_case.get(key))
+    return probes
 
 
 def presence_in(cell: CellResult, bug: Bug) -> Presence:
-    """A bug is absent only if each of its cases that can run here ran, and did not show it."""
+    """Return what one cell says of a bug.
+
+    The bug is absent only if each of its cases that can run here ran, and did not show it.
+    """
     if any(bug_of(cell, failure) is bug for failure in cell.failures):
         return Presence.SEEN
     if not cell.cases:
         return Presence.CANNOT_TELL
-    possible = [p for p in probes_of(cell, bug) if not p or p.obstacle != "unsupported"]
+    probes = probes_of(cell, bug)
+    possible = [probe for probe in probes if not probe or probe.obstacle != "unsupported"]
     if not possible:
         return Presence.CANNOT_RUN
     had_its_chance = all(probe and probe.met_every_check for probe in possible)
@@ -77,16 +90,19 @@ def presence_in(cell: CellResult, bug: Bug) -> Presence:
 
 
 def presence_on(cells: Sequence[CellResult], bug: Bug) -> Presence:
-    """Return the answer for one stack, from its cells."""
-    answers = (presence_in(cell, bug) for cell in cells)
-    return min(answers, key=[*Presence].index, default=Presence.CANNOT_TELL)
+    """Return what the cells of one stack together say of a bug."""
+    presences = {presence_in(cell, bug) for cell in cells}
+    for presence in Presence:
+        if presence in presences:
+            return presence
+    return Presence.CANNOT_TELL
 
 
 def stacks_by_presence(cells: Sequence[CellResult], bug: Bug) -> dict[Presence, list[Stack]]:
-    """Sort the stacks that `stress` searched, or on which a scenario showed the bug."""
-    found: dict[Presence, list[Stack]] = {kind: [] for kind in Presence}
-    for stack, here in grouped(cells, lambda cell: cell.setup.stack).items():
-        presence = presence_on(here, bug)
-        if presence is Presence.SEEN or any(cell.is_search for cell in here):
-            found[presence].append(stack)
-    return found
+    """Group the stacks that `stress` searched, or on which a scenario showed the bug."""
+    stacks: dict[Presence, list[Stack]] = {presence: [] for presence in Presence}
+    for stack, its_cells in grouped(cells, lambda cell: cell.setup.stack).items():
+        presence = presence_on(its_cells, bug)
+        if presence is Presence.SEEN or any(cell.is_search for cell in its_cells):
+            stacks[presence].append(stack)
+    return stacks

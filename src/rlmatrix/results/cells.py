@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.setup import CellKey, Setup
@@ -17,6 +17,11 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 
+class _Example(NamedTuple):
+    trial: Trial
+    finding: Finding | None
+
+
 @dataclass(frozen=True)
 class Failure:
     """The trials of a cell that share a signature."""
@@ -26,18 +31,24 @@ class Failure:
     trials: list[Trial]
 
     @functools.cached_property
-    def _told(self) -> tuple[Trial, Finding | None]:
-        """The latest trial; of `stress`, the one that has the finding's script."""
-        found = ((t, e) for t in self.trials for e in t.findings if e.signature == self.signature)
-        return max(found, key=lambda each: bool(each[1].script), default=(self.trials[-1], None))
+    def _example(self) -> _Example:
+        with_finding = []
+        for trial in self.trials:
+            for finding in trial.findings:
+                if finding.signature == self.signature:
+                    if finding.script:
+                        return _Example(trial, finding)
+                    with_finding.append(_Example(trial, finding))
+        return with_finding[0] if with_finding else _Example(self.trials[-1], None)
 
     @property
     def example(self) -> Trial:
-        return self._told[0]
+        """The trial to show: the latest, or for `stress` the one that has the finding's script."""
+        return self._example.trial
 
     @property
     def finding(self) -> Finding | None:
-        return self._told[1]
+        return self._example.finding
 
     @property
     def test(self) -> str | None:
@@ -45,8 +56,13 @@ class Failure:
 
     @property
     def lines(self) -> tuple[str, ...]:
-        later = (each for each in self.example.later if each.signature == self.signature)
-        return (self.finding or next(later, self.example)).lines
+        """The lines that describe this failure, which need not be its trial's first."""
+        if self.finding:
+            return self.finding.lines
+        for later in self.example.later:
+            if later.signature == self.signature:
+                return later.lines
+        return self.example.lines
 
     @property
     def steps(self) -> list[int]:
@@ -55,6 +71,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class CellResult:
+    """A cell's records, and what they add up to."""
+
     setup: Setup
     records: Sequence[Record]
     stale_trials: int = 0
@@ -63,22 +81,26 @@ class CellResult:
 
     @functools.cached_property
     def parts(self) -> dict[str | None, "CellResult"]:
-        """Of a suite, a cell for each test. Under None is all that is no test's."""
-        records: dict[str | None, list[Record]] = {None: []}
+        """A cell for each test of a suite, and under None one for all that is no test's."""
+        by_test: dict[str | None, list[Record]] = {None: []}
         for record in self.records:
             if isinstance(record, Trial) and record.tests:
                 for test, part in record.by_test().items():
-                    records.setdefault(test, []).append(part)
+                    by_test.setdefault(test, []).append(part)
             else:
-                records[None].append(record)
-        if len(records) == 1:
+                by_test[None].append(record)
+        if len(by_test) == 1:
             return {None: self}
-        return {test: CellResult(self.setup, each, test=test) for test, each in records.items()}
+        return {
+            test: CellResult(self.setup, records, test=test) for test, records in by_test.items()
+        }
 
     @property
     def tests(self) -> dict[str, "CellResult"]:
-        has_any = any(trial.tests for trial in self.started)
-        return {test: part for test, part in self.parts.items() if test} if has_any else {}
+        """A cell for each test, if this is a suite."""
+        if not any(trial.tests for trial in self.started):
+            return {}
+        return {test: part for test, part in self.parts.items() if test}
 
     @functools.cached_property
     def started(self) -> list[Trial]:
@@ -96,17 +118,19 @@ class CellResult:
 
     @functools.cached_property
     def failures(self) -> list[Failure]:
+        """Its distinct failures, the commonest first."""
         groups: dict[tuple[str, str], list[Trial]] = {}
         for trial in self.trials:
-            for key in trial.failures:
-                groups.setdefault(key, []).append(trial)
-        return sorted(
-            (Failure(*key, each) for key, each in groups.items()), key=lambda f: -len(f.trials)
-        )
+            for outcome, signature in trial.failures:
+                groups.setdefault((outcome, signature), []).append(trial)
+        failures = [
+            Failure(outcome, signature, trials) for (outcome, signature), trials in groups.items()
+        ]
+        return sorted(failures, key=lambda failure: -len(failure.trials))
 
     @property
     def unexpected(self) -> list[Failure]:
-        return [each for each in self.failures if each.outcome != self.setup.expect]
+        return [failure for failure in self.failures if failure.outcome != self.setup.expect]
 
     @property
     def failed(self) -> int:
@@ -130,15 +154,21 @@ class CellResult:
     @property
     def lost(self) -> list[Record]:
         """The records that should have had a verdict, and have none."""
-        return [each for each in self._due if not each.has_verdict and each.outcome != "skipped"]
+        return [
+            record for record in self._due if not record.has_verdict and record.outcome != "skipped"
+        ]
 
     def failed_with(self, outcomes: Container[str]) -> int:
-        """How many trials have such a failure, whichever came first in them."""
-        return sum(any(kind in outcomes for kind, _ in trial.failures) for trial in self.trials)
+        """Count the trials that have such a failure, whichever came first in them."""
+        count = 0
+        for trial in self.trials:
+            if any(outcome in outcomes for outcome, _ in trial.failures):
+                count += 1
+        return count
 
     @functools.cached_property
     def cases(self) -> set[CaseKey]:
-        """Those that have a verdict, where the trials are of `stress`."""
+        """The cases of `stress` that have a verdict."""
         return {trial.case_key for trial in self.trials if trial.case is not None}
 
     @functools.cached_property
@@ -152,8 +182,8 @@ class CellResult:
 
     @property
     def case_count(self) -> int:
-        """How many of them were drawn or asked for, and are no known bug's."""
-        return sum(isinstance(number, int) for number, _ in self.cases)
+        """How many of its cases were drawn or asked for, and are no known bug's."""
+        return sum(isinstance(case.name, int) for case in self.cases)
 
     @functools.cached_property
     def _due(self) -> list[Record]:
@@ -162,21 +192,27 @@ class CellResult:
 
     @property
     def reasons(self) -> list[str]:
-        return list(dict.fromkeys(trial.reason for trial in self._due if trial.reason))
+        """The distinct reasons why records have no verdict."""
+        return list(dict.fromkeys(record.reason for record in self._due if record.reason))
 
     @functools.cached_property
     def notes(self) -> Counter[str]:
-        """With how many trials have each."""
+        """The notes of its trials, and how many trials have each."""
         return Counter(note for trial in self.started for note in trial.notes)
 
     @property
     def extension_error(self) -> str | None:
-        return next(filter(None, (trial.extension_error for trial in self.started)), None)
+        """Why TorchRL's compiled extension does not load, if a trial found that."""
+        for trial in self.started:
+            if trial.extension_error:
+                return trial.extension_error
+        return None
 
     @property
     def cuda_contexts(self) -> int | None:
-        counts = (trial.cuda_contexts for trial in self.trials)
-        return max((count for count in counts if count is not None), default=None)
+        """The most CUDA contexts that any of its trials had."""
+        counts = [trial.cuda_contexts for trial in self.trials if trial.cuda_contexts is not None]
+        return max(counts, default=None)
 
     @property
     def suspect_card(self) -> str | None:
@@ -186,7 +222,8 @@ class CellResult:
             return None
         (card,) = cards
         on_card = sum(trial.gpu_uuids == card for trial in self.trials)
-        chance = rates.chance_of_so_many(self.failed, on_card, 0, len(self.trials) - on_card)
+        on_other_cards = len(self.trials) - on_card
+        chance = rates.chance_of_so_many(self.failed, on_card, 0, on_other_cards)
         cards_used = len({trial.gpu_uuids for trial in self.trials})
         return ", ".join(card) if chance * cards_used <= rates.ALPHA else None
 
@@ -199,6 +236,7 @@ Places = list[tuple[CellResult, Failure]]  # where one failure was seen
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """Return the items by their key, in the order in which they came."""
     groups: dict[K, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)
@@ -206,44 +244,57 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 
 def distinct_failures(
-    cells: Iterable[CellResult], with_expected: bool = True
+    cells: Iterable[CellResult], *, with_expected: bool = True
 ) -> dict[tuple[str, str], Places]:
-    """By outcome and signature."""
-    places = ((c, each) for c in cells for each in (c.failures if with_expected else c.unexpected))
-    return grouped(places, lambda place: (place[1].outcome, place[1].signature))
+    """Return where each failure was seen, by its outcome and signature."""
+    places: dict[tuple[str, str], Places] = {}
+    for cell in cells:
+        failures = cell.failures if with_expected else cell.unexpected
+        for failure in failures:
+            places.setdefault((failure.outcome, failure.signature), []).append((cell, failure))
+    return places
 
 
 def cells_of(pools: list[Pool]) -> list[CellResult]:
+    """Return the result of each cell's current pool, in the order of the table."""
     all_verdicts: Counter[CellKey] = Counter()
     for pool in pools:
         all_verdicts[pool.setup.cell] += pool.verdicts
-    cells = [
-        CellResult(
-            pool.setup,
-            # A skip record holds only until a later trial.
-            [*trials_among(pool.records[:-1]), pool.records[-1]],
-            all_verdicts[pool.setup.cell] - pool.verdicts,
-        )
-        for pool in current_pools(pools)
-    ]
-    return sorted(cells, key=_order)
+    cells = []
+    for pool in current_pools(pools):
+        # A skip record holds only until a later trial.
+        records = [*trials_among(pool.records[:-1]), pool.records[-1]]
+        stale_trials = all_verdicts[pool.setup.cell] - pool.verdicts
+        cells.append(CellResult(pool.setup, records, stale_trials))
+    return sorted(cells, key=_table_order)
 
 
-def _order(cell: CellResult) -> tuple[object, ...]:
+def _table_order(cell: CellResult) -> tuple[object, ...]:
     setup = cell.setup
-    place = (setup.simulated, setup.driver != "simulated", natural(setup.driver), setup.gpu or "")
-    return (*place, setup.engine or "", setup.stack.sort_key(), setup.work, setup.mode)
+    return (
+        setup.simulated,
+        setup.driver != "simulated",  # the plain simulated row comes before its variants
+        natural(setup.driver),
+        setup.gpu or "",
+        setup.engine or "",
+        setup.stack.sort_key(),
+        setup.work,
+        setup.mode,
+    )
 
 
 def with_signature(failures: Iterable[Failure], text: str) -> list[Failure]:
-    """Those with the one signature that is this text, or else has it."""
-    by_name = grouped(failures, lambda each: each.signature)
-    exact = [name for name, each in by_name.items() if text in (name, each[0].test)]
-    names = exact or [name for name in by_name if text in name]
-    if len(names) == 1:
-        return by_name[names[0]]
-    cause = f"several signatures have {text!r}" if names else f"no signature has {text!r}"
-    listed = sorted(names or by_name)
-    raise BadInput(
-        "\n  ".join([cause + "; give one of these as --signature:" * bool(listed), *listed])
-    )
+    """Return the failures whose signature or test is this text, or else whose signature has it.
+
+    Raises BadInput unless that leaves exactly one signature.
+    """
+    by_signature = grouped(failures, lambda failure: failure.signature)
+    exact = [name for name, group in by_signature.items() if text in (name, group[0].test)]
+    matching = exact or [name for name in by_signature if text in name]
+    if len(matching) == 1:
+        return by_signature[matching[0]]
+    message = f"several signatures have {text!r}" if matching else f"no signature has {text!r}"
+    choices = sorted(matching or by_signature)
+    if choices:
+        message += "; give one of these as --signature:"
+    raise BadInput("\n  ".join([message, *choices]))

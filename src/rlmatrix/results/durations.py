@@ -20,6 +20,8 @@ def mean_seconds(pools: Iterable[Pool]) -> dict[str, float]:
 
 @functools.cache
 def published() -> dict[str, float]:
-    """Return the same for the results that ship with rlmatrix, which two cores have made."""
-    files = store.results_files(paths.RESULTS)
-    return mean_seconds(pool for path in files for pool in store.read(path) or ())
+    """Return `mean_seconds` of the results that ship with rlmatrix, which two cores have made."""
+    pools: list[Pool] = []
+    for path in store.results_files(paths.RESULTS):
+        pools += store.read(path) or []
+    return mean_seconds(pools)

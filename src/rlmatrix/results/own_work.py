@@ -1,6 +1,5 @@
-"""What the results say of a user's own program: the bugs that it may have, and what a stack changes."""
+"""What the results say of a user's program: the bugs that it may have, and what a stack changes."""
 
-import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,15 +17,22 @@ _LEAST_SHARE = 0.05  # of a difference that is worth telling
 
 
 def matching_bugs(cell: CellResult) -> dict[Bug, str]:
-    """Return each bug of its torchrl whose settings one of its collectors has, with that one."""
+    """Return the bugs of the cell's torchrl whose settings one of the user's collectors has.
+
+    Each comes with the file and line of the first such collector.
+    """
     uses = {use.place: use for trial in cell.started for use in trial.collectors}
-    found = {}
-    for bug in sorted(bugs.known() if uses else (), key=lambda bug: bug.severity):
-        if bug.is_in(cell.setup.stack.torchrl):
-            places = (place for place, use in uses.items() if _has_the_settings(use, bug))
-            if place := next(places, None):
-                found[bug] = place
-    return found
+    if not uses:
+        return {}
+    matching = {}
+    for bug in sorted(bugs.known(), key=lambda bug: bug.severity):
+        if not bug.is_in(cell.setup.stack.torchrl):
+            continue
+        for use in uses.values():
+            if _has_the_settings(use, bug):
+                matching[bug] = use.place
+                break
+    return matching
 
 
 def _has_the_settings(use: CollectorUse, bug: Bug) -> bool:
@@ -50,20 +56,25 @@ class Shift:
 
 
 def shifts(old: CellResult, new: CellResult) -> Iterator[Shift]:
-    before, after = _figures(old), _figures(new)
-    for name in (name for name in before if name in after):
-        ones, others = before[name], after[name]
-        if min(len(ones), len(others)) < 2:  # one trial has no spread
+    """Yield each figure, such as peak memory, that clearly differs between two cells."""
+    old_figures = _figures(old)
+    new_figures = _figures(new)
+    for name, before in old_figures.items():
+        after = new_figures.get(name, [])
+        if len(before) < 2 or len(after) < 2:  # one trial has no spread
             continue
-        spread = max(max(values) - min(values) for values in (ones, others))
-        gap = max(min(ones) - max(others), min(others) - max(ones))
-        if gap > max(spread, _LEAST_SHARE * max(ones)):
-            yield Shift(name, statistics.median(ones), statistics.median(others))
+        spread = max(max(before) - min(before), max(after) - min(after))
+        gap = max(min(before) - max(after), min(after) - max(before))
+        if gap > max(spread, _LEAST_SHARE * max(before)):
+            yield Shift(name, statistics.median(before), statistics.median(after))
 
 
 def _figures(cell: CellResult) -> dict[str, list[float]]:
+    """Return, by a figure's name, its value in each trial that had a collector."""
     figures: dict[str, list[float]] = {}
-    for trial in (trial for trial in cell.trials if trial.collectors):
+    for trial in cell.trials:
+        if not trial.collectors:
+            continue
         memory = trial.peak_memory or {}
         measured = {
             "CUDA contexts": trial.cuda_contexts,
@@ -78,6 +89,7 @@ def _figures(cell: CellResult) -> dict[str, list[float]]:
 
 
 def new_warnings(old: CellResult, new: CellResult) -> list[str]:
+    """Return the warnings that only the new cell's trials gave."""
     known = {warning for trial in old.trials for warning in trial.warnings}
     seen = dict.fromkeys(warning for trial in new.trials for warning in trial.warnings)
     return [warning for warning in seen if warning not in known]
@@ -85,12 +97,13 @@ def new_warnings(old: CellResult, new: CellResult) -> list[str]:
 
 def digests_of(trial: Trial) -> dict[str, str]:
     """Return the checksum of each entry of each collector's first batch."""
-    has_one = len(trial.collectors) == 1
-    return {
-        key if has_one else f"{key} of collector {number}": digest
-        for number, use in enumerate(trial.collectors, start=1)
-        for key, digest in use.digests.items()
-    }
+    has_one_collector = len(trial.collectors) == 1
+    digests = {}
+    for number, use in enumerate(trial.collectors, start=1):
+        for key, digest in use.digests.items():
+            name = key if has_one_collector else f"{key} of collector {number}"
+            digests[name] = digest
+    return digests
 
 
 def steady_keys(trials: Sequence[Trial]) -> set[str] | None:
@@ -98,26 +111,34 @@ def steady_keys(trials: Sequence[Trial]) -> set[str] | None:
 
     Runs with different seeds tell only if they agree in everything, as when a program seeds itself.
     """
-    by_seed = grouped((trial for trial in trials if digests_of(trial)), lambda trial: trial.seed)
-    for runs in by_seed.values():
-        for one, other in itertools.pairwise(map(digests_of, runs)):
-            return {key for key, digest in one.items() if other.get(key) == digest}
-    distinct = {tuple(digests_of(runs[0]).items()) for runs in by_seed.values()}
-    return {*dict(*distinct)} if len(distinct) == 1 < len(by_seed) else None
+    with_data = [trial for trial in trials if digests_of(trial)]
+    for runs in grouped(with_data, lambda trial: trial.seed).values():
+        if len(runs) > 1:
+            first = digests_of(runs[0])
+            second = digests_of(runs[1])
+            return {key for key, digest in first.items() if second.get(key) == digest}
+    distinct = {tuple(digests_of(trial).items()) for trial in with_data}
+    if len(with_data) > 1 and len(distinct) == 1:
+        return set(digests_of(with_data[0]))
+    return None
 
 
 def differing_keys(old: Sequence[Trial], new: Sequence[Trial]) -> list[str] | None:
     """Return the entries that differ for one seed, or None if no two runs can be compared."""
-    before = {trial.seed: digests_of(trial) for trial in old if digests_of(trial)}
-    after = {trial.seed: digests_of(trial) for trial in new if digests_of(trial)}
-    if not (shared := [seed for seed in before if seed in after]):
+    old_by_seed = {trial.seed: digests_of(trial) for trial in old if digests_of(trial)}
+    new_by_seed = {trial.seed: digests_of(trial) for trial in new if digests_of(trial)}
+    shared_seeds = [seed for seed in old_by_seed if seed in new_by_seed]
+    if not shared_seeds:
         return None
-    one, other = before[shared[0]], after[shared[0]]
-    differing = [key for key in {**one, **other} if one.get(key) != other.get(key)]
-    steady = [steady_keys(old), steady_keys(new)]
+    before = old_by_seed[shared_seeds[0]]
+    after = new_by_seed[shared_seeds[0]]
+    differing = [key for key in before | after if before.get(key) != after.get(key)]
     if not differing:
         return []
-    if steady[0] is None or steady[1] is None:
+    steady_before = steady_keys(old)
+    steady_after = steady_keys(new)
+    if steady_before is None or steady_after is None:
         return None
-    is_steady = steady[0] & steady[1]
-    return [key for key in differing if key in is_steady or (key in one) != (key in other)]
+    steady = steady_before & steady_after
+    on_one_side_only = before.keys() ^ after.keys()
+    return [key for key in differing if key in steady or key in on_one_side_only]

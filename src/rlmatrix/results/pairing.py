@@ -10,7 +10,7 @@ from rlmatrix.results.cells import CellResult
 
 @dataclass(frozen=True)
 class Pair:
-    """Either side may be missing, or be there without a verdict."""
+    """A baseline's cell and a new one. Either may be missing, or be there without a verdict."""
 
     old: CellResult | None
     new: CellResult | None
@@ -21,20 +21,30 @@ def pair_cells(old: Sequence[CellResult], new: Sequence[CellResult]) -> list[Pai
     """Pair every new cell, and add the baseline's cells that none was paired with."""
     # Later cells replace earlier ones under a key. So a patch is compared with the newest torchrl
     # beside it, and with an earlier patch before a release.
-    ordered = sorted(old, key=lambda c: (_is_from_source(c.setup.stack), c.setup.stack.sort_key()))
+    ordered = sorted(
+        old, key=lambda cell: (_is_from_source(cell.setup.stack), cell.setup.stack.sort_key())
+    )
     measured = {key: cell for cell in ordered if cell.trials for key in _keys(cell.setup)}
     unmeasured = {key: cell for cell in ordered if not cell.trials for key in _keys(cell.setup)}
     pairs = []
     for cell in new:
-        keys = [*_keys(cell.setup, any_torchrl=_is_from_source(cell.setup.stack))]
-        partners = (cells[key] for cells in (measured, unmeasured) for key in keys if key in cells)
-        pairs.append(Pair(next(partners, None), cell))
+        keys = list(_keys(cell.setup, any_torchrl=_is_from_source(cell.setup.stack)))
+        partner = _closest(measured, keys) or _closest(unmeasured, keys)
+        pairs.append(Pair(partner, cell))
     paired = {id(pair.old) for pair in pairs}
     return pairs + [Pair(cell, None) for cell in old if id(cell) not in paired]
 
 
+def _closest(cells: dict[Hashable, CellResult], keys: Sequence[Hashable]) -> CellResult | None:
+    """Return the cell under the first of these keys that has one."""
+    for key in keys:
+        if key in cells:
+            return cells[key]
+    return None
+
+
 def _is_from_source(stack: Stack) -> bool:
-    """Whether it is a patch, built or not."""
+    """Return whether a stack has a patch, built or not."""
     return stack.is_patched or bool(stack.sources)
 
 
@@ -58,17 +68,23 @@ def _keys(setup: Setup, *, any_torchrl: bool = True) -> Iterator[Hashable]:
 
 def split_by_test(pair: Pair) -> list[Pair]:
     """Return a pair for each test of a suite, and one for what happens outside its tests."""
-    old, new = pair.old, pair.new
-    if not (old and new and old.trials and new.trials and old.tests):
+    old = pair.old
+    new = pair.new
+    if not old or not new:
+        return [pair]
+    have_verdicts = old.trials and new.trials
+    if not have_verdicts or not old.tests:
         return [pair]
     pairs = []
-    for test in {**old.parts, **new.parts}:
-        before, after = old.parts.get(test), new.parts.get(test)
+    for test in old.parts | new.parts:
+        before = old.parts.get(test)
+        after = new.parts.get(test)
         if after and after.failed and not before:
             # A new test that fails, or a file that no longer imports: the baseline had neither.
             passes = [replace(trial, outcome="pass", tests=None) for trial in old.trials]
             before = CellResult(old.setup, passes, test=test, is_absent=True)
-        if after and after.setup.expect and not (before and before.failed):
+        failed_before = before and before.failed
+        if after and after.setup.expect and not failed_before:
             # `expect` covers the tests that failed in the baseline, and no others.
             after = replace(after, setup=replace(after.setup, expect=None))
         pairs.append(Pair(before, after, new))

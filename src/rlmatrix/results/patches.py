@@ -10,7 +10,7 @@ from rlmatrix.results.cells import CellResult, Failure
 
 @dataclass(frozen=True)
 class Fates:
-    """Of the known bugs that either side has."""
+    """The known bugs that either side has, by what became of them."""
 
     fixed: list[Bug] = field(default_factory=list)
     still_there: list[Bug] = field(default_factory=list)
@@ -19,23 +19,29 @@ class Fates:
 
 
 def fates_of_bugs(old: CellResult, new: CellResult) -> Fates:
+    """Return what became of each known bug that either cell shows, the worst first."""
     fates = Fates()
     for bug in sorted(bugs.known(), key=lambda bug: bug.severity):
-        before, after = presence_in(old, bug), presence_in(new, bug)
+        before = presence_in(old, bug)
+        after = presence_in(new, bug)
         if after is Presence.SEEN:
-            failures = (failure for failure in new.failures if bug_of(new, failure) is bug)
-            answers = {is_new(failure, old, new) for failure in failures}
-            if True in answers:
+            failures = [failure for failure in new.failures if bug_of(new, failure) is bug]
+            are_new = {is_new(failure, old, new) for failure in failures}
+            if True in are_new:
                 fates.back.append(bug)
+            elif False in are_new:
+                fates.still_there.append(bug)
             else:
-                (fates.still_there if False in answers else fates.cannot_tell).append(bug)
+                fates.cannot_tell.append(bug)
+        elif before is Presence.SEEN and after is Presence.ABSENT:
+            fates.fixed.append(bug)
         elif before is Presence.SEEN:
-            (fates.fixed if after is Presence.ABSENT else fates.cannot_tell).append(bug)
+            fates.cannot_tell.append(bug)
     return fates
 
 
 def is_lacking(failure: Failure, old: CellResult, new: CellResult) -> bool:
-    """Whether the baseline has neither this finding nor its bug."""
+    """Return whether the baseline has neither this finding nor its bug."""
     bug = bug_of(new, failure)
     if bug and presence_in(old, bug) is Presence.SEEN:
         return False
@@ -43,16 +49,23 @@ def is_lacking(failure: Failure, old: CellResult, new: CellResult) -> bool:
 
 
 def is_known_to_be_absent(failure: Failure, old: CellResult, new: CellResult) -> bool:
+    """Return whether this is a known bug whose cases ran on the baseline and did not show it."""
     bug = bug_of(new, failure)
     return bool(bug and presence_in(old, bug) is Presence.ABSENT)
 
 
 def is_new(failure: Failure, old: CellResult, new: CellResult) -> bool | None:
-    """Whether the change brought it, and did not just uncover it. None if nothing tells."""
+    """Return whether the change brought a failure, and did not just uncover it.
+
+    Returns None if nothing tells.
+    """
     if not is_lacking(failure, old, new):
         return False
-    tried = (failure.finding and failure.finding.on_baseline) or {}
-    if str(old.setup.stack) in tried:
-        return not tried[str(old.setup.stack)]
+    fails_on = failure.finding.on_baseline if failure.finding else None
+    old_stack = str(old.setup.stack)
+    if fails_on and old_stack in fails_on:
+        return not fails_on[old_stack]
     had_its_chance = any(trial.case_key in old.cases for trial in failure.trials)
-    return True if had_its_chance or is_known_to_be_absent(failure, old, new) else None
+    if had_its_chance or is_known_to_be_absent(failure, old, new):
+        return True
+    return None

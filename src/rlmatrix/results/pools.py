@@ -14,7 +14,8 @@ def merge(pools: Iterable[Pool]) -> list[Pool]:
     for pool in pools:
         # A cell's files come one after another, and comparing setups is cheaper than a key.
         if pool.setup != previous_setup:
-            previous_setup, key = pool.setup, pool.setup.pool
+            previous_setup = pool.setup
+            key = pool.setup.pool
         by_name = records.setdefault(key, {})
         for record in pool.records:
             name = "skip" if isinstance(record, SkipRecord) else record.id  # one skip is enough

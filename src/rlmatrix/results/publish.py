@@ -21,14 +21,19 @@ from rlmatrix.system import files, paths, progress
 
 # In the first line of each page and script, where it tells them from the user's.
 NOTICE = "<!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->"
-FIRST_PAGE, _STAGING = "README.md", ".rlmatrix-publishing"
+FIRST_PAGE = "README.md"
+_STAGING = ".rlmatrix-publishing"
 _FOLDERS_OF_PAGES = ("drivers", "bugs")
 
 
 def file_name(setup: Setup) -> str:
-    """One file for each driver, GPU model and platform, so that contributors do not conflict."""
-    parts = (setup.driver, None if setup.simulated else setup.gpu, setup.platform)
-    words = (re.sub(r"[^a-z0-9.]+", "-", part.lower()).strip("-.") for part in parts if part)
+    """Return the name of the file in which a setup's trials are published.
+
+    There is one for each driver, GPU model and platform, so that contributors do not conflict.
+    """
+    gpu = None if setup.simulated else setup.gpu
+    parts = [part for part in (setup.driver, gpu, setup.platform) if part]
+    words = [re.sub(r"[^a-z0-9.]+", "-", part.lower()).strip("-.") for part in parts]
     return "_".join(words) + ".json"
 
 
@@ -44,21 +49,31 @@ def script_of_bug(bug: Bug) -> str:
     return f"bugs/{bug.id}.py"
 
 
+def _pages_and_scripts_of_bugs() -> list[str]:
+    names = []
+    for bug in bugs.known():
+        names += [page_of_bug(bug), script_of_bug(bug)]
+    return names
+
+
 def _require_room_for_pages(folder: Path, pages: Iterable[str]) -> None:
     if folder.exists() and not folder.is_dir():
         raise _in_the_way(folder)
-    for inner in (folder / name for name in _FOLDERS_OF_PAGES):
+    for name in _FOLDERS_OF_PAGES:
+        inner = folder / name
         if inner.is_symlink() or (inner.exists() and not inner.is_dir()):
             raise _in_the_way(inner)
-    for page in (folder / name for name in pages):
+    for name in pages:
+        page = folder / name
         if page.is_symlink() or (page.exists() and not _is_our_page(page)):
             raise _in_the_way(page)
 
 
 def require_room(folder: Path, setups: Collection[Setup] = ()) -> None:
     """Raise if a page, or the file of one of these setups, would replace what is not ours."""
-    of_bugs = (path(bug) for bug in bugs.known() for path in (page_of_bug, script_of_bug))
-    _require_room_for_pages(folder, [FIRST_PAGE, *map(page_of_driver, setups), *of_bugs])
+    of_bugs = _pages_and_scripts_of_bugs()
+    of_drivers = [page_of_driver(setup) for setup in setups]
+    _require_room_for_pages(folder, [FIRST_PAGE, *of_drivers, *of_bugs])
     for path in sorted({folder / file_name(setup) for setup in setups}):
         if not path.exists() and not path.is_symlink():
             continue
@@ -76,55 +91,78 @@ def _in_the_way(path: Path) -> BadInput:
 
 
 def _is_our_page(page: Path) -> bool:
-    is_a_file = page.is_file() and not page.is_symlink()
-    return is_a_file and NOTICE.encode() in page.read_bytes().partition(b"\n")[0]
+    if not page.is_file() or page.is_symlink():
+        return False
+    first_line, _, _ = page.read_bytes().partition(b"\n")
+    return NOTICE.encode() in first_line
 
 
 def _is_our_file(path: Path, pools: list[Pool]) -> bool:
-    """Whether it has the name that publishing gave it. A copy under another is the user's."""
+    """Return whether it has the name that publishing gave it. A renamed copy is the user's."""
     return {file_name(pool.setup) for pool in pools} == {path.name} and not path.is_symlink()
 
 
 def publish(
     folder: Path, new: list[Pool], render: Callable[[list[CellResult], list[str]], dict[str, str]]
 ) -> None:
-    """Merge these pools into the folder's files, and write its pages again."""
-    if count := len({pool.setup.cell for pool in new if pool.setup.only_looks_real}):
+    """Merge these pools into the folder's files, and write its pages again.
+
+    `render` takes the cells and the files that cannot be read, and returns each page by its name.
+    """
+    stand_ins = {pool.setup.cell for pool in new if pool.setup.only_looks_real}
+    if stand_ins:
         progress.say(
-            f"not publishing {plural(count, 'cell')} in which the CPU stood in for a real GPU's "
-            "kernels, since RLMATRIX_SIM_LEDGER was set"
+            f"not publishing {plural(len(stand_ins), 'cell')} in which the CPU stood in for a real "
+            "GPU's kernels, since RLMATRIX_SIM_LEDGER was set"
         )
-        if not (new := [pool for pool in new if not pool.setup.only_looks_real]):
+        new = [pool for pool in new if not pool.setup.only_looks_real]
+        if not new:
             return
     # That this machine lacks a row's driver says nothing about the row.
     tried = [pool for pool in new if pool.setup.engine]
     with FileLock(paths.cache() / "publishing.lock"):
         require_room(folder, [pool.setup for pool in tried])
         unread: list[str] = []
-        stored = {path: store.read(str(path), unread) or [] for path in sorted(folder.glob("*.json"))}
-        ours = {path: pools for path, pools in stored.items() if _is_our_file(path, pools)}
-        published = [masked_pool(pool) for pools in ours.values() for pool in pools]
-        copies = [masked_pool(pool) for path in stored if path not in ours for pool in stored[path]]
+        our_files, users_pools = _read_folder(folder, unread)
+        published = [masked_pool(pool) for pools in our_files.values() for pool in pools]
+        copies = [masked_pool(pool) for pool in users_pools]
+
         kept = _current_trials(merge([*published, *tried]))
         by_file = _by_file(folder, kept)
         texts = {
             path: store.to_text(pools)
             for path, pools in by_file.items()
-            if _content(pools) != _content(ours.get(path, []))
+            if _content(pools) != _content(our_files.get(path, []))
         }
-        pages = render(cells_of(_current_trials(merge([*copies, *kept]))), unread)
+
+        shown = _current_trials(merge([*copies, *kept]))
+        pages = render(cells_of(shown), unread)
         _require_room_for_pages(folder, pages)
         texts |= {folder / name: text for name, text in pages.items()}
+
         _write_together(texts, folder / _STAGING)
-        for path in ours.keys() - by_file.keys():
+        for path in our_files.keys() - by_file.keys():
             path.unlink()  # later trials have answered all that it held
         _remove_old_pages(folder, pages)
     _say_what_was_replaced(published, kept)
 
 
+def _read_folder(folder: Path, unread: list[str]) -> tuple[dict[Path, list[Pool]], list[Pool]]:
+    """Return the pools of each file that publishing wrote, and those of all the user's files."""
+    our_files = {}
+    users_pools = []
+    for path in sorted(folder.glob("*.json")):
+        pools = store.read(str(path), unread) or []
+        if _is_our_file(path, pools):
+            our_files[path] = pools
+        else:
+            users_pools += pools
+    return our_files, users_pools
+
+
 def _remove_old_pages(folder: Path, pages: Collection[str]) -> None:
-    """Remove those of drivers and bugs that the results no longer have, but no copy of one."""
-    of_bugs = {path(bug) for bug in bugs.known() for path in (page_of_bug, script_of_bug)}
+    """Remove the pages of drivers and bugs that the results no longer have, but no copy of one."""
+    of_bugs = set(_pages_and_scripts_of_bugs())
     of_drivers = {f"drivers/{path.name}" for path in folder.glob("drivers/*_*.md")}
     for name in (of_bugs | of_drivers).difference(pages):
         if _is_our_page(folder / name):
@@ -133,10 +171,13 @@ def _remove_old_pages(folder: Path, pages: Collection[str]) -> None:
 
 def _current_trials(pools: list[Pool]) -> list[Pool]:
     """Return each cell's current pool. One that has trials loses its skip record."""
-    return [
-        replace(pool, records=[*pool.trials] or pool.records[-1:])
-        for pool in current_pools(pools, prefer_verdicts=True)
-    ]
+    current = []
+    for pool in current_pools(pools, prefer_verdicts=True):
+        if pool.trials:
+            current.append(replace(pool, records=list(pool.trials)))
+        else:
+            current.append(replace(pool, records=pool.records[-1:]))
+    return current
 
 
 def _by_file(folder: Path, pools: list[Pool]) -> dict[Path, list[Pool]]:

@@ -6,20 +6,20 @@ import math
 ALPHA = 0.05
 
 
-def _log_choose(n: int, k: int) -> float:
-    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+def _log_choose(total: int, chosen: int) -> float:
+    return math.lgamma(total + 1) - math.lgamma(chosen + 1) - math.lgamma(total - chosen + 1)
 
 
 def _at_most(failures: int, trials: int, rate: float) -> float:
-    """The binomial distribution function, for a rate of at least failures / trials."""
+    """Return the chance of at most so many failures, at a rate of at least failures / trials."""
     term = math.exp(
         _log_choose(trials, failures)
         + failures * math.log(rate)
         + (trials - failures) * math.log1p(-rate)
     )
     total = term
-    for k in range(failures, 0, -1):
-        term *= k / (trials - k + 1) * (1 - rate) / rate
+    for count in range(failures, 0, -1):
+        term *= count / (trials - count + 1) * (1 - rate) / rate
         total += term
         if term <= total * 1e-15:  # the terms only shrink
             break
@@ -28,33 +28,40 @@ def _at_most(failures: int, trials: int, rate: float) -> float:
 
 @functools.cache
 def upper_bound(failures: int, trials: int) -> float:
-    """Clopper-Pearson, one-sided, 95%."""
+    """Return the highest rate that fits these trials: Clopper-Pearson, one-sided, 95%."""
     if failures >= trials:
         return 1.0
-    low, high = failures / trials, 1.0
+    low = failures / trials
+    high = 1.0
     for _ in range(40):
         middle = (low + high) / 2
-        low, high = (middle, high) if _at_most(failures, trials, middle) > ALPHA else (low, middle)
+        if _at_most(failures, trials, middle) > ALPHA:
+            low = middle
+        else:
+            high = middle
     return high
 
 
 def lower_bound(failures: int, trials: int) -> float:
+    """Return the lowest rate that fits these trials, as sure as `upper_bound` is."""
     return 1 - upper_bound(trials - failures, trials)
 
 
 def trials_to_rule_out(rate: float) -> int:
-    """The fewest trials that, all passing, put the upper bound at or below this rate."""
+    """Return the fewest trials that, all passing, put the upper bound at or below this rate."""
     return math.ceil(math.log(ALPHA) / math.log1p(-rate) - 1e-9)
 
 
 @functools.cache
 def chance_of_so_many(failures: int, trials: int, other_failures: int, other_trials: int) -> float:
-    """Fisher's exact test, one-sided: how likely the first group is to get at least this many of
-    the failures if both have the same rate."""
+    """Return how likely the first group is to get at least this many of the failures.
+
+    This is Fisher's exact test, one-sided: it supposes that both groups have the same rate.
+    """
     all_failures = failures + other_failures
-    ways = _log_choose(trials + other_trials, all_failures)
-    chances = (
-        math.exp(_log_choose(trials, k) + _log_choose(other_trials, all_failures - k) - ways)
-        for k in range(failures, min(trials, all_failures) + 1)
-    )
+    log_all_ways = _log_choose(trials + other_trials, all_failures)
+    chances = []
+    for count in range(failures, min(trials, all_failures) + 1):
+        log_ways = _log_choose(trials, count) + _log_choose(other_trials, all_failures - count)
+        chances.append(math.exp(log_ways - log_all_ways))
     return min(1.0, sum(chances))

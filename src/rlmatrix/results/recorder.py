@@ -44,11 +44,14 @@ class Recorder:
             if reuses_trials:
                 self._reused.add(setup.pool)
             pool = self._pools.get(setup.pool)
-            if pool and pool.was_started and not (pool.setup == setup and self._is_current(pool)):
+            if not pool or not pool.was_started:
+                return
+            if pool.setup != setup or not self._is_current(pool):
                 # Writing its last record again stamps the pool as the one selected last.
                 self._remember(store.add(self.folder, setup, pool.records[-1]))
 
     def _is_current(self, pool: Pool) -> bool:
+        """Return whether no other pool of its cell, and no skip, was selected after this one."""
         skipped_at = max(self._skipped_at.get(key, "") for key in pool.setup.skips_replaced())
         return self._latest[pool.setup.cell] is pool and skipped_at <= pool.selected
 
@@ -63,7 +66,8 @@ class Recorder:
         with self._lock:
             pool = self._pools.setdefault(setup.pool, Pool(setup, []))
             others = [record for record in pool.records if record.id not in added_ids]
-            pool.setup, pool.selected = setup, added.selected
+            pool.setup = setup
+            pool.selected = added.selected
             pool.records = [*others, *added.records]
             self._latest[setup.cell] = pool
 
@@ -98,6 +102,7 @@ class Recorder:
         ]
 
     def _is_done(self, record: Record) -> bool:
+        """Return whether an earlier record spares this run a trial."""
         if isinstance(record, SkipRecord) or record.id in self._stale_ids:
             return False
         # A case of `stress` is not run again, even if it got no verdict.

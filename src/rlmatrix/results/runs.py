@@ -16,6 +16,8 @@ from rlmatrix.system.privacy import Mask
 
 @dataclass(frozen=True)
 class RunRecord:
+    """What is stored of one run, under runs/ in its results folder."""
+
     started: str
     is_finished: bool = False
     counted: dict[str, list[str]] = field(default_factory=dict)  # the ids of each cell's records
@@ -34,7 +36,7 @@ def begin(folder: Path, selection: str) -> Path:
 
 def finish(path: Path, cells: Iterable[CellResult], shard: tuple[int, int] | None) -> None:
     """Note that the run is over, and which records it counted."""
-    counted = {digest(cell.setup.cell): [each.id for each in cell.records] for cell in cells}
+    counted = {digest(cell.setup.cell): [record.id for record in cell.records] for cell in cells}
     _write(path, RunRecord(now(), is_finished=True, counted=counted, shard=shard))
 
 
@@ -47,11 +49,12 @@ class Runs:
 
     def __init__(self, folders: Sequence[Path], unread: list[str]) -> None:
         self._records: dict[Path, RunRecord] = {}
-        for path in (path for folder in folders for path in folder.glob("runs/selection-*.json")):
-            try:
-                self._records[path] = _RECORD.validate_json(path.read_bytes())
-            except (OSError, ValidationError):
-                unread.append(f"{Mask().paths_in(str(path))}: it is damaged")
+        for folder in folders:
+            for path in folder.glob("runs/selection-*.json"):
+                try:
+                    self._records[path] = _RECORD.validate_json(path.read_bytes())
+                except (OSError, ValidationError):
+                    unread.append(f"{Mask().paths_in(str(path))}: it is damaged")
         self._counted: dict[str, list[str]] = {}
         for record in sorted(self._records.values(), key=lambda record: record.started):
             self._counted |= record.counted
@@ -67,17 +70,22 @@ class Runs:
             for path, record in self._records.items()
             if not record.is_finished
         ]
-        shards = {record.shard for record in self._records.values() if record.shard}
-        every = {(number, count) for _, count in shards for number in range(1, count + 1)}
-        gaps += [f"shard {number}/{count} is missing" for number, count in sorted(every - shards)]
-        if gone := {name for names in self._counted.values() for name in names} - stored_ids:
+        for number, count in self._missing_shards():
+            gaps.append(f"shard {number}/{count} is missing")
+        counted_ids = {record_id for ids in self._counted.values() for record_id in ids}
+        if gone := counted_ids - stored_ids:
             gaps.append(f"the results lack {plural(len(gone), 'trial')} that a run counted")
         return gaps
+
+    def _missing_shards(self) -> list[tuple[int, int]]:
+        present = {record.shard for record in self._records.values() if record.shard}
+        expected = {(number, count) for _, count in present for number in range(1, count + 1)}
+        return sorted(expected - present)
 
     def without_earlier_losses(self, cell: CellResult) -> CellResult:
         """Drop the records without a verdict that the cell's last run has made up for."""
         counted = self._counted.get(digest(cell.setup.cell))
         if not counted:
             return cell
-        kept = [each for each in cell.records if each.has_verdict or each.id in counted]
+        kept = [record for record in cell.records if record.has_verdict or record.id in counted]
         return replace(cell, records=kept or cell.records)

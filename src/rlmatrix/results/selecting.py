@@ -11,16 +11,19 @@ from rlmatrix.results.cells import CellResult
 
 def selected(cells: Sequence[CellResult], only: Sequence[str]) -> list[CellResult]:
     """Return the cells that match each KEY=VALUE."""
-    wanted = parse_only(only, [name for cell in cells for name in cell.setup.stack.packages])
+    packages = [name for cell in cells for name in cell.setup.stack.packages]
+    wanted = parse_only(only, packages)
     if not wanted:
-        return [*cells]
+        return list(cells)
     filters = Filters([wanted])
     return [cell for cell in cells if _matches(cell.setup, filters)]
 
 
-def _matches(setup: Setup, wanted: Filters) -> bool:
-    driver = [setup.row, setup.driver, *prefixes(setup.driver_version or "")]
+def _matches(setup: Setup, filters: Filters) -> bool:
+    driver_names = [setup.row, setup.driver, *prefixes(setup.driver_version or "")]
     if not setup.simulated:
-        driver.append("real")
-    stack = wanted.of_stack(setup.asked_as or setup.stack, setup.stack)
-    return bool(stack & wanted.of_names("driver", driver) & wanted.of_scenario(setup.scenario))
+        driver_names.append("real")
+    by_stack = filters.of_stack(setup.asked_as or setup.stack, setup.stack)
+    by_driver = filters.of_names("driver", driver_names)
+    by_scenario = filters.of_scenario(setup.scenario)
+    return bool(by_stack & by_driver & by_scenario)

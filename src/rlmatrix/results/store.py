@@ -3,14 +3,13 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from rlmatrix.model.digest import digest
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.trial import Pool, Record, evidence_adapter, now
@@ -32,15 +31,23 @@ _FILE = TypeAdapter(ResultsFile)
 
 
 def to_text(pools: list[Pool]) -> str:
-    """A line for each setup and each trial, which keeps files small and their diffs readable."""
-    blocks, whole = [], ResultsFile(1, pools)
-    for pool in _FILE.dump_python(whole, mode="json", by_alias=True, exclude_defaults=True)["pools"]:
+    """Return the JSON of a results file.
+
+    It has a line for each setup and each trial, which keeps files small and their diffs readable.
+    """
+    content = _FILE.dump_python(
+        ResultsFile(1, pools), mode="json", by_alias=True, exclude_defaults=True
+    )
+    blocks = []
+    for pool in content["pools"]:
         trials = ",\n".join(f"  {json.dumps(trial)}" for trial in pool.pop("trials"))
-        blocks.append(f'{json.dumps(pool)[:-1]}, "trials": [\n{trials}]}}')
+        opening = json.dumps(pool).removesuffix("}")
+        blocks.append(f'{opening}, "trials": [\n{trials}]}}')
     return f'{{"format": {FORMAT}, "pools": [\n' + ",\n".join(blocks) + "\n]}\n"
 
 
 def add(folder: Path, setup: Setup, record: Record, evidence: Evidence | None = None) -> Pool:
+    """Write a record and its evidence to the folder, and return the pool that was stored."""
     if evidence:  # first, so that no record points at evidence that is missing
         add_evidence(folder, record.id, evidence)
     pool = Pool(setup, [rewritten(record, Mask().text)], now())
@@ -49,6 +56,7 @@ def add(folder: Path, setup: Setup, record: Record, evidence: Evidence | None = 
 
 
 def add_evidence(folder: Path, trial_id: str, evidence: Evidence) -> None:
+    """Write a trial's output to a log, and the rest of its evidence as JSON."""
     files.write_atomically(evidence_path(folder, trial_id, ".log"), evidence.output)
     text = evidence_adapter().dump_json(evidence, exclude={"output"}, indent=1).decode()
     files.write_atomically(evidence_path(folder, trial_id, ".json"), text)
@@ -59,7 +67,7 @@ def evidence_path(folder: Path, trial_id: str, suffix: str) -> Path:
 
 
 def evidence_of(folder: Path, trial_id: str) -> Evidence | None:
-    """None where it is gone, as it is from published results."""
+    """Return a trial's masked evidence, or None where it is gone, as from published results."""
     try:
         evidence = evidence_adapter().validate_json(
             evidence_path(folder, trial_id, ".json").read_bytes()
@@ -70,19 +78,24 @@ def evidence_of(folder: Path, trial_id: str) -> Evidence | None:
         pools = _FILE.validate_json(path.read_bytes()).pools if path.exists() else []
     except (OSError, ValidationError):
         return None
-    return rewritten(evidence, mask_for(pools[0].setup.settings if pools else {}).text)
+    settings = pools[0].setup.settings if pools else {}
+    return rewritten(evidence, mask_for(settings).text)
 
 
 def results_files(folder: Path) -> Iterator[str]:
-    for place in (folder, folder / "trials"):
-        if place.is_dir():
+    """Yield the path of each JSON file in the folder, and then of each under its trials/."""
+    for parent in (folder, folder / "trials"):
+        if parent.is_dir():
             yield from sorted(
-                each.path for each in os.scandir(place) if each.name.endswith(".json")
+                entry.path for entry in os.scandir(parent) if entry.name.endswith(".json")
             )
 
 
 def read(path: str, unread: list[str] | None = None) -> list[Pool] | None:
-    """None if it cannot be used, after naming the file and the cause, in `unread` too."""
+    """Return the pools in a file, or None if it cannot be used.
+
+    Such a file is named with the cause, on the terminal and in `unread`.
+    """
     try:
         with open(path, "rb", buffering=0) as file:
             data = file.read()
@@ -92,32 +105,42 @@ def read(path: str, unread: list[str] | None = None) -> list[Pool] | None:
     except ValidationError as error:
         if Path(path).parent.name != "trials" and _is_other_json(data):
             return []
-        detail = error.errors()[0]
-        version = re.search(rb'"format":\s*(\d+)', data[:200])
-        if version and int(version[1]) > FORMAT:
-            cause = f"it has format {int(version[1])}, which needs a newer rlmatrix"
-        else:
-            cause = (
-                f"it is damaged ({'.'.join(map(str, detail['loc'])) or 'JSON'}: {detail['msg']})"
-            )
+        cause = _why_invalid(data, error)
     progress.say(f"skipping {path}: {cause}")
     if unread is not None:
         unread.append(Mask().text(f"{path}: {cause}"))
     return None
 
 
+def _why_invalid(data: bytes, error: ValidationError) -> str:
+    version = re.search(rb'"format":\s*(\d+)', data[:200])
+    if version and int(version[1]) > FORMAT:
+        return f"it has format {int(version[1])}, which needs a newer rlmatrix"
+    detail = error.errors()[0]
+    location = ".".join(map(str, detail["loc"])) or "JSON"
+    return f"it is damaged ({location}: {detail['msg']})"
+
+
 def _is_other_json(data: bytes) -> bool:
-    """Whether this is someone's own JSON, which a folder called results/ often has."""
+    """Return whether this is someone's own JSON, which a folder called results/ often has."""
     try:
         content = json.loads(data)
     except ValueError:
         return False
-    if isinstance(content, dict) and (isinstance(content.get("format"), int) or "pools" in content):
-        return False
+    if isinstance(content, dict):
+        has_our_keys = isinstance(content.get("format"), int) or "pools" in content
+        if has_our_keys:
+            return False
     return bool(content)  # an empty one may be ours, emptied
 
 
 def load(*folders: Path, unread: list[str] | None = None) -> list[Pool]:
-    paths = (path for folder in folders for path in results_files(folder))
-    stored = merge(pool for path in paths for pool in read(path, unread) or ())
-    return merge(map(masked_pool, stored))  # again, since masked settings may now be alike
+    """Return the masked pools in these folders, one for each setup."""
+    stored = merge(_read_all(folders, unread))
+    return merge(map(masked_pool, stored))  # again, since masked settings may now be equal
+
+
+def _read_all(folders: Iterable[Path], unread: list[str] | None) -> Iterator[Pool]:
+    for folder in folders:
+        for path in results_files(folder):
+            yield from read(path, unread) or ()
