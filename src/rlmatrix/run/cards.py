@@ -17,14 +17,16 @@ from rlmatrix.run.options import Options
 from rlmatrix.system import progress
 
 _SECONDS_BETWEEN_LOOKS = 20  # at a card that other work is using
-_PROCESSES_OF_A_PREFLIGHT, _MEMORY_OF_A_PREFLIGHT = 3, 2**31
+_PROCESSES_OF_A_PREFLIGHT = 3
+_MEMORY_OF_A_PREFLIGHT = 2**31
 
 
 class Cards:
     """What one command has learnt of one host's cards. A `handle` names a built stack."""
 
     def __init__(self, host: Host, options: Options) -> None:
-        self._host, self._options = host, options
+        self._host = host
+        self._options = options
         self._busy_since: dict[str, float] = {}
         self._overdue: set[str] = set()  # the cards that were still busy when the wait was over
         # By handle and card: why the preflight failed, or None if it passed.

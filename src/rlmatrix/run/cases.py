@@ -40,6 +40,8 @@ _SECONDS_TO_REPORT = 15
 
 
 class _Batch(NamedTuple):
+    """The cases that one container runs: those of known bugs, and drawn ones by their numbers."""
+
     probes: Sequence[KnownCase]
     numbers: Sequence[int]
     lanes: int
@@ -55,8 +57,11 @@ def probes_for(scenario: Scenario) -> list[KnownCase]:
     settings = scenario.settings
     if not scenario.is_search or settings["known_bugs"] == "none" or "users_env" in settings:
         return []
-    wanted = [bug for bug in bugs.known() if settings["known_bugs"] == "all" or not bug.fixed_in]
-    return [known for bug in wanted for known in bug.cases]
+    probes: list[KnownCase] = []
+    for bug in bugs.known():
+        if settings["known_bugs"] == "all" or not bug.fixed_in:
+            probes += bug.cases
+    return probes
 
 
 def lanes_for(cores: int, memory: int) -> int:
@@ -66,7 +71,10 @@ def lanes_for(cores: int, memory: int) -> int:
 
 
 class Cases(Series):
-    """The known bugs and the first cases are one batch. The others know what that one found."""
+    """Divides a cell of `stress` into batches.
+
+    The known bugs and the first cases are one batch. The others know what that one found.
+    """
 
     weight = 10
 
@@ -91,7 +99,7 @@ class Cases(Series):
         self._probes = [known for known in self._all_probes if known.signature not in probed]
 
     def _is_current(self, trial: Trial) -> bool:
-        """Whether it ran the program that its case has today, and had the room for that."""
+        """Return whether it ran the program that its case has today, and had the room for that."""
         if harness.is_about_a_full_card(trial.reason):
             return False
         if trial.probe:
@@ -109,22 +117,27 @@ class Cases(Series):
     def take_work(self, level: int) -> list[Work]:
         is_a_start = not self._taken_numbers
         numbers = self._take_numbers(super().missing(level))
-        probes, self._probes = self._probes, []
+        probes = self._probes
+        self._probes = []
         if not probes and not numbers:
             return []
 
         lanes, need = self._share_of_the_host(batches=1)
-        size = max(_SMALLEST_BATCH, _CASES_FOR_A_LANE * lanes)
-        later_size = size * _GROWTH_AFTER_THE_FIRST
+        starting_size = max(_SMALLEST_BATCH, _CASES_FOR_A_LANE * lanes)
+        later_size = starting_size * _GROWTH_AFTER_THE_FIRST
         if probes and self._run.baseline:  # so that their answer does not wait for a search
-            size = 0
-        elif not is_a_start:
-            size = later_size
-        first = _Batch(probes, numbers[:size], lanes, need)
-        followers = [self._work(batch) for batch in self._later_batches(numbers[size:], later_size)]
+            first_size = 0
+        elif is_a_start:
+            first_size = starting_size
+        else:
+            first_size = later_size
+        first = _Batch(probes, numbers[:first_size], lanes, need)
+        later = self._later_batches(numbers[first_size:], later_size)
+        followers = [self._work(batch) for batch in later]
         return [replace(self._work(first), followers=followers)]
 
     def _take_numbers(self, count: int) -> list[int]:
+        """Return the numbers of so many more cases, which then count as taken."""
         self._have += count
         if self._repeats:
             return [self.cell.mode.seed or 0] * count
@@ -146,7 +159,8 @@ class Cases(Series):
 
     def _share_of_the_host(self, batches: int) -> tuple[int, Need]:
         """Return the lanes and the need of a batch, where so many run side by side."""
-        capacity, memory_limit = self._host.capacity, self.cell.scenario.memory
+        capacity = self._host.capacity
+        memory_limit = self.cell.scenario.memory
         cores = capacity.cores
         if cores >= 2 * BUILD_NEED.cores:  # so that the next stack builds meanwhile
             cores -= BUILD_NEED.cores
@@ -159,6 +173,7 @@ class Cases(Series):
         return Work(functools.partial(self._run_batch, batch), batch.need, batch.size)
 
     def _run_batch(self, batch: _Batch, built: Built, gpus: Sequence[str]) -> Filed:
+        """Run a batch in one container, and file its cases."""
         setup = self.cell.setup
         where = f"of {setup.scenario} on {setup.stack}, {setup.driver}"
         known = self._findings.known_keys()
@@ -182,13 +197,15 @@ class Cases(Series):
         return filed
 
     def _say_what_became_of_the_bugs(self) -> None:
-        now = self._run.recorder.result(self.cell.setup)
-        old = pair_cells(self._run.baseline, [now])[0].old
+        new = self._run.recorder.result(self.cell.setup)
+        old = pair_cells(self._run.baseline, [new])[0].old
         if old and old.cases:
-            progress.say(f"against {old.setup.stack}: {in_words(fates_of_bugs(old, now))}")
+            progress.say(f"against {old.setup.stack}: {in_words(fates_of_bugs(old, new))}")
 
     def _request(self, batch: _Batch, known: Sequence[FindingKey], gpus: Sequence[str]) -> Request:
-        usual, workload = self.cell.request(0, gpus), self.cell.workload
+        """Return the cell's usual request, changed to run this batch."""
+        usual = self.cell.request(0, gpus)
+        workload = self.cell.workload
         assert isinstance(workload, StressWorkload)
         seconds_left = self._run.seconds_left() - _SECONDS_TO_REPORT
         seconds = min(usual.timeout * _TIMEOUTS_FOR_A_BATCH, seconds_left)

@@ -26,13 +26,15 @@ from rlmatrix.system import files
 from rlmatrix.system.privacy import Mask
 
 # Host memory of a process that has imported torchrl: the least, and what to wait for.
-_LEAST_PER_PROCESS, _PER_SIMULATED_PROCESS, _PER_PROCESS = 200_000_000, 450_000_000, 10**9
+_LEAST_PER_PROCESS = 200_000_000
+_PER_SIMULATED_PROCESS = 450_000_000
+_PER_PROCESS = 10**9
 
 
 def outline(
     stack: Stack, driver: Driver, scenario: Scenario, mode: Mode, host: Host | None
 ) -> Setup:
-    """As much of a setup as there is without a lock."""
+    """Return as much of a setup as is known without a lock."""
     row = driver.row
     setup = Setup(stack, scenario.name, row.label, driver.name, row.simulated)
     setup = masked_setup(replace(setup, remote=bool(row.host), asked_by=scenario.asked_by))
@@ -52,6 +54,8 @@ def outline(
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """A locked stack, a driver and a scenario, with the host that runs them."""
+
     lock: Lock
     driver: Driver
     scenario: Scenario
@@ -66,24 +70,26 @@ class Cell:
 
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
-        """As the trials get them. Those of `setup` are masked."""
-        lock, row = self.lock, self.driver.row
+        """The settings as the trials get them. Those of `setup` are masked."""
         settings = replace(self.scenario, workload=self.workload).settings
-        settings |= {"ipc": row.ipc} if row.simulated else {}
-        settings |= {"libcuda": self.driver.libcuda} if self.driver.libcuda else {}
-        if lock.base and self.base_image != DEFAULT_BASE:
+        if self.driver.row.simulated:
+            settings["ipc"] = self.driver.row.ipc
+        if self.driver.libcuda:
+            settings["libcuda"] = self.driver.libcuda
+        if self.lock.base and self.base_image != DEFAULT_BASE:
             settings["base_image"] = self.base_image
         return settings
 
     @functools.cached_property
     def mask(self) -> Mask:
-        """Hides this cell's credentials, wherever its trials quote them."""
+        """The mask that hides this cell's credentials, wherever its trials quote them."""
         return mask_for(
             self.settings, [*self.scenario.passed_secrets(), *self.workload.credentials]
         )
 
     @functools.cached_property
     def setup(self) -> Setup:
+        """What its trials are measured with, masked as it is stored."""
         lock = self.lock
         setup = replace(
             outline(lock.stack, self.driver, self.scenario, self.mode, self.host),
@@ -97,20 +103,27 @@ class Cell:
         return masked_setup(setup)
 
     def _code_digest(self) -> str:
-        is_simulated, parts = self.driver.row.simulated, []
+        """Return a digest that changes with the code that a trial runs."""
+        parts = []
         # Outside a container, a trial also imports from folders that are not copied for it.
         is_contained = not self.host or self.host.engine not in ("venv", "current")
-        folders = [*filter(os.path.isabs, self.scenario.env.get("PYTHONPATH", "").split(":"))]
+        python_path = self.scenario.env.get("PYTHONPATH", "").split(":")
+        folders = [Path(folder) for folder in python_path if os.path.isabs(folder)]
         if folders and not is_contained:
-            parts.append(files.digest_of_modules(map(Path, folders)))
+            parts.append(files.digest_of_modules(folders))
         # What is masked may still change the outcome, as the address of a model does.
-        if rewritten(self.settings, mask_for(self.settings).credentials_in) != self.settings:
+        masked_settings = rewritten(self.settings, mask_for(self.settings).credentials_in)
+        if masked_settings != self.settings:
             parts.append(fingerprint(json.dumps(self.settings, sort_keys=True)))
-        simulator = Simulator(simgpu.code_digest(), simgpu.REVISION) if is_simulated else None
+        simulator = None
+        if self.driver.row.simulated:
+            simulator = Simulator(simgpu.code_digest(), simgpu.REVISION)
         return self.workload.code_with(simulator, *parts)
 
     def obstacle(self, host: Host) -> str | None:
-        scenario, cards = self.scenario, len(self.driver.uuids)
+        """Return why the host cannot run this cell, or None if it can."""
+        scenario = self.scenario
+        cards = len(self.driver.uuids)
         if 0 < cards < scenario.gpus:
             return f"needs {plural(scenario.gpus, 'GPU')}, and has {cards}"
         least = self.workload.processes * _LEAST_PER_PROCESS
@@ -120,33 +133,33 @@ class Cell:
 
     @property
     def _gpus(self) -> int:
+        """How many GPUs a trial gets: those it requires, or as many as it can use of those here."""
         useful = self.workload.useful_gpus
         at_hand = useful if self.driver.row.simulated else min(useful, len(self.driver.uuids))
         return max(self.scenario.gpus, at_hand)
 
     @property
     def need(self) -> Need:
-        simulated, processes = self.driver.row.simulated, self.workload.processes
-        usual = processes * (_PER_SIMULATED_PROCESS if simulated else _PER_PROCESS)
-        gpus = 0 if simulated else self._gpus
-        optional_gpus = max(0, gpus - self.scenario.gpus)
+        """The cores, memory and real GPUs that one trial asks of the host."""
+        is_simulated = self.driver.row.simulated
+        processes = self.workload.processes
+        per_process = _PER_SIMULATED_PROCESS if is_simulated else _PER_PROCESS
+        gpus = 0 if is_simulated else self._gpus
         return Need(
-            processes, self.scenario.memory or usual, gpus, self.driver.uuids, optional_gpus
+            cores=processes,
+            memory=self.scenario.memory or processes * per_process,
+            gpus=gpus,
+            among=self.driver.uuids,
+            optional_gpus=max(0, gpus - self.scenario.gpus),
         )
 
     def request(self, seed: int, gpus: Sequence[str]) -> Request:
-        scenario, driver, need = self.scenario, self.driver, self.need
-        simulated, env = driver.row.simulated, dict(scenario.env)
-        if simulated:
-            env.update(RLMATRIX_SIM_GPUS=str(self._gpus), RLMATRIX_SIM_IPC=driver.row.ipc)
-            if driver.row.platform:
-                env["RLMATRIX_SIM_PLATFORM"] = driver.row.platform
-        elif gpus and (chosen := env.get("CUDA_VISIBLE_DEVICES")):
-            # Among the trial's own GPUs on every host, as in a container.
-            own = {str(index): uuid for index, uuid in enumerate(gpus)}
-            env["CUDA_VISIBLE_DEVICES"] = ",".join(own[i] for i in chosen.split(",") if i in own)
-        if scenario.is_checked:
-            env["RLMATRIX_CHECK"] = "1"
+        """Return what the host is asked for one trial, with this seed and on these GPUs."""
+        scenario = self.scenario
+        driver = self.driver
+        need = self.need
+        simulated = driver.row.simulated
+        env = self._env(gpus)
         limits = {name: getattr(scenario, name) for name in LIMITS}
         packages = wheels.carried_files(self.lock)
         usual = Request(
@@ -165,3 +178,22 @@ class Cell:
             passed=scenario.passed_variables(),
         )
         return self.workload.shaping(usual)
+
+    def _env(self, gpus: Sequence[str]) -> dict[str, str]:
+        """Return the scenario's variables, with those that set up the GPU and the checks."""
+        row = self.driver.row
+        env = dict(self.scenario.env)
+        if row.simulated:
+            env["RLMATRIX_SIM_GPUS"] = str(self._gpus)
+            env["RLMATRIX_SIM_IPC"] = row.ipc
+            if row.platform:
+                env["RLMATRIX_SIM_PLATFORM"] = row.platform
+        elif gpus and env.get("CUDA_VISIBLE_DEVICES"):
+            # The indices count among the trial's own GPUs on every host, as in a container.
+            by_index = {str(index): uuid for index, uuid in enumerate(gpus)}
+            indices = env["CUDA_VISIBLE_DEVICES"].split(",")
+            visible = [by_index[index] for index in indices if index in by_index]
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(visible)
+        if self.scenario.is_checked:
+            env["RLMATRIX_CHECK"] = "1"
+        return env

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TypeVar
 
 from rlmatrix.hosts.host import Host
@@ -28,6 +29,8 @@ T = TypeVar("T")
 
 @dataclass
 class Run:
+    """The state of one command that runs trials. `open_run` makes it."""
+
     plan: Plan
     options: Options
     recorder: Recorder
@@ -46,11 +49,15 @@ class Run:
         return self.seconds_left() <= 0
 
     def open(self, url: str | None) -> tuple[Host | None, list[Driver]]:
+        """Open a host until the run ends, and return it with its drivers. None is this machine."""
         return open_drivers(url, self.plan, self.options, self.session, self.cleanup)
 
     @contextlib.contextmanager
     def on(self, host: Host) -> Iterator[None]:
-        """A remote host that is lost costs its own cells, and no others."""
+        """Guard work on a host, so that a remote one that is lost costs only its own cells.
+
+        Raises Unavailable if the host was lost before, or is lost during this work.
+        """
         try:
             if host not in self.lost:
                 yield
@@ -63,10 +70,13 @@ class Run:
         raise self.lost[host]
 
     def first_driver(self) -> tuple[Host, Driver]:
-        """Of those that the plan selects and that can run, in the matrix's order."""
+        """Return the matrix's first driver that the plan selects and that can run, and its host."""
         reasons = []
-        for host, drivers in map(self.open, urls_of(self.plan, self.options)):
-            for driver in (each for each in drivers if self.plan.selects(row=each.row)):
+        for url in urls_of(self.plan, self.options):
+            host, drivers = self.open(url)
+            for driver in drivers:
+                if not self.plan.selects(row=driver.row):
+                    continue
                 if host and not driver.skip_reason:
                     return host, driver
                 reasons.append(f"{driver.name}: {driver.skip_reason}")
@@ -75,30 +85,40 @@ class Run:
 
 @contextlib.contextmanager
 def open_run(plan: Plan, options: Options) -> Iterator[Run]:
+    """Start a run's clock and its session, and close the hosts that it opened when it ends."""
     budget = math.inf if options.budget is None else options.budget
     deadline = time.monotonic() + budget
     recorder = Recorder(options.out, with_published=options.publish)
     _warn_about_passed_variables(plan, options)
     with Session() as session, contextlib.ExitStack() as cleanup, progress.shown(budget):
-        copies = session.folder / "scenarios"
-        scenarios = [
-            replace(each, workload=each.workload.copied_to(copies / family_of(each.name)))
-            for each in plan.scenarios
-        ]
-        plan, seeds = replace(plan, scenarios=scenarios), Seeds(recorder.everything())
+        plan = _copy_workloads(plan, session.folder / "scenarios")
+        seeds = Seeds(recorder.everything())
         yield Run(plan, options, recorder, session, cleanup, deadline, seeds)
+
+
+def _copy_workloads(plan: Plan, folder: Path) -> Plan:
+    """Copy each scenario's files into the folder, and return a plan that runs the copies."""
+    scenarios = []
+    for scenario in plan.scenarios:
+        workload = scenario.workload.copied_to(folder / family_of(scenario.name))
+        scenarios.append(replace(scenario, workload=workload))
+    return replace(plan, scenarios=scenarios)
 
 
 def _warn_about_passed_variables(plan: Plan, options: Options) -> None:
     patterns = dict.fromkeys(name for scenario in plan.scenarios for name in scenario.pass_env)
-    if unset := [name for name in patterns if not fnmatch.filter(os.environ, name)]:
+    unset = [pattern for pattern in patterns if not fnmatch.filter(os.environ, pattern)]
+    if unset:
         progress.say(f"`pass_env` names what is not set here: {', '.join(unset)}")
     if options.keep_failed and len(unset) < len(patterns):
         progress.say("--keep-failed keeps no trial that gets values from `pass_env`")
 
 
 def side_by_side(work: Callable[[T], object], items: Sequence[T]) -> None:
-    """The first to fail stops the others. One that a spent budget stops has not failed."""
+    """Do the work for all items at once, each on a thread.
+
+    The first to fail stops the others. One that a spent budget stops has not failed.
+    """
 
     def unless_stopped(item: T) -> None:
         with contextlib.suppress(tools.Stopped):

@@ -45,8 +45,11 @@ class Disk:
     def __init__(
         self, host: Host, session: Session, limit: int | None, *, stays_small: bool = False
     ) -> None:
-        self._url, self._store, self._session = host.url, host.store, session
-        self._limit, self._stays_small = limit, stays_small
+        self._url = host.url
+        self._store = host.store
+        self._session = session
+        self._limit = limit
+        self._stays_small = stays_small
 
     @property
     def bound(self) -> int:
@@ -84,7 +87,8 @@ class Disk:
         `busy` has the handles that this run is using, and the `upcoming` are evicted last. If
         there is room, the `following` is downloaded while the engine takes this one in.
         """
-        store, handle = self._store, self._store.handle(lock)
+        store = self._store
+        handle = self._store.handle(lock)
         self._session.use(self._url, [handle, *busy])
         if store.has(lock):
             logs.note(f"{lock.stack} is built: {handle}")

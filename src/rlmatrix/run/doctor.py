@@ -29,7 +29,7 @@ class Check(NamedTuple):
 
 
 def examine(plan: Plan, options: Options) -> Iterator[str]:
-    """A line for each check, and then an error if any has failed."""
+    """Yield a line for each check, and then raise CannotRun if any has failed."""
     statuses = set()
     with Session() as session:
         for status, subject, detail in _checks(plan, options, session):
@@ -40,65 +40,126 @@ def examine(plan: Plan, options: Options) -> Iterator[str]:
 
 
 def _checks(plan: Plan, options: Options, session: Session) -> Iterator[Check]:
-    if wanted := [each.wanted for each in plan.stacks if torch_index.is_needed_for(each.wanted)]:
-        try:
-            torch_index.require(plan.source.mirrors.torch, wanted[-1])
-            yield Check("ok", "PyTorch's index", "answers")
-        except Unavailable as error:
-            yield Check("note", "stacks that PyPI does not serve", str(error))
+    yield from _check_torch_index(plan)
     for url in urls_of(plan, options):
         with contextlib.ExitStack() as cleanup:
             try:
                 host, drivers = open_drivers(url, plan, options, session, cleanup)
-                down = (Check("FAIL", "host", each.skip_reason or "") for each in drivers[:1])
-                for check in _check_host(host, drivers, plan, session) if host else down:
-                    named = url and url not in check.detail
-                    yield check._replace(subject=f"{url}, {check.subject}") if named else check
+                if host:
+                    for check in _check_host(host, drivers, plan, session):
+                        yield _with_url(check, url)
+                elif drivers:
+                    yield _with_url(Check("FAIL", "host", drivers[0].skip_reason or ""), url)
             except (CannotRun, Unavailable) as error:
                 yield Check("FAIL", url or "this machine", error.with_log)
 
 
-def _check_host(host: Host, drivers: list[Driver], plan: Plan, session: Session) -> Iterator[Check]:
-    store, capacity = host.store, host.capacity
-    size = f"{plural(capacity.cores, 'core')}, {gigabytes(capacity.memory)} of memory"
-    size = f"up to {plural(capacity.cores, 'Job')}" if capacity.places_trials else size
-    yield Check("ok", "engine", f"{host.engine} on {host.platform}, {size}")
-    locks = [*map(store.ground, filter(None, (plan.locks.find(e.wanted) for e in plan.stacks)))]
+def _with_url(check: Check, url: str | None) -> Check:
+    """Return a check that names its remote host, unless it does already."""
+    if url and url not in check.detail:
+        return check._replace(subject=f"{url}, {check.subject}")
+    return check
+
+
+def _check_torch_index(plan: Plan) -> Iterator[Check]:
+    """Check that PyTorch's index answers, if any stack needs it."""
+    stacks = [stack.wanted for stack in plan.stacks if torch_index.is_needed_for(stack.wanted)]
+    if not stacks:
+        return
     try:
-        (disk := Disk(host, session, None)).refuse_what_cannot_fit(locks)
-        yield Check("ok", "disk", disk.describe())
-    except CannotRun as error:
-        yield Check("FAIL", "disk", str(error))
-    yield from (_check_driver(each, host) for each in drivers)
+        torch_index.require(plan.source.mirrors.torch, stacks[-1])
+        yield Check("ok", "PyTorch's index", "answers")
+    except Unavailable as error:
+        yield Check("note", "stacks that PyPI does not serve", str(error))
+
+
+def _check_host(host: Host, drivers: list[Driver], plan: Plan, session: Session) -> Iterator[Check]:
+    store = host.store
+    yield _check_engine(host)
+    locks = _stored_locks(plan, host)
+    yield _check_disk(host, locks, session)
+    for driver in drivers:
+        yield _check_driver(driver, host)
+
     installed = store.installed()
     built = [installed] if installed else [lock for lock in locks if store.has(lock)]
-    if built or host.url:
-        yield _check_tracing(host, store.bare() if host.url else store.handle(built[0]))
-    yield from (_check_extension(host, lock) for lock in built)
-    if not installed and (unbuilt := len(plan.stacks) - len(built)):
-        yield Check("note", _EXTENSION, f"left out for {plural(unbuilt, 'stack')} not built there")
-    for driver in {each.gpu: each for each in drivers}.values():
-        for lock in [] if installed else locks:
+    if host.url:
+        yield _check_tracing(host, store.bare())
+    elif built:
+        yield _check_tracing(host, store.handle(built[0]))
+    for lock in built:
+        yield _check_extension(host, lock)
+    if not installed:
+        if unbuilt := len(plan.stacks) - len(built):
+            detail = f"left out for {plural(unbuilt, 'stack')} not built there"
+            yield Check("note", _EXTENSION, detail)
+        yield from _note_unusable_stacks(drivers, locks)
+    yield from _check_cards(host, drivers, built)
+
+
+def _stored_locks(plan: Plan, host: Host) -> list[Lock]:
+    """Return the lock of each stack that has one, as this host would build it."""
+    locks = []
+    for stack in plan.stacks:
+        if lock := plan.locks.find(stack.wanted):
+            locks.append(host.store.ground(lock))
+    return locks
+
+
+def _check_engine(host: Host) -> Check:
+    capacity = host.capacity
+    if capacity.places_trials:
+        size = f"up to {plural(capacity.cores, 'Job')}"
+    else:
+        size = f"{plural(capacity.cores, 'core')}, {gigabytes(capacity.memory)} of memory"
+    return Check("ok", "engine", f"{host.engine} on {host.platform}, {size}")
+
+
+def _check_disk(host: Host, locks: list[Lock], session: Session) -> Check:
+    disk = Disk(host, session, limit=None)
+    try:
+        disk.refuse_what_cannot_fit(locks)
+        return Check("ok", "disk", disk.describe())
+    except CannotRun as error:
+        return Check("FAIL", "disk", str(error))
+
+
+def _note_unusable_stacks(drivers: list[Driver], locks: list[Lock]) -> Iterator[Check]:
+    """Yield a note for each stack that one of the GPU models cannot run."""
+    by_model = {driver.gpu: driver for driver in drivers}
+    for model, driver in by_model.items():
+        for lock in locks:
             if reason := driver.why_it_cannot_run(lock):
-                yield Check("note", f"{lock.stack} on {driver.gpu}", f"not run: {reason}")
-    for uuid, driver in {uuid: each for each in drivers for uuid in each.uuids}.items():
-        with_cuda = [e for e in built if e.stack.has_cuda and not driver.why_it_cannot_run(e)]
-        if not with_cuda:
+                yield Check("note", f"{lock.stack} on {model}", f"not run: {reason}")
+
+
+def _check_cards(host: Host, drivers: list[Driver], built: list[Lock]) -> Iterator[Check]:
+    """Run a preflight on each card, with each built stack that can use it."""
+    by_card = {uuid: driver for driver in drivers for uuid in driver.uuids}
+    for uuid, driver in by_card.items():
+        usable = [
+            lock for lock in built if lock.stack.has_cuda and not driver.why_it_cannot_run(lock)
+        ]
+        if not usable:
             yield Check("note", f"preflight on {uuid}", "left out until a stack is built there")
-        yield from (_check_preflight(host, lock, uuid) for lock in with_cuda)
+        for lock in usable:
+            yield _check_preflight(host, lock, uuid)
 
 
 def _check_driver(driver: Driver, host: Host) -> Check:
-    subject, row = f"driver {driver.name}", driver.row
+    subject = f"driver {driver.name}"
+    row = driver.row
     if driver.skip_reason and row.host and not row.simulated:
         return Check("FAIL", subject, driver.skip_reason)  # the row itself says that it is there
     if driver.skip_reason:
         return Check("note", subject, f"not run here: {driver.skip_reason}")
     if not row.simulated:
-        count = f"{len(driver.uuids)} x " if driver.uuids else ""
-        how = f", attached by {method}" if (method := host.launcher.attaches_by) else ""
-        how += f", through libcuda {driver.libcuda}" if driver.libcuda else ""
-        return Check("ok", subject, f"{count}{driver.gpu}{how}")
+        detail = f"{len(driver.uuids)} x {driver.gpu}" if driver.uuids else str(driver.gpu)
+        if method := host.launcher.attaches_by:
+            detail += f", attached by {method}"
+        if driver.libcuda:
+            detail += f", through libcuda {driver.libcuda}"
+        return Check("ok", subject, detail)
     try:
         simgpu.libraries()
     except Unavailable as error:
@@ -126,7 +187,8 @@ def _check_extension(host: Host, lock: Lock) -> Check:
 
 def _check_preflight(host: Host, lock: Lock, uuid: str) -> Check:
     subject = f"preflight of {lock.stack} on {uuid}"
-    if not (lease := host.capacity.try_take(Need(gpus=1, among=(uuid,)))):
+    lease = host.capacity.try_take(Need(gpus=1, among=(uuid,)))
+    if not lease:
         return Check("note", subject, "left out, since another run holds the GPU")
     try:
         probing.preflight(host.launcher, host.store.handle(lock), [uuid])

@@ -29,6 +29,8 @@ _LANES_ON_A_CARD = 12  # about as many cases as 32 GB have room for
 
 
 class Machine(NamedTuple):
+    """What an estimate needs to know of a host."""
+
     cores: int
     memory: int
     cards: int  # none where the GPU is simulated
@@ -54,15 +56,19 @@ def of_plan(plan: Plan, machine: Machine | None = None) -> Estimate:
         machine = Machine(allocation.cores(), allocation.memory(), cards=int(has_a_card))
     real_rows = [row for row in plan.rows if not row.simulated]
     simulated_rows = [row for row in plan.rows if row.simulated]
-    rows = real_rows[:1] if real_rows and (machine.cards or not simulated_rows) else simulated_rows
-    trials = {s.name: s.trials + len(cases.probes_for(s)) for s in plan.scenarios}
+    runs_a_real_row = real_rows and (machine.cards or not simulated_rows)
+    rows = real_rows[:1] if runs_a_real_row else simulated_rows
+    trials = {
+        scenario.name: scenario.trials + len(cases.probes_for(scenario))
+        for scenario in plan.scenarios
+    }
     loads = [
         Load(stack.wanted, scenario, trials[scenario.name])
         for stack, row, scenario in plan.cells()
         if row is None or row in rows
     ]
     stacks = dict.fromkeys(load.stack for load in loads)
-    return of_loads(loads, _locks_for(stacks, plan), [], machine, {})
+    return of_loads(loads, _locks_for(stacks, plan), built=[], machine=machine, own_seconds={})
 
 
 def _locks_for(stacks: Iterable[Stack], plan: Plan) -> list[Lock]:
@@ -73,15 +79,15 @@ def _locks_for(stacks: Iterable[Stack], plan: Plan) -> list[Lock]:
         if lock := plan.locks.find(stack):
             locks.append(lock)
         elif (stack.torch, stack.cuda) not in stand_ins:
-            stand_ins[stack.torch, stack.cuda] = _like(plan.locks.nearest(stack), stack)
+            stand_ins[stack.torch, stack.cuda] = _stand_in(plan.locks.nearest(stack), stack)
     return [*locks, *stand_ins.values()]
 
 
-def _like(lock: Lock, stack: Stack) -> Lock:
+def _stand_in(lock: Lock, stack: Stack) -> Lock:
     """Return a lock whose packages are as large, and are shared with no other CUDA variant."""
     pins = [pin for pin in lock.pins if stack.has_cuda or not pin.name.startswith("nvidia-")]
-    own = tuple(dataclasses.replace(pin, hashes=(stack.cuda, *pin.hashes)) for pin in pins)
-    return Lock(stack, own)
+    unshared = tuple(dataclasses.replace(pin, hashes=(stack.cuda, *pin.hashes)) for pin in pins)
+    return Lock(stack, unshared)
 
 
 def of_loads(
@@ -99,7 +105,8 @@ def of_loads(
     disk_bytes = in_cache + machine.copies_of_a_layer * in_layers
 
     building = download_bytes / _DOWNLOAD_BYTES_A_SECOND + len(to_build) * _SECONDS_TO_CHECK_A_BUILD
-    building += (in_layers if machine.copies_of_a_layer else in_cache / 2) / _BUILT_BYTES_A_SECOND
+    built_bytes = in_layers if machine.copies_of_a_layer else in_cache / 2
+    building += built_bytes / _BUILT_BYTES_A_SECOND
     running = sum(_seconds_of(load, machine, own_seconds) for load in loads)
     if machine.cards:
         running += len({load.stack for load in loads}) * _SECONDS_OF_A_PREFLIGHT

@@ -32,22 +32,23 @@ def masked_trial_of(
     masked = rewritten(evidence, cell.mask.credentials_in)
     if masked != evidence:
         # A signature cuts and respells a message, after which a secret in it could not be found.
-        again = trial_of(cell.setup, trial_id, seed, masked, extension_error)
-        if _outcomes(again) == _outcomes(trial):  # a mask never changes a verdict
-            trial = again
+        from_masked = trial_of(cell.setup, trial_id, seed, masked, extension_error)
+        if _outcomes(from_masked) == _outcomes(trial):  # a mask never changes a verdict
+            trial = from_masked
     return rewritten(trial, cell.mask.text), rewritten(masked, cell.mask.paths_in)
 
 
 def _outcomes(trial: Trial) -> list[str]:
-    return [trial.outcome, *(trial.tests or {}).values(), *(each.outcome for each in trial.later)]
+    of_tests = (trial.tests or {}).values()
+    of_later_failures = [failure.outcome for failure in trial.later]
+    return [trial.outcome, *of_tests, *of_later_failures]
 
 
 def trial_of(
     setup: Setup, trial_id: str, seed: int, evidence: Evidence, extension_error: str | None = None
 ) -> Trial:
-    verdict = _ran_elsewhere(setup, evidence) or _with_advice(setup, evidence, classify(evidence))
-    verdict = _allowing_for_descriptors(setup, evidence, verdict)
-    verdict = _crowded_out(evidence, verdict) or verdict
+    """Judge a trial's evidence, and return the trial, not yet masked."""
+    verdict = _verdict_of(setup, evidence)
     holders = evidence.context_holders
     calls = contexts.calls_that_took_them(holders)
     return Trial(
@@ -69,18 +70,35 @@ def trial_of(
         obstacle=obstacle_of(verdict) if verdict.reason else None,
         test_obstacles=verdict.test_obstacles or None,
         extension_error=extension_error,
-        collectors=(*evidence.collectors,),
-        warnings=(*dict.fromkeys(w.text for w in evidence.warnings if evidence.collectors),),
+        collectors=tuple(evidence.collectors),
+        warnings=_distinct_warnings(evidence) if evidence.collectors else (),
         peak_memory=_peak_memory(evidence) if evidence.collectors else None,
         later=tuple(
-            LaterFailure(each.outcome, each.signature or each.outcome, _lines_of(each))
-            for each in verdict.later
+            LaterFailure(later.outcome, later.signature or later.outcome, _lines_of(later))
+            for later in verdict.later
         ),
     )
 
 
+def _verdict_of(setup: Setup, evidence: Evidence) -> Verdict:
+    """Classify the evidence, and then allow for what the host did to the trial."""
+    verdict = _ran_elsewhere(setup, evidence)
+    if not verdict:
+        verdict = _with_advice(setup, evidence, classify(evidence))
+    verdict = _allowing_for_descriptors(setup, evidence, verdict)
+    return _crowded_out(evidence, verdict) or verdict
+
+
+def _distinct_warnings(evidence: Evidence) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(warning.text for warning in evidence.warnings))
+
+
 def _peak_memory(evidence: Evidence) -> dict[str, int]:
-    return {kind: size for kind in ("host", "gpu") if (size := evidence.peak_memory.get(kind))}
+    peaks = {}
+    for kind in ("host", "gpu"):
+        if size := evidence.peak_memory.get(kind):
+            peaks[kind] = size
+    return peaks
 
 
 def _lines_of(verdict: Verdict) -> tuple[str, ...]:
@@ -88,26 +106,29 @@ def _lines_of(verdict: Verdict) -> tuple[str, ...]:
 
 
 def _ran_elsewhere(setup: Setup, evidence: Evidence) -> Verdict | None:
-    """Nothing is filed under a driver or a GPU that the trial did not see."""
+    """Return why a trial does not count if it saw another driver or GPU than its setup's."""
     host = evidence.host
-    seen = {gpu.name for gpu in host.gpus}
+    models = {gpu.name for gpu in host.gpus}
     if setup.simulated:
-        problem = f"the simulated GPU did not load: {host.gpu_error or 'no answer'}"
-        return None if seen == {simgpu.GPU_NAME} else Verdict("not-run", lines=(problem,))
+        if models == {simgpu.GPU_NAME}:
+            return None
+        return _not_run(f"the simulated GPU did not load: {host.gpu_error or 'no answer'}")
     if fault := probing.gpu_problem(host):
         return Verdict("environment", lines=(f"the trial had no GPU: {fault}",))
-    if (host.driver, seen) != (setup.driver_version, {setup.gpu}):
-        problem = f"the trial saw driver {host.driver} and {', '.join(sorted(seen))}"
-        return Verdict("not-run", lines=(problem,))
-    if (loaded := probing.foreign_libcuda(host)) != setup.settings.get("libcuda"):
-        problem = (
-            f"the trial loaded libcuda {loaded or host.driver}, which its host's probe did not"
-        )
-        return Verdict("not-run", lines=(problem,))
-    if {each.context_gpu for each in evidence.context_holders} - {g.uuid for g in host.gpus}:
-        problem = "the workload chose a GPU that was not the trial's; name it with --devices"
-        return Verdict("not-run", lines=(problem,))
+    if host.driver != setup.driver_version or models != {setup.gpu}:
+        return _not_run(f"the trial saw driver {host.driver} and {', '.join(sorted(models))}")
+    libcuda = probing.foreign_libcuda(host)
+    if libcuda != setup.settings.get("libcuda"):
+        loaded = libcuda or host.driver
+        return _not_run(f"the trial loaded libcuda {loaded}, which its host's probe did not")
+    used_cards = {holder.context_gpu for holder in evidence.context_holders}
+    if used_cards - {gpu.uuid for gpu in host.gpus}:
+        return _not_run("the workload chose a GPU that was not the trial's; name it with --devices")
     return None
+
+
+def _not_run(reason: str) -> Verdict:
+    return Verdict("not-run", lines=(reason,))
 
 
 def _crowded_out(evidence: Evidence, verdict: Verdict) -> Verdict | None:
@@ -117,14 +138,18 @@ def _crowded_out(evidence: Evidence, verdict: Verdict) -> Verdict | None:
     outcomes = [verdict.outcome, *(later.outcome for later in verdict.later)]
     smallest_card = min((gpu.memory for gpu in evidence.host.gpus), default=0)
     was_full = (evidence.peak_memory.get("gpu") or 0) >= _NEARLY_FULL * smallest_card
-    if "gpu-oom" not in outcomes and not (was_full and verdict.outcome in FAILURES):
+    failed_on_a_full_card = was_full and verdict.outcome in FAILURES
+    if "gpu-oom" not in outcomes and not failed_on_a_full_card:
         return None
     held = gigabytes(sum(evidence.busy_gpus.values()))
-    return Verdict("not-run", lines=(f"it failed while other work held {held} of the GPU",))
+    return _not_run(f"it failed while other work held {held} of the GPU")
 
 
 def _with_advice(setup: Setup, evidence: Evidence, verdict: Verdict) -> Verdict:
-    """Not in the ballast's own words, since any edit there makes stored trials stale."""
+    """Add advice to the verdict of a trial that gave up on filling the GPU.
+
+    The ballast does not give it itself, since any edit there makes stored trials stale.
+    """
     gave_up = evidence.not_run and verdict.outcome == "not-run" and not setup.simulated
     if gave_up and setup.settings.get("room") and "ballast_bytes" not in evidence.facts:
         advice = "`with: {room: 0}` runs the scenario without filling the GPU"
@@ -133,7 +158,10 @@ def _with_advice(setup: Setup, evidence: Evidence, verdict: Verdict) -> Verdict:
 
 
 def _allowing_for_descriptors(setup: Setup, evidence: Evidence, verdict: Verdict) -> Verdict:
-    """A host may allow fewer open files than the trials that this one is counted with had."""
+    """Note a host's low limit on open files, and do not count running out of them there.
+
+    The trials that this one is counted with may have had more.
+    """
     limit, _ = evidence.host.descriptors or (USUAL_DESCRIPTORS, None)
     if limit >= USUAL_DESCRIPTORS or setup.settings.get("descriptors"):
         return verdict

@@ -1,8 +1,8 @@
 """From what the harness made of a batch of `stress` to its trials and their findings."""
 
 import threading
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from rlmatrix.model.bug import KnownCase, name_of
@@ -24,36 +24,56 @@ Raw = dict[str, Any]  # as the harness wrote it
 
 
 class FindingKey(NamedTuple):
+    """What tells one finding from another."""
+
     symptom: str
     case: str  # the smallest, in words
+
+
+@dataclass(frozen=True)
+class _FinishedBatch:
+    """What filing each case needs to know of the batch that ran it."""
+
+    evidence: Evidence
+    extension_error: str | None
+    judged: Trial  # the verdict on the batch as a whole
+    proofs: dict[FindingKey, Raw]  # of the findings that it confirmed, until each is filed
+    from_other_cards: list[FindingKey]  # the findings that were filed while it ran
 
 
 class Findings:
     """What one cell's cases have found so far."""
 
     def __init__(self, cell: Cell, recorder: Recorder, earlier: list[Trial]) -> None:
-        self._cell, self._recorder, self._filing = cell, recorder, threading.Lock()
-        # Only a trial that has a finding's script may stand for it.
-        proven = (f for trial in earlier for f in trial.findings if f.is_confirmed and f.script)
-        self._known = {
-            FindingKey(finding.symptom, harness.case_in_words(finding.case)): finding
-            for finding in proven
-        }
+        self._cell = cell
+        self._recorder = recorder
+        self._filing = threading.Lock()
+        self._known: dict[FindingKey, Finding] = {}
+        for trial in earlier:
+            for finding in trial.findings:
+                # Only a trial that has a finding's script may stand for it.
+                if finding.is_confirmed and finding.script:
+                    key = FindingKey(finding.symptom, harness.case_in_words(finding.case))
+                    self._known[key] = finding
 
     def known_keys(self) -> list[FindingKey]:
         with self._filing:
-            return [*self._known]
+            return list(self._known)
 
     def rounds_on_this_torch(self) -> dict[str, int]:
         """Return, by a case's words, how many rounds overflowed the usual stack on any cell."""
-        torch, rounds = self._cell.setup.stack.torch, {}
-        for known in (known for bug in bugs.known() for known in bug.cases):
-            if torch in known.rounds and self._cell.settings["known_bugs"] != "none":
-                rounds[known.case] = known.rounds[torch]
-        pools = (pool for pool in self._recorder.everything() if pool.setup.stack.torch == torch)
-        for finding in (f for pool in pools for trial in pool.trials for f in trial.findings):
-            if finding.rounds and finding.is_confirmed:
-                rounds[harness.case_in_words(finding.case)] = finding.rounds
+        torch = self._cell.setup.stack.torch
+        rounds = {}
+        for bug in bugs.known():
+            for known in bug.cases:
+                if torch in known.rounds and self._cell.settings["known_bugs"] != "none":
+                    rounds[known.case] = known.rounds[torch]
+        pools = [pool for pool in self._recorder.everything() if pool.setup.stack.torch == torch]
+        for pool in pools:
+            for trial in pool.trials:
+                for finding in trial.findings:
+                    if finding.rounds and finding.is_confirmed:
+                        rounds[harness.case_in_words(finding.case)] = finding.rounds
         return rounds
 
     def file(
@@ -67,42 +87,54 @@ class Findings:
         results = evidence.facts.pop("cases", [])
         results.sort(key=lambda result: ("probe" not in result, result["number"]))
         proofs = {_key_of(proof): proof for proof in evidence.facts.pop("findings", ())}
-        whole = self._judge(0, evidence, extension_error)
-
-        def judge(raw: Raw, number: int) -> Trial:
-            """Return the verdict on one run within the batch, whose evidence is stored."""
-            own = replace(evidence_adapter().validate_python(raw), host=evidence.host)
-            return self._judge(number, own, extension_error, stores_evidence=True)
+        judged = self._judge(0, evidence, extension_error)
+        if not judged.has_verdict:  # the batch may then not have run on its driver
+            results = []
 
         trials = []
         with self._filing:
             from_other_cards = [key for key in self._known if key not in known_to_the_batch]
-            # Without a verdict of its own, the batch may not have run on its driver.
-            for result in results if whole.has_verdict else ():
-                keys = [
-                    _shared_key(raw, result, from_other_cards) for raw in result.get("found", ())
-                ]
-                if not all(key in self._known or key in proofs for key in keys):
-                    continue  # the time ran out while one was being confirmed
-                found = []
-                for key in dict.fromkeys(keys):
-                    proof = None if key in from_other_cards else proofs.pop(key, None)
-                    if proof:
-                        raw = proof.get("evidence")
-                        of_script = judge(raw, result["number"]) if raw else None
-                        self._known[key] = self._finding_of(proof, of_script)
-                        found.append(self._known[key])
-                    else:
-                        found.append(replace(self._known[key], script=None, evidence=None))
-                if result.get("evidence"):
-                    own = judge(result["evidence"], result["number"])
-                else:
-                    own = replace(whole, id=new_trial_id(), finished=now(), seed=result["number"])
-                trial = _trial_for(result, found, self._identified(own, result))
-                trials.append(rewritten(trial, self._cell.mask.text))
-                self._recorder.add(self._cell.setup, trials[-1])
+            batch = _FinishedBatch(evidence, extension_error, judged, proofs, from_other_cards)
+            for result in results:
+                if trial := self._file_case(result, batch):
+                    trials.append(trial)
         is_short = len(trials) < asked and not evidence.facts.get("ran_out_of_time")
-        return Filed(trials, _why_none(whole, evidence) if is_short or not trials else None)
+        if is_short or not trials:
+            return Filed(trials, _why_unfinished(judged, evidence))
+        return Filed(trials)
+
+    def _file_case(self, result: Raw, batch: _FinishedBatch) -> Trial | None:
+        """File one case as a trial and return that, unless a finding of it is unfinished."""
+        number = result["number"]
+        keys = [_shared_key(raw, result, batch.from_other_cards) for raw in result.get("found", ())]
+        if not all(key in self._known or key in batch.proofs for key in keys):
+            return None  # the time ran out while one was being confirmed
+        findings = [self._take_finding(key, number, batch) for key in dict.fromkeys(keys)]
+        if result.get("evidence"):
+            judged = self._judge_within(batch, result["evidence"], number)
+        else:
+            judged = replace(batch.judged, id=new_trial_id(), finished=now(), seed=number)
+        trial = _trial_for(result, findings, self._with_program(judged, result))
+        trial = rewritten(trial, self._cell.mask.text)
+        self._recorder.add(self._cell.setup, trial)
+        return trial
+
+    def _take_finding(self, key: FindingKey, number: int, batch: _FinishedBatch) -> Finding:
+        """Return a case's finding. Only the first case to meet it gets its script and evidence."""
+        proof = None if key in batch.from_other_cards else batch.proofs.pop(key, None)
+        if not proof:
+            return replace(self._known[key], script=None, evidence=None)
+        script_trial = None
+        if proof.get("evidence"):
+            script_trial = self._judge_within(batch, proof["evidence"], number)
+        self._known[key] = self._finding_of(proof, script_trial)
+        return self._known[key]
+
+    def _judge_within(self, batch: _FinishedBatch, raw_evidence: Raw, number: int) -> Trial:
+        """Return the verdict on one run within the batch, and store its evidence."""
+        evidence = evidence_adapter().validate_python(raw_evidence)
+        evidence = replace(evidence, host=batch.evidence.host)
+        return self._judge(number, evidence, batch.extension_error, stores_evidence=True)
 
     def _judge(
         self,
@@ -118,59 +150,70 @@ class Findings:
             store.add_evidence(self._recorder.folder, trial_id, masked)
         return replace(trial, traced=self._cell.mode.trace, cuda_contexts=None, context_calls=())
 
-    def _identified(self, trial: Trial, result: Raw) -> Trial:
-        if probe := result.get("probe"):
-            named = signature.compose(name_of(probe["symptom"]), probe["case"])
-            return replace(
-                trial, probe=named, program=bugs.program_of(probe["case"], probe["runs"])
-            )
-        return replace(trial, program=program_of(self._cell, result["number"]))
+    def _with_program(self, trial: Trial, result: Raw) -> Trial:
+        """Return the trial with its program's digest, and with its known bug if it is a probe."""
+        probe = result.get("probe")
+        if not probe:
+            return replace(trial, program=program_of(self._cell, result["number"]))
+        return replace(
+            trial,
+            probe=signature.compose(name_of(probe["symptom"]), probe["case"]),
+            program=bugs.program_of(probe["case"], probe["runs"]),
+        )
 
-    def _finding_of(self, proof: Raw, fresh: Trial | None) -> Finding:
-        """`fresh` is the verdict on its script. A known bug's was not run again."""
-        symptom, words = _key_of(proof)
+    def _finding_of(self, proof: Raw, script_trial: Trial | None) -> Finding:
+        """Return the finding for a proof, and draft a bug's record if it is new.
+
+        `script_trial` is the verdict on its script. A known bug's was not run again.
+        """
+        symptom = proof["symptom"]
+        what = name_of(symptom)
         # A case that was asked for keeps the words that it was given in.
-        what, words = name_of(symptom), self._cell.settings.get("case") or words
+        words = self._cell.settings.get("case") or proof["case"]
         bug = bugs.with_signature(signature.compose(what, words))
-        outcome = _outcome_of(symptom, fresh.outcome if fresh else bug.outcome if bug else "error")
-        lines: tuple[str, ...] = (proof["message"] or symptom,)
-        if proof["message"] and outcome not in ("leak", "wrong-data"):
-            lines = (*lines, symptom)
-        elif fresh and fresh.outcome == outcome:  # a crash or a hang, whose stacks say the most
-            lines = (*lines, *fresh.lines)
-        if proof["rounds"] and proof["is_confirmed"]:
-            took = f"with the usual 8 MiB, it took {proof['rounds']:,} rounds on this torch"
-            lines = (*lines, f"The case has a stack of 128 KiB; {took}.")
+        if script_trial:
+            classified = script_trial.outcome
+        elif bug:
+            classified = bug.outcome
+        else:
+            classified = "error"
+        outcome = _outcome_of(symptom, classified)
+
+        lines = _lines_of(proof, outcome, script_trial)
         if proof["is_racy"] and outcome in ("wrong-data", "error"):
-            what, lines = what + race.MARK, (*lines, race.NOTE)
+            what += race.MARK
+            lines.append(race.NOTE)
         is_news = not bug and self._cell.scenario.is_search and "users_env" not in proof["options"]
         if proof["is_confirmed"] and is_news:
             self._write_draft(outcome, proof)
         return Finding(
-            outcome,
-            signature.compose(what, words),
-            symptom,
-            proof["options"],
-            proof["is_confirmed"],
-            proof["hides_others"],
-            lines,
-            proof["script"],
-            fresh.id if fresh else None,
-            proof["rounds"],
+            outcome=outcome,
+            signature=signature.compose(what, words),
+            symptom=symptom,
+            case=proof["options"],
+            is_confirmed=proof["is_confirmed"],
+            hides_others=proof["hides_others"],
+            lines=tuple(lines),
+            script=proof["script"],
+            evidence=script_trial.id if script_trial else None,
+            rounds=proof["rounds"],
         )
 
     def _write_draft(self, outcome: str, proof: Raw) -> None:
+        """Write the start of a bug's record to new-bugs/, for a maintainer to complete."""
         stack = self._cell.setup.stack
         rounds = {stack.torch: proof["rounds"]} if proof["rounds"] else {}
         is_raised = proof["message"] and not harness.is_a_check(proof["symptom"])
         message = signature.message(proof["message"]) if is_raised else None
-        case, symptom = proof["case"], proof["symptom"]
-        found = KnownCase(case, symptom, proof["fails"], proof["style"], message, rounds)
-        name, text = bugs.draft(outcome, found, stack.torchrl.partition("+")[0])
+        case = KnownCase(
+            proof["case"], proof["symptom"], proof["fails"], proof["style"], message, rounds
+        )
+        release, _, _ = stack.torchrl.partition("+")
+        name, text = bugs.draft(outcome, case, release)
         path = self._recorder.folder / "new-bugs" / name
         if not path.exists():  # or a maintainer may have begun to complete it
             files.write_atomically(path, text)
-            progress.say(f"new: {found.signature}; a record to complete is in {path.parent}")
+            progress.say(f"new: {case.signature}; a record to complete is in {path.parent}")
 
 
 def program_of(cell: Cell, number: int) -> str:
@@ -183,21 +226,37 @@ def _key_of(raw: Raw) -> FindingKey:
     return FindingKey(raw["symptom"], raw["case"])
 
 
-def _shared_key(found: Raw, result: Raw, from_other_cards: Collection[FindingKey]) -> FindingKey:
+def _shared_key(finding: Raw, result: Raw, from_other_cards: Collection[FindingKey]) -> FindingKey:
     """Return a finding's key, or that of the same failure if another card has filed it meanwhile.
 
     Two batches that shrink one failure from different cases may end at different ones.
     """
-    key = _key_of(found)
-    alike = sorted(other.case for other in from_other_cards if other.symptom == key.symptom)
-    if not alike or key.case in alike or "probe" in result:
+    key = _key_of(finding)
+    candidates = sorted(other.case for other in from_other_cards if other.symptom == key.symptom)
+    if not candidates or key.case in candidates or "probe" in result:
         return key
-    words = harness.same_failure_as(result["case"], key.symptom, alike)
+    words = harness.same_failure_as(result["case"], key.symptom, candidates)
     return FindingKey(key.symptom, words or key.case)
 
 
+def _lines_of(proof: Raw, outcome: str, script_trial: Trial | None) -> list[str]:
+    """Return the lines that describe a finding."""
+    lines = [proof["message"] or proof["symptom"]]
+    if proof["message"] and outcome not in ("leak", "wrong-data"):
+        lines.append(proof["symptom"])
+    elif script_trial and script_trial.outcome == outcome:
+        lines += script_trial.lines  # a crash or a hang, whose stacks say the most
+    if proof["rounds"] and proof["is_confirmed"]:
+        took = f"with the usual 8 MiB, it took {proof['rounds']:,} rounds on this torch"
+        lines.append(f"The case has a stack of 128 KiB; {took}.")
+    return lines
+
+
 def _outcome_of(symptom: str, classified: str) -> str:
-    """`classified` is the outcome of its script or its record, which says an exception's kind."""
+    """Return the outcome of a finding with this symptom.
+
+    `classified` is the outcome of its script or its record, which says an exception's kind.
+    """
     if symptom.startswith("hang"):
         return "hang"
     if symptom.startswith("SIGSEGV"):
@@ -208,39 +267,59 @@ def _outcome_of(symptom: str, classified: str) -> str:
     return classified if is_a_kind else "error"
 
 
-def _trial_for(result: Raw, found: list[Finding], judged: Trial) -> Trial:
-    """`judged` is the verdict on the case's own evidence, where it has any, or else the batch's."""
+def _trial_for(result: Raw, findings: list[Finding], judged: Trial) -> Trial:
+    """Return a case's trial, with the outcome that its findings give it.
+
+    `judged` is the verdict on the case's own evidence, where it has any, or else the batch's.
+    """
     seen_once = result.get("seen_once", ())
     skipped = [f"skipped {name}, which this stack lacks" for name in result["skipped"]]
-    doubts = [f"seen once, and not in two more runs: {name}" for name in seen_once]
-    for finding in found:
-        if not finding.is_confirmed:
-            where = "with a lowered stack" if finding.rounds else "in forked processes"
-            doubts.append(f"seen only {where}: {finding.signature}")
-    trial = replace(judged, case=result["case"], findings=(*found,), notes=(*skipped, *doubts))
-    trial = replace(trial, seconds=round(result.get("seconds", 0), 1), step=None)
-    if confirmed := [finding for finding in found if finding.is_confirmed]:
+    doubts = _doubts_about(seen_once, findings)
+    trial = replace(
+        judged,
+        case=result["case"],
+        findings=tuple(findings),
+        notes=(*skipped, *doubts),
+        seconds=round(result.get("seconds", 0), 1),
+        step=None,
+    )
+    confirmed = [finding for finding in findings if finding.is_confirmed]
+    if confirmed:
         worst = min(confirmed, key=lambda finding: FAILURES.index(finding.outcome))
         return replace(trial, outcome=worst.outcome, signature=worst.signature, lines=worst.lines)
-    crashes = (name for name in seen_once if name.startswith("SIG") and "overflow" not in name)
-    if trial.failed and any(crashes):
-        return trial  # a crash counts, however rare, unless a lowered stack may have caused it
+    # A crash counts, however rare, unless a lowered stack may have caused it.
+    has_crashed = any(name.startswith("SIG") and "overflow" not in name for name in seen_once)
+    if trial.failed and has_crashed:
+        return trial
     not_run = replace(trial, outcome="not-run", signature=None, lines=(), obstacle="unsupported")
     if "refused" in result:
         return replace(not_run, reason=result["refused"])
     if doubts or "found" not in result:
-        *notes, reason = trial.notes
-        not_run = replace(not_run, reason=reason, notes=() if trial.probe else (*notes,))
+        *other_notes, last_note = trial.notes
+        notes = () if trial.probe else tuple(other_notes)
+        not_run = replace(not_run, reason=last_note, notes=notes)
         return replace(not_run, obstacle="trouble") if doubts else not_run
     if result["evidence"]:
         return trial
     return replace(trial, outcome="pass", signature=None, lines=(), reason=None)
 
 
-def _why_none(batch: Trial, whole: Evidence) -> Unavailable:
-    if whole.facts.get("ran_out_of_time"):
+def _doubts_about(seen_once: Iterable[str], findings: list[Finding]) -> list[str]:
+    """Return a note for each failure of a case that could not be confirmed."""
+    doubts = [f"seen once, and not in two more runs: {name}" for name in seen_once]
+    for finding in findings:
+        if not finding.is_confirmed:
+            where = "with a lowered stack" if finding.rounds else "in forked processes"
+            doubts.append(f"seen only {where}: {finding.signature}")
+    return doubts
+
+
+def _why_unfinished(judged: Trial, evidence: Evidence) -> Unavailable:
+    """Return why a batch did not finish its cases, from its own verdict and evidence."""
+    if evidence.facts.get("ran_out_of_time"):
         return Unavailable("the time was spent before a case came to its end")
-    last_line = ["it said nothing", *whole.output.strip().splitlines()][-1]
-    cause = batch.reason or batch.signature or last_line
-    kind = Unusable if batch.outcome == "environment" else Unavailable
-    return kind(f"the cases could not all be run: {cause}", batch.obstacle)
+    output = evidence.output.strip().splitlines()
+    last_line = output[-1] if output else "it said nothing"
+    cause = judged.reason or judged.signature or last_line
+    error_type = Unusable if judged.outcome == "environment" else Unavailable
+    return error_type(f"the cases could not all be run: {cause}", judged.obstacle)

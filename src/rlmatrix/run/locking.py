@@ -22,46 +22,67 @@ from rlmatrix.system import progress
 
 
 def lock_cell(run: Run, stack: PlannedStack, host: Host, driver: Driver, mode: Mode) -> Cell:
-    """Of a plan's one scenario. Raises Unavailable if the stack cannot be locked."""
+    """Lock a stack, and return its cell for the plan's one scenario.
+
+    Raises Unavailable if the stack cannot be locked.
+    """
     scenario = run.plan.scenarios[0]
     lock = host.store.installed() or _lock(run, stack, host, scenario.requires)
     return _cell(run, stack, lock, host, driver, scenario, mode)
 
 
 def lock_cells(run: Run, host: Host | None, drivers: Sequence[Driver], mode: Mode) -> list[Cell]:
-    """All that the plan has on these drivers. Whatever cannot be one gets a skip record."""
-    plan, installed = run.plan, host.store.installed() if host else None
+    """Lock the plan's stacks, and return its cells on these drivers.
 
+    A cell that cannot be had gets a skip record instead.
+    """
+    installed = host.store.installed() if host else None
+    stacks = [PlannedStack(installed.stack, installed.stack)] if installed else run.plan.stacks
+    by_pool = {}  # since two rows may get the same lock
+    for stack in stacks:
+        for cell in _cells_of_stack(run, stack, installed, host, drivers, mode):
+            by_pool[cell.setup.pool] = cell
+    return list(by_pool.values())
+
+
+def _cells_of_stack(
+    run: Run,
+    stack: PlannedStack,
+    installed: Lock | None,
+    host: Host | None,
+    drivers: Sequence[Driver],
+    mode: Mode,
+) -> Iterator[Cell]:
+    """Yield one stack's selected cells, and file a skip record for each that cannot be had."""
+
+    # It returns the error, so that a lock that fails is tried and reported only once.
     @functools.cache
-    def lock_or_error(number: int, requires: tuple[str, ...]) -> Lock | Unavailable:
+    def lock_or_error(requires: tuple[str, ...]) -> Lock | Unavailable:
         assert host
         try:
-            return installed or _lock(run, stacks[number], host, requires)
+            return installed or _lock(run, stack, host, requires)
         except Unavailable as error:
-            progress.say(f"{stacks[number].shown}: {error.with_log}")
+            progress.say(f"{stack.shown}: {error.with_log}")
             return error
 
-    def cells_of(number: int) -> Iterator[Cell]:
-        stack, best_known = stacks[number], stacks[number].shown
-        for driver in sorted(drivers, key=lambda each: bool(each.skip_reason)):
-            for scenario in plan.scenarios:
-                if not plan.selects(None if installed else stack, driver.row, scenario):
-                    continue
-                skipped = driver.skip_reason and Unavailable(driver.skip_reason, driver.obstacle)
-                try:
-                    lock = skipped or lock_or_error(number, scenario.requires)
-                    if isinstance(lock, Unavailable):
-                        raise lock
-                    best_known = lock.stack
-                    yield _cell(run, stack, lock, host, driver, scenario, mode)
-                except Unavailable as error:
-                    setup = outline(best_known, driver, scenario, mode, host)
-                    setup = replace(setup, asked_as=stack.looser_than(best_known))
-                    run.recorder.skip([setup], error)
-
-    stacks = [PlannedStack(installed.stack, installed.stack)] if installed else plan.stacks
-    cells = (cell for number in range(len(stacks)) for cell in cells_of(number))
-    return list({cell.setup.pool: cell for cell in cells}.values())  # two rows may lock alike
+    best_known = stack.shown
+    # The skipped come last, so that their records name the stack as the others have locked it.
+    for driver in sorted(drivers, key=lambda driver: bool(driver.skip_reason)):
+        for scenario in run.plan.scenarios:
+            if not run.plan.selects(None if installed else stack, driver.row, scenario):
+                continue
+            try:
+                if driver.skip_reason:
+                    raise Unavailable(driver.skip_reason, driver.obstacle)
+                lock = lock_or_error(scenario.requires)
+                if isinstance(lock, Unavailable):
+                    raise lock
+                best_known = lock.stack
+                yield _cell(run, stack, lock, host, driver, scenario, mode)
+            except Unavailable as error:
+                setup = outline(best_known, driver, scenario, mode, host)
+                setup = replace(setup, asked_as=stack.looser_than(best_known))
+                run.recorder.skip([setup], error)
 
 
 def _lock(run: Run, stack: PlannedStack, host: Host, requires: Sequence[str]) -> Lock:
@@ -72,12 +93,17 @@ def _lock(run: Run, stack: PlannedStack, host: Host, requires: Sequence[str]) ->
 def in_its_source(
     source: MatrixFile, stack: PlannedStack, lock: Lock, scenario: Scenario
 ) -> Scenario:
-    """With its files, if they lie in this stack's torchrl: its checkout, or its release's tag."""
-    if not (entry := scenario.in_repo) or not entry.repo:
+    """Return the scenario with its files, if they lie in the source of this stack's torchrl.
+
+    That source is the stack's checkout, or else its release's tag.
+    """
+    entry = scenario.in_repo
+    if not entry or not entry.repo:
         return scenario
     version = lock.stack.torchrl
-    if given := stack.wanted.sources.get("torchrl"):
-        folder = checkout.check_out(given, source.folder).folder
+    patch = stack.wanted.sources.get("torchrl")
+    if patch:
+        folder = checkout.check_out(patch, source.folder).folder
     else:
         folder = checkout.of_release(entry.repo, source.folder, version.partition("+")[0])
     try:
@@ -85,7 +111,7 @@ def in_its_source(
     except work_files.Problem as error:
         # A release is as it is, and a patch may have removed the path.
         cause = f"in the source of torchrl {version}, {error}"
-        raise Unavailable(cause, "broken" if given else "unsupported") from None
+        raise Unavailable(cause, "broken" if patch else "unsupported") from None
     return replace(scenario, workload=workload)
 
 

@@ -9,7 +9,7 @@ from rlmatrix.results import folders
 
 @dataclass(frozen=True)
 class Options:
-    """Named as the flags are. `engine`, `python` and `devices` are about this machine."""
+    """A run's flags, by their names. `engine`, `python` and `devices` are about this machine."""
 
     engine: str = "auto"
     python: str | None = None

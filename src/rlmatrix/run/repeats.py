@@ -16,13 +16,17 @@ from rlmatrix.system.privacy import Mask
 
 
 class Repeats(Series):
+    """Makes each of a cell's trials a piece of work of its own."""
+
     def take_work(self, level: int) -> list[Work]:
         missing = self.missing(level)
         self._have += missing
         return [Work(self._run_one, self.cell.need)] * missing
 
     def _request(self, trial_id: str, seed: int, gpus: Sequence[str]) -> Request:
-        cell, options = self.cell, self._run.options
+        """Return the cell's request, with what the options say to keep or show of the trial."""
+        cell = self.cell
+        options = self._run.options
         request = cell.request(seed, gpus)
         cores = store.evidence_path(options.out, trial_id, ".cores")
         can_keep = not request.passed  # a core or a trial's folder would hold the values
@@ -35,19 +39,25 @@ class Repeats(Series):
         )
 
     def _run_one(self, built: Built, gpus: Sequence[str]) -> Filed:
-        run, cell, setup, trial_id = self._run, self.cell, self.cell.setup, new_trial_id()
+        """Run one trial, and file it with or without a verdict, unless the host is lost."""
+        run = self._run
+        cell = self.cell
+        setup = cell.setup
+        trial_id = new_trial_id()
         seed = run.seeds.next_for(setup) if cell.mode.seed is None else cell.mode.seed
         request = self._request(trial_id, seed, gpus)
         mode = f" ({setup.mode})" if setup.mode else ""
         label = f"{setup.scenario}{mode} on {setup.stack}, {setup.driver}"
-        started, evidence = time.monotonic(), None
+
+        started = time.monotonic()
+        evidence = None
         try:
             with run.on(self._host), progress.activity(f"running {label}") as activity:
                 logs.note(f"trial {trial_id}, seed {seed}, in {built.handle}")
                 request = replace(request, on_progress=activity.tell)
                 evidence = self._host.launcher.run(built.handle, request)
             if request.passed and request.keep_artifacts_in:
-                _hide_in(request.keep_artifacts_in, Mask(cell.scenario.passed_secrets()))
+                _mask_artifacts(request.keep_artifacts_in, Mask(cell.scenario.passed_secrets()))
             trial, evidence = masked_trial_of(cell, trial_id, seed, evidence, built.extension_error)
         except Unavailable as error:
             if error is run.lost.get(self._host):
@@ -57,6 +67,7 @@ class Repeats(Series):
             trial = Trial(
                 trial_id, now(), error.outcome, seed, reason=reason, obstacle=error.obstacle
             )
+
         run.recorder.add(setup, trial, evidence)
         seconds = time.monotonic() - started
         progress.verdicts([trial.outcome], f"{trial.outcome}: {label} ({seconds:.0f} s)")
@@ -65,12 +76,20 @@ class Repeats(Series):
         return Filed([trial])
 
 
-def _hide_in(artifacts: Path, mask: Mask) -> None:
-    """Mask the short and the quoted values, which the supervisor does not look for."""
-    for path in filter(Path.is_file, artifacts.rglob("*")):
+def _mask_artifacts(folder: Path, mask: Mask) -> None:
+    """Mask the short and the quoted values, which the supervisor does not look for.
+
+    A binary file that holds one is deleted.
+    """
+    for path in folder.rglob("*"):
+        if not path.is_file():
+            continue
         text = path.read_bytes().decode(errors="surrogateescape")
-        if mask.finds_a_secret_in(text) and "\0" in text:
+        if not mask.finds_a_secret_in(text):
+            continue
+        is_binary = "\0" in text
+        if is_binary:
             path.unlink()
             progress.say(f"the artifact {path.name} is left out, as it holds a passed variable")
-        elif mask.finds_a_secret_in(text):
+        else:
             path.write_bytes(mask.credentials_in(text).encode(errors="surrogateescape"))

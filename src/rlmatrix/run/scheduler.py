@@ -17,6 +17,8 @@ _TIME_TO_STOP = 60  # seconds, in which a batch of `stress` also files its finis
 
 @dataclass(frozen=True)
 class Job:
+    """Work that starts once the host has what it needs. `stack` is the handle of its stack."""
+
     need: Need
     stack: str
     work: Callable[[Sequence[str]], Iterable["Job"]]  # takes its GPUs, returns what follows
@@ -31,19 +33,23 @@ class Postponed(Exception):
 
 
 class Scheduler:
+    """Runs one host's builds and the jobs that follow from them, each on a thread."""
+
     def __init__(
         self, capacity: Capacity, builds: Iterable[Build], is_late: Callable[[], bool]
     ) -> None:
-        self._capacity, self._builds, self._is_late = capacity, deque(builds), is_late
+        self._capacity = capacity
+        self._builds = deque(builds)
+        self._is_late = is_late
         self._waiting: dict[Need, deque[Job]] = {}
         self._running: dict[threading.Thread, tuple[Job, Lease]] = {}
         self._ended: queue.Queue[tuple[threading.Thread, list[Job] | BaseException]] = queue.Queue()
         self._building: Job | None = None
-        self._blocked_by: set[str] | None = None
+        self._blocked_by: set[str] | None = None  # the stacks in use when the build last began
         self._said_waiting = False
 
     def run(self) -> bool:
-        """False if the deadline came first."""
+        """Run all builds and jobs. Return False if the deadline came first."""
         try:
             while self._builds or self._waiting or self._running:
                 if self._is_late():
@@ -60,11 +66,11 @@ class Scheduler:
         return True
 
     def _busy_stacks(self) -> set[str]:
-        jobs = [
-            *(job for job, _ in self._running.values()),
-            *(j for q in self._waiting.values() for j in q),
-        ]
-        return {job.stack for job in jobs}
+        """Return the stacks of the jobs that are running or waiting."""
+        busy = {job.stack for job, _ in self._running.values()}
+        for jobs in self._waiting.values():
+            busy.update(job.stack for job in jobs)
+        return busy
 
     def _start_what_fits(self) -> None:
         # With cores to spare, the next image is made while this one's trials run.
@@ -83,17 +89,23 @@ class Scheduler:
             self._said_waiting = True
 
     def _start_build(self) -> None:
-        if not self._builds or self._building or (busy := self._busy_stacks()) == self._blocked_by:
+        if not self._builds or self._building:
+            return
+        busy = self._busy_stacks()
+        if busy == self._blocked_by:  # it was postponed, and nothing has changed since
             return
         if len(busy) > 1 and self._waiting:  # one stack ahead is enough, and spares the disk
             return
         build = self._builds[0]
         job = Job(BUILD_NEED, "", lambda _gpus: build(busy))
         if self._start(job):
-            self._building, self._blocked_by = job, busy
+            self._building = job
+            self._blocked_by = busy
 
     def _start(self, job: Job) -> bool:
-        if not (lease := self._capacity.try_take(job.need)):
+        """Start a job if the host has room for it, and return whether it has."""
+        lease = self._capacity.try_take(job.need)
+        if not lease:
             return False
         # A daemon, so that an engine which has stopped answering cannot keep us from exiting.
         thread = threading.Thread(target=functools.partial(self._work, job, lease), daemon=True)
@@ -103,11 +115,13 @@ class Scheduler:
 
     def _work(self, job: Job, lease: Lease) -> None:
         try:
-            self._ended.put((threading.current_thread(), list(job.work(lease.gpus))))
+            followers = list(job.work(lease.gpus))
+            self._ended.put((threading.current_thread(), followers))
         except BaseException as error:
             self._ended.put((threading.current_thread(), error))
 
     def _collect(self) -> None:
+        """Wait briefly for a job to end. Queue the jobs that follow it, or raise its error."""
         try:
             thread, result = self._ended.get(timeout=0.25)
         except queue.Empty:
@@ -126,6 +140,7 @@ class Scheduler:
             self._waiting.setdefault(follower.need, deque()).append(follower)
 
     def _stop(self) -> None:
+        """Stop the jobs that still run, and give them a while to end."""
         if not self._running:
             return
         tools.stop_all()

@@ -9,6 +9,8 @@ from rlmatrix.model.trial import Pool
 
 
 class Seeds:
+    """The seeds that each scenario has had, and which of them each cell has used."""
+
     def __init__(self, earlier: Iterable[Pool]) -> None:
         self._by_scenario: dict[str, dict[int, None]] = {}  # in the order of their first use
         self._used: dict[CellKey, set[int]] = {}  # by cell
@@ -24,7 +26,9 @@ class Seeds:
         with self._lock:
             known = self._by_scenario.setdefault(setup.work, {})
             used = self._used.setdefault(setup.cell, set())
-            seed = next((seed for seed in known if seed not in used), random.randrange(2**31))
+            unused = [seed for seed in known if seed not in used]
+            new_seed = random.randrange(2**31)
+            seed = unused[0] if unused else new_seed
             known[seed] = None
             used.add(seed)
             return seed

@@ -44,7 +44,10 @@ class Series(ABC):
     weight = 1  # how many of its trials count as one in the rounds of a budget
 
     def __init__(self, run: Run, host: Host, cell: Cell, goal: int, *, top_up: bool) -> None:
-        self.cell, self._run, self._host, self.goal = cell, run, host, goal
+        self.cell = cell
+        self._run = run
+        self._host = host
+        self.goal = goal
         self._have = len(run.recorder.result(cell.setup).trials) if top_up else 0
 
     def missing(self, level: int | None = None) -> int:
@@ -53,6 +56,7 @@ class Series(ABC):
         return max(0, goal - self._have)
 
     def give_up(self) -> None:
+        """Stop asking for trials, so that none is missing any more."""
         self._have = self.goal
 
     @abstractmethod

@@ -16,6 +16,10 @@ def settle(
     current: Callable[[], list[CellResult]],
     top_up: Callable[[Goals], None],
 ) -> None:
+    """Compare and add trials in turn, until no cell asks for more.
+
+    `current` returns the cells as they are now, and `top_up` brings cells up to so many trials.
+    """
     asked: Goals = {}
     while True:
         wanted: Goals = {}

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from rlmatrix.hosts import opening
 from rlmatrix.lock import foundation
@@ -19,56 +20,80 @@ from rlmatrix.system import progress
 from rlmatrix.system.session import Session
 
 
-def lock(source: MatrixFile, selection: Selection, upgrade: bool, every: bool) -> Iterator[str]:
+class _Locked(NamedTuple):
+    locks: list[Lock]
+    failed: int  # how many stacks could not have theirs
+
+
+def lock(
+    source: MatrixFile, selection: Selection, *, upgrade: bool, require_complete: bool
+) -> Iterator[str]:
+    """Lock each selected stack, and pin the Pythons that they stand on."""
     plan = settled_plan(source, selection)
-    locks, failed = yield from _locks(plan, lambda each: each, upgrade)
+    locks, failed = yield from _lock_stacks(plan, ground=lambda lock: lock, upgrade=upgrade)
     # All stacks stand on the same base and Pythons, so those move only with all of them.
-    if moves_all := upgrade and bool(locks) and selection == Selection():
+    moves_all = upgrade and bool(locks) and selection == Selection()
+    if moves_all:
         foundation.unpin_base(source)
-    for version in dict.fromkeys(each.stack.python for each in locks):
+    for version in dict.fromkeys(lock.stack.python for lock in locks):
         try:
             foundation.python_build(source, version, anew=moves_all)
         except Unavailable as error:
             progress.say(f"Python {version} could not be pinned now: {error.with_log}")
-    yield from (f"{each.stack}: {plural(len(each.pins), 'package')} locked" for each in locks)
-    _conclude(len(locks), failed, "locked", every)
+    for lock in locks:
+        yield f"{lock.stack}: {plural(len(lock.pins), 'package')} locked"
+    _raise_if_too_few(len(locks), failed, "locked", require_complete=require_complete)
 
 
-def build(source: MatrixFile, selection: Selection, options: Options, every: bool) -> Iterator[str]:
-    plan, built = settled_plan(source, selection), set[str]()
+def build(
+    source: MatrixFile, selection: Selection, options: Options, *, require_complete: bool
+) -> Iterator[str]:
+    """Lock and build each selected stack, and name its image or interpreter."""
+    plan = settled_plan(source, selection)
+    built: set[str] = set()
     with Session() as session, opening.open_host(options.engine, source, session) as host:
-        locks, failed = yield from _locks(plan, host.store.ground)
-        locks.sort(key=lambda each: [*host.store.parts(each)])
+        locks, failed = yield from _lock_stacks(plan, ground=host.store.ground)
+        locks.sort(key=lambda lock: list(host.store.parts(lock)))
         disk = Disk(host, session, options.disk)
         disk.refuse_what_cannot_fit(locks)
-        for each, following in itertools.zip_longest(locks, locks[1:]):
+        for lock, following in itertools.zip_longest(locks, locks[1:]):
             try:
-                built.add(handle := disk.ensure(each, built, locks, following))
-                if each.carried:  # what is printed must work without rlmatrix
-                    whole = replace(each, carries_sources=False)
-                    built.add(handle := disk.ensure(whole, built, locks))
-                yield f"{each.stack}: {handle}"
+                handle = disk.ensure(lock, built, locks, following)
+                built.add(handle)
+                if lock.carried:  # what is printed must work without rlmatrix
+                    whole = replace(lock, carries_sources=False)
+                    handle = disk.ensure(whole, built, locks)
+                    built.add(handle)
+                yield f"{lock.stack}: {handle}"
             except Unavailable as error:
                 failed += 1
-                yield f"{each.stack}: not built: {error.with_log}"
-    _conclude(len(built), failed, "built", every)
+                yield f"{lock.stack}: not built: {error.with_log}"
+    _raise_if_too_few(len(built), failed, "built", require_complete=require_complete)
 
 
-def _locks(
-    plan: Plan, ground: Callable[[Lock], Lock], upgrade: bool = False
-) -> Generator[str, None, tuple[list[Lock], int]]:
-    """Returns the locks, and how many stacks could not have theirs."""
-    locks, failed = list[Lock](), 0
-    extras = sorted({(), *(scenario.requires for scenario in plan.scenarios)})
-    for stack in (each for first in plan.stacks for each in (first, *first.twins * upgrade)):
+def _lock_stacks(
+    plan: Plan, *, ground: Callable[[Lock], Lock], upgrade: bool = False
+) -> Generator[str, None, _Locked]:
+    """Yield a line for each stack that cannot be locked, and return the locks of the others."""
+    stacks = []
+    for stack in plan.stacks:
+        stacks.append(stack)
+        if upgrade:  # twins share a lock only until an upgrade
+            stacks += stack.twins
+    # Each stack is locked alone, and with what each scenario requires.
+    extras = sorted({()} | {scenario.requires for scenario in plan.scenarios})
+    locks = []
+    failed = 0
+    for stack in stacks:
         try:
-            locks.extend(ground(obtain(plan, stack, requires, upgrade)) for requires in extras)
+            for requires in extras:
+                locks.append(ground(obtain(plan, stack, requires, upgrade=upgrade)))
         except Unavailable as error:
             failed += 1
             yield f"{stack.shown}: not locked: {error.with_log}"
-    return locks, failed
+    return _Locked(locks, failed)
 
 
-def _conclude(done: int, failed: int, verb: str, needs_every: bool) -> None:
-    if not done or (failed and needs_every):
+def _raise_if_too_few(done: int, failed: int, verb: str, *, require_complete: bool) -> None:
+    if not done or (failed and require_complete):
         raise CannotRun(f"{plural(failed, 'stack')} could not be {verb}")

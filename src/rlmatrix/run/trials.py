@@ -56,7 +56,10 @@ class _TrialsOnHost:
     def __init__(
         self, run: Run, host: Host, all_series: list[Series], new: dict[Cell, list[Trial]]
     ) -> None:
-        self._run, self._host, self._all_series, self._new = run, host, all_series, new
+        self._run = run
+        self._host = host
+        self._all_series = all_series
+        self._new = new
         self._disk = Disk(host, run.session, run.options.disk, stays_small=True)
         self._cards = run.cards.setdefault(host, Cards(host, run.options))
         self._given_up: set[Series] = set()
@@ -99,7 +102,8 @@ class _TrialsOnHost:
 
     def _cost(self, stacks: _ByStack) -> Estimate | None:
         """Return the cost of what is missing, or None if nothing is, or the host is lost."""
-        store, capacity = self._host.store, self._host.capacity
+        store = self._host.store
+        capacity = self._host.capacity
         unfinished = _unfinished(stacks, level=None)
         if not unfinished:
             return None
