@@ -11,7 +11,9 @@ from rlmatrix.report.document import Block, Bullets, Fold, Headline, Paragraph, 
 from rlmatrix.results.cells import CellResult, distinct_failures
 from rlmatrix.results.changes import Change
 
-COMMENT_LIMIT, SUMMARY_LIMIT = 65_000, 1_000_000  # a little under GitHub's, in bytes
+# Both are in bytes, and a little under GitHub's.
+COMMENT_LIMIT = 65_000
+SUMMARY_LIMIT = 1_000_000
 _SHORTENED = Paragraph("Shortened to fit. rlmatrix report --all has the details.")
 
 
@@ -25,7 +27,8 @@ def fitted(
     """Return the longest version that fits. `doubts` say why the gate cannot tell."""
     top, table = _first_screen(cells, changes, layout.left_out(unread), doubts)
     versions = _ever_shorter(cells, changes or (), top, table)
-    return next(text for text in map(markdown.render, versions) if len(text.encode()) <= limit)
+    texts = map(markdown.render, versions)  # lazily, since the first one usually fits
+    return next(text for text in texts if len(text.encode()) <= limit)
 
 
 def _first_screen(
@@ -34,7 +37,10 @@ def _first_screen(
     above: list[Block],
     doubts: Sequence[Block],
 ) -> tuple[list[Block], list[Fold]]:
-    """With the table in a fold, unless it is the news: there is no baseline, or a new driver."""
+    """Return the blocks that open the comment, and the fold with the table, if it has one.
+
+    The table is not folded where it is the news: there is no baseline, or a new driver.
+    """
     if not changes:
         return screen.blocks(cells, above), []
     top = [*above, *change_report.first_screen(changes, doubts)]
@@ -44,50 +50,61 @@ def _first_screen(
         return top, [Fold("The table", screen.blocks(cells))]
     if _only_adds(changes) and not doubts:
         top = [*above, change_report.headline(changes)]
-    others = [change.old for change in changes if change.old and not change.new]
-    both = sorted([*others, *cells], key=lambda cell: cell.setup.simulated)
+    only_in_baseline = [change.old for change in changes if change.old and not change.new]
+    both = sorted([*only_in_baseline, *cells], key=lambda cell: cell.setup.simulated)
     return [*top, *screen.blocks(both)], []
 
 
 def _only_adds(changes: Sequence[Change]) -> bool:
-    """Then the table says all that there is to say of the new cells' failures."""
+    """Return whether nothing got worse or was lost, so that the table says all there is to say."""
     return not any(change.is_worse or change.skip_reason for change in changes)
 
 
 def _ever_shorter(
     cells: Sequence[CellResult], changes: Sequence[Change], top: list[Block], table: list[Fold]
 ) -> Iterator[list[Block]]:
-    """Detail goes first. Every version accounts for every failure."""
-    compared = [*change_report.details(changes, with_coverage=False)]
+    """Yield ever shorter versions. Detail goes first, and each accounts for every failure."""
+    compared = list(change_report.details(changes, with_coverage=False))
     yield [*top, *compared, *table, *layout.details(cells)]
 
-    failures, remarks = [*layout.failures(cells)], [*layout.remarks(cells)]
+    failures = list(layout.failures(cells))
+    remarks = list(layout.remarks(cells))
     yield [*top, *compared, *table, *failures, *remarks, _SHORTENED]
 
-    top, distinct = [*map(_without_links, top)], distinct_failures(cells)
-    folded = [*map(_without_links, table)]
+    # From here on, failures are only named.
+    top = [_without_links(block) for block in top]
+    plain_table = [_without_links(fold) for fold in table]
+    distinct = distinct_failures(cells)
     title = plural(len(distinct), "distinct failure")
-    named = Fold(title, [Bullets([*map(layout.failure_title, distinct.values())])])
-    yield [*top, *compared, *folded, named, *remarks, _SHORTENED]
-    yield [*top, *compared, named, _SHORTENED]
-    yield [*top, named, _SHORTENED]
-    opening = [each for each in top if isinstance(each, Headline | Paragraph)][:2]
-    yield [*opening, named, _SHORTENED]
+    names = Fold(title, [Bullets([layout.failure_title(places) for places in distinct.values()])])
+    yield [*top, *compared, *plain_table, names, *remarks, _SHORTENED]
+    yield [*top, *compared, names, _SHORTENED]
+    yield [*top, names, _SHORTENED]
+    opening = [block for block in top if isinstance(block, Headline | Paragraph)][:2]
+    yield [*opening, names, _SHORTENED]
 
-    counts = Counter(
-        labels.outcome_name(outcome) + " (simulated)" * cell.setup.simulated
-        for cell in cells
-        for outcome in {failure.outcome for failure in cell.failures}
-    )
-    totals = Bullets([f"{name}: {plural(count, 'cell')}" for name, count in counts.items()])
-    yield [*top, Fold(title, [totals]), _SHORTENED]
-    yield [*opening, Fold(title, [totals]), _SHORTENED]
+    # From here on, they are only counted.
+    totals = Fold(title, [_cells_by_outcome(cells)])
+    yield [*top, totals, _SHORTENED]
+    yield [*opening, totals, _SHORTENED]
+
+
+def _cells_by_outcome(cells: Sequence[CellResult]) -> Bullets:
+    """Return a list of how many cells have each kind of failure."""
+    counts: Counter[str] = Counter()
+    for cell in cells:
+        for outcome in {failure.outcome for failure in cell.failures}:
+            name = labels.outcome_name(outcome)
+            if cell.setup.simulated:
+                name += " (simulated)"
+            counts[name] += 1
+    return Bullets([f"{name}: {plural(count, 'cell')}" for name, count in counts.items()])
 
 
 def _without_links(block: Block) -> Block:
-    """Return it without its links, which lead to folds that have been left out."""
+    """Return a block without its links, which lead to folds that have been left out."""
     if isinstance(block, Fold):
-        return replace(block, blocks=[*map(_without_links, block.blocks)])
+        return replace(block, blocks=[_without_links(inner) for inner in block.blocks])
     if isinstance(block, Table):
-        return replace(block, rows=[[*map(str, row)] for row in block.rows])
+        return replace(block, rows=[[str(text) for text in row] for row in block.rows])
     return block

@@ -17,14 +17,15 @@ def text_of(new: Results, baseline: Results | None, limit: int = body.COMMENT_LI
     """Return the comment, in at most `limit` bytes."""
     if not baseline:
         return body.fitted(new.cells, None, limit, new.unread)
-    judgement, unread = judge(new, baseline), [*new.unread, *baseline.unread]
+    judgement = judge(new, baseline)
+    unread = [*new.unread, *baseline.unread]
     return body.fitted(new.cells, judgement.changes, limit, unread, gate.doubts(judgement))
 
 
 def post(
     new: Results, baseline: Results | None, repo: str | None, number: int | None, key: str
 ) -> str | None:
-    """Returns the comment's address, if there is a comment."""
+    """Write the job summary and the pull request's comment, and return its address, if any."""
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         with open(summary, "a", encoding="utf-8") as file:
             room = max(body.COMMENT_LIMIT, body.SUMMARY_LIMIT - file.tell())
@@ -57,6 +58,5 @@ def _pull_request(repo: str | None, number: int | None) -> PullRequest:
         raise BadInput("outside a pull request's workflow, give --repo OWNER/NAME and --pr N")
     if not re.fullmatch(r"[!-~]+", token):  # an HTTP library would quote a bad one in its error
         raise BadInput("set GITHUB_TOKEN to a token that may comment")
-    return PullRequest(
-        os.environ.get("GITHUB_API_URL") or "https://api.github.com", token, repo, number
-    )
+    api = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
+    return PullRequest(api, token, repo, number)

@@ -12,9 +12,11 @@ from rlmatrix.github.api import environment_rules
 from rlmatrix.model.errors import CannotRun
 
 
-def main(is_a_fork: bool) -> None:
+def main(*, is_a_fork: bool) -> None:
+    """Print the environment's name if it exists. Raise if a fork's has no required reviewers."""
     name = "gpu-for-forks" if is_a_fork else "gpu"
-    api, token = os.environ["GITHUB_API_URL"], os.environ["GITHUB_TOKEN"]
+    api = os.environ["GITHUB_API_URL"]
+    token = os.environ["GITHUB_TOKEN"]
     rules = environment_rules(api, token, os.environ["GITHUB_REPOSITORY"], name)
     if rules is None:
         print(f"::notice::No GPU job runs until the environment `{name}` exists.", file=sys.stderr)
@@ -26,6 +28,6 @@ def main(is_a_fork: bool) -> None:
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1] == "true")
+        main(is_a_fork=sys.argv[1] == "true")
     except CannotRun as error:
         sys.exit(str(error))
