@@ -27,13 +27,17 @@ for _command in (*run.COMMANDS, *reports.COMMANDS, *investigate.COMMANDS, *host.
 
 
 def main() -> None:
+    """Run the command line and exit with its status. SIGTERM interrupts it as Ctrl-C does."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     sys.exit(invoke(sys.argv[1:]))
 
 
 def invoke(arguments: list[str]) -> int:
-    """Returns 1 only for a regression, or for what `--fail-on` names."""
+    """Run a command and return its exit status.
+
+    That is 1 only for a regression, or for what `--fail-on` names.
+    """
     tools.stopping.clear()
     logs.verbose.clear()
     try:
@@ -48,13 +52,19 @@ def invoke(arguments: list[str]) -> int:
     except RlmatrixError as error:
         return _fail(error.with_log, error.exit_status)
     except OSError as error:
-        where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        advice = f". Free some space (`rlmatrix clean`), then {GO_ON}." if is_full else ""
-        return _fail(f"{where}{error.strerror or error}{advice}", 3)
+        return _fail(_describe(error), 3)
     except Exception as error:
         log = logs.keep("internal error", traceback.format_exc())
         return _fail(f"internal error: {one_line(repr(error))}. Please report it, with {log}", 3)
+
+
+def _describe(error: OSError) -> str:
+    message = str(error.strerror or error)
+    if error.filename:
+        message = f"{os.fsdecode(error.filename)}: {message}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        message += f". Free some space (`rlmatrix clean`), then {GO_ON}."
+    return message
 
 
 def _fail(message: str, status: int) -> int:

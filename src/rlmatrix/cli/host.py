@@ -45,9 +45,9 @@ def doctor(file: Path, engine: str, gpu: str, **given: Any) -> None:
 @click.command()
 @options.file
 @options.flag("--dry-run", help="Only show what is there.")
-def clean(file: Path, dry_run: bool) -> None:
+def clean(file: Path, *, dry_run: bool) -> None:
     """Show and free rlmatrix's images, environments and downloads. Results and locks stay."""
-    rows = list(cleaning.clean(file, dry_run))
+    rows = list(cleaning.clean(file, dry_run=dry_run))
     options.show(terminal.render([Table(["what", "size, with what it shares", "note"], rows)]))
 
 

@@ -16,6 +16,7 @@ from rlmatrix.investigate.repro.restore import Recorded
 from rlmatrix.investigate.triage.summary import Triage
 from rlmatrix.matrix import values
 from rlmatrix.matrix.load import load_if_there
+from rlmatrix.model.bug import Bug
 from rlmatrix.model.errors import BadInput, CannotRun, nearest
 from rlmatrix.plan import bugs
 from rlmatrix.plan.selection import Selection
@@ -28,18 +29,20 @@ from rlmatrix.system import progress
 from rlmatrix.system.privacy import Mask
 
 
-def _show_masked(found: Triage | Conclusion, *, as_json: bool) -> None:
+def _show_masked(answer: Triage | Conclusion, *, as_json: bool) -> None:
     """Print an answer, which may quote a log, as it can be pasted into an issue."""
     mask = Mask()
     if as_json:
-        options.show(json.dumps(rewritten(found.as_json(), mask.text)) + "\n")
+        options.show(json.dumps(rewritten(answer.as_json(), mask.text)) + "\n")
     else:
-        options.show(terminal.render(rewritten([*found.blocks()], mask.text)))
+        options.show(terminal.render(rewritten(list(answer.blocks()), mask.text)))
 
 
-def _signature_of(name: str) -> str:
-    if not (bug := bugs.named(name)):
-        raise BadInput(f"--bug {name}: no such bug; {nearest(name, [b.id for b in bugs.known()])}")
+def _signature_of_bug(name: str) -> str:
+    bug = bugs.named(name)
+    if not bug:
+        ids = [known.id for known in bugs.known()]
+        raise BadInput(f"--bug {name}: no such bug; {nearest(name, ids)}")
     return bug.cases[0].signature
 
 
@@ -47,10 +50,10 @@ def _signature_of(name: str) -> str:
 @click.argument("file", type=click.File("rb"))
 @options.results
 @options.as_json
-def triage(file: IO[bytes], folders: Sequence[Path], as_json: bool) -> None:
+def triage(file: IO[bytes], folders: Sequence[Path], *, as_json: bool) -> None:
     """Read a log or an issue's text from FILE, or from - for standard input."""
-    found = Triage.of(file, cells_of(known_results(folders)), folders)
-    _show_masked(found, as_json=as_json)
+    summary = Triage.of(file, cells_of(known_results(folders)), folders)
+    _show_masked(summary, as_json=as_json)
 
 
 @click.command()
@@ -94,18 +97,23 @@ def triage(file: IO[bytes], folders: Sequence[Path], as_json: bool) -> None:
 @options.out
 @options.disk
 @options.as_json
-def bisect(file: Path, scenario: str | None, bug: str | None, as_json: bool, **given: Any) -> None:
+def bisect(
+    file: Path, scenario: str | None, bug: str | None, *, as_json: bool, **given: Any
+) -> None:
     """Find the release or commit that introduced a failure, or fixed it if --good is newer."""
     if bug:
         if given["script"] or given["signature"] or given["test"]:
             raise BadInput("--bug has a case and a signature, so give no other workload or failure")
-        scenario, given["signature"] = scenario or "stress", _signature_of(bug)
-    selection = gather(Selection, {**given, "scenarios": [scenario] if scenario else []})
-    question, chosen = gather(bisection.Question, given), gather(Options, given)
-    found = bisection.bisect(load_if_there(file), selection, question, chosen)
-    _show_masked(found, as_json=as_json)
-    if found.answer.kind != "found":
-        raise CannotRun(found.headline())
+        scenario = scenario or "stress"
+        given["signature"] = _signature_of_bug(bug)
+    scenarios = [scenario] if scenario else []
+    selection = gather(Selection, {**given, "scenarios": scenarios})
+    search = gather(bisection.Question, given)
+    run_options = gather(Options, given)
+    conclusion = bisection.bisect(load_if_there(file), selection, search, run_options)
+    _show_masked(conclusion, as_json=as_json)
+    if conclusion.answer.kind != "found":
+        raise CannotRun(conclusion.headline())
 
 
 @click.command()
@@ -134,35 +142,52 @@ def bisect(file: Path, scenario: str | None, bug: str | None, as_json: bool, **g
 @options.keep_failed
 @options.stream
 @options.test
-def repro(trial: str | None, shell: bool, to: Path | None, **given: Any) -> None:
+def repro(trial: str | None, to: Path | None, *, shell: bool, **given: Any) -> None:
     """Run a trial again with its seed. TRIAL is a bug's id, or any part of a trial's."""
-    only = [*given["only"], *([f"scenario={given['scenario']}"] if given["scenario"] else [])]
+    only = list(given["only"])
+    if given["scenario"]:
+        only.append(f"scenario={given['scenario']}")
     bug = bugs.named(trial or "")
     if trial and only and not bug:
         raise BadInput("name a TRIAL, or a cell with --only and --scenario, but not both")
-    printed = [form for form in printing.FORMS if given[form]]
-    if sum(map(bool, [shell, to, *printed])) > 1:
+    forms = [form for form in printing.FORMS if given[form]]
+    actions = [action for action in (shell, to, *forms) if action]
+    if len(actions) > 1:
         raise BadInput("give only one of --shell, --export, --script, --issue and --pytest")
     if given["stream"] and given["trials"] > 1:
         raise BadInput("--stream shows one trial, and --trials asks for more")
-    folders, chosen = given["folders"], gather(Options, given)
-    text = given["signature"] or given["test"]
-    if bug:
-        found = choose.by_bug(folders, bug, only)
-    else:
-        found = choose.by_id(folders, trial, text) if trial else choose.by_cell(folders, only, text)
-    if printed:
-        options.show(printing.text_of(found, printed[0], folders))
+
+    folders = given["folders"]
+    run_options = gather(Options, given)
+    chosen = _choose_trial(folders, bug, trial, only, given["signature"] or given["test"])
+    if forms:
+        options.show(printing.text_of(chosen, forms[0], folders))
         return
-    recorded = Recorded.of(found, given["file"])
+    recorded = Recorded.of(chosen, given["file"])
     if to:
         export.export(to, recorded)
         click.echo(f"Wrote {to}. {to / 'run.sh'} builds and runs it.")
     elif shell:
-        again.open_shell(recorded, chosen)
+        again.open_shell(recorded, run_options)
     else:
-        options.show(terminal.render(again.run_again(recorded, chosen, given["trials"])))
-        progress.say(f"trials and their evidence are in {chosen.out}")
+        report = again.run_again(recorded, run_options, given["trials"])
+        options.show(terminal.render(report))
+        progress.say(f"trials and their evidence are in {run_options.out}")
+
+
+def _choose_trial(
+    folders: Sequence[Path],
+    bug: Bug | None,
+    trial_id: str | None,
+    only: Sequence[str],
+    signature: str | None,
+) -> choose.Chosen:
+    """Return the trial to reproduce: one of the bug, the one with that id, or else a cell's."""
+    if bug:
+        return choose.by_bug(folders, bug, only)
+    if trial_id:
+        return choose.by_id(folders, trial_id, signature)
+    return choose.by_cell(folders, only, signature)
 
 
 COMMANDS = (triage, bisect, repro)

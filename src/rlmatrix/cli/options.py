@@ -66,13 +66,14 @@ results = click.option(
 
 
 def script(command: Command) -> Command:
+    """Add the arguments that name a user's script and what is passed to it."""
     arguments = click.argument("arguments", metavar="[-- ARGS]", nargs=-1)
     return click.argument("script", type=PATH, required=False)(arguments(command))
 
 
 def devices(command: Command) -> Command:
     """Add the options that say which real GPUs a command may use."""
-    chosen = click.option(
+    which = click.option(
         "--devices",
         type=lambda text: text.split(","),
         metavar="LIST",
@@ -86,20 +87,23 @@ def devices(command: Command) -> Command:
         help="How long to wait while other work is using every GPU (5m).",
     )
     share = flag("--share-gpu", help="Use a GPU even while other work holds its memory.")
-    return chosen(wait(share(command)))
+    return which(wait(share(command)))
 
 
 def only(description: str) -> Callable[[Command], Command]:
+    """Return the option --only, with this start to its help."""
     keys = "KEY is an axis, driver or scenario."
     return click.option("--only", multiple=True, metavar="KEY=VALUE", help=f"{description} {keys}")
 
 
 def matrix(command: Command) -> Command:
+    """Add the options that name a matrix and select cells of it."""
     profile = click.option("--profile", metavar="NAME", help="A selection named in the matrix.")
     return file(profile(only("Keep the cells that match.")(command)))
 
 
 def engine(*more: str) -> Callable[[Command], Command]:
+    """Return the option --engine, with these choices beside the usual ones."""
     choices = click.Choice(["auto", "docker", "venv", *more])
     return click.option(
         "--engine", type=choices, default="auto", help="auto: Docker if it answers, else venv."
@@ -107,18 +111,21 @@ def engine(*more: str) -> Callable[[Command], Command]:
 
 
 def rate(text: str) -> float:
+    """Parse a rate such as 5% or 0.05."""
     try:
-        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        number = float(text.removesuffix("%"))
     except ValueError:
         number = math.nan
+    if text.endswith("%"):
+        number /= 100
     if not 0.0001 <= number < 1:
         raise ValueError(f"{text!r} is not a rate from 0.01% to below 100%, such as 5%")
     return number
 
 
 def gather(kind: type[T], given: dict[str, Any]) -> T:
-    """A dataclass from the options that are named as its fields are."""
-    names = (each.name for each in dataclasses.fields(kind))  # type: ignore[arg-type]
+    """Build a dataclass from the options that are named as its fields are."""
+    names = [field.name for field in dataclasses.fields(kind)]  # type: ignore[arg-type]
     return kind(**{name: given[name] for name in names if name in given})
 
 
@@ -127,7 +134,7 @@ def show(text: str) -> None:
 
 
 def show_lines(lines: Iterable[str]) -> None:
-    """As they come, with the progress of the work between them."""
+    """Print lines as they come, with the progress of the work between them."""
     with progress.shown():
         for line in lines:
             show(f"{line}\n")

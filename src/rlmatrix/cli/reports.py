@@ -38,23 +38,30 @@ def report(
     folders: Sequence[Path],
     form: str,
     only: Sequence[str],
+    fail_on: str | None,
+    *,
     by_driver: bool,
     everything: bool,
-    fail_on: str | None,
 ) -> int:
     """Render results: results/local if there are any, else those published in results/."""
     if by_driver and form not in formats.DOCUMENTS:
         raise BadInput("--by-driver is for the table and markdown formats")
-    folders, unread = or_default(folders), list[str]()
-    if not (cells := selected(cells_in(*folders, unread=unread), only)):
+    folders = or_default(folders)
+    unread: list[str] = []
+    cells = selected(cells_in(*folders, unread=unread), only)
+    if not cells:
         raise BadInput(
             "no cell matches --only. `rlmatrix report --all` shows those that there are."
         )
-    options.show(formats.of_results(cells, folders, form, by_driver, unread, everything))
+    text = formats.of_results(
+        cells, folders, form, by_driver=by_driver, unread=unread, everything=everything
+    )
+    options.show(text)
     if not fail_on:
         return 0
     results = results_in(*folders)
-    return options.exit_status_of(judge(replace(results, cells=selected(results.cells, only))))
+    results = replace(results, cells=selected(results.cells, only))
+    return options.exit_status_of(judge(results))
 
 
 @click.command()
@@ -63,7 +70,8 @@ def report(
 @_format("json")
 def diff(old_dir: Path, new_dir: Path, form: str) -> int:
     """Compare two results. Exits 1 if the new ones are worse, and 3 if it cannot tell."""
-    old, new = results_in(old_dir), results_in(new_dir)
+    old = results_in(old_dir)
+    new = results_in(new_dir)
     judgement = judge(new, old)
     options.show(formats.of_comparison(judgement, form, [*old.unread, *new.unread]))
     return options.exit_status_of(judgement)
@@ -97,14 +105,17 @@ def comment(
     repo: str | None,
     pr: int | None,
     key: str,
+    *,
     dry_run: bool,
 ) -> None:
     """Keep one pull request comment up to date, and write the job summary."""
     new = results_in(*or_default(folders))
-    before = results_in(baseline) if baseline else None
+    old = results_in(baseline) if baseline else None
     if dry_run:
-        options.show(text_of(new, before))
-    elif address := post(new, before, repo, pr, key):
+        options.show(text_of(new, old))
+        return
+    address = post(new, old, repo, pr, key)
+    if address:
         click.echo(address)
 
 

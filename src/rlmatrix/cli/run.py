@@ -30,14 +30,14 @@ _every_stack = flag("--require-complete", help="Exit 3 unless every stack succee
 @options.matrix
 @options.shard
 @options.as_json
-def plan(file: Path, as_json: bool, **given: Any) -> None:
+def plan(file: Path, *, as_json: bool, **given: Any) -> None:
     """List the stacks, the cells, what is skipped and why, and what a run would cost."""
-    made = make_plan(load(file), gather(Selection, given))
-    cost = estimate.of_plan(made)
+    planned = make_plan(load(file), gather(Selection, given))
+    cost = estimate.of_plan(planned)
     if as_json:
-        options.show(plan_report.to_json(made, cost))
+        options.show(plan_report.to_json(planned, cost))
     else:
-        options.show(terminal.render(plan_report.blocks(made, cost)))
+        options.show(terminal.render(plan_report.blocks(planned, cost)))
 
 
 @click.command()
@@ -45,9 +45,11 @@ def plan(file: Path, as_json: bool, **given: Any) -> None:
 @options.shard
 @flag("--upgrade", help="Lock again what is locked. Its trials become stale if anything moves.")
 @_every_stack
-def lock(file: Path, upgrade: bool, require_complete: bool, **given: Any) -> None:
+def lock(file: Path, *, upgrade: bool, require_complete: bool, **given: Any) -> None:
     """Pin every package of each stack, with hashes."""
-    options.show_lines(stages.lock(load(file), gather(Selection, given), upgrade, require_complete))
+    selection = gather(Selection, given)
+    lines = stages.lock(load(file), selection, upgrade=upgrade, require_complete=require_complete)
+    options.show_lines(lines)
 
 
 @click.command()
@@ -56,10 +58,12 @@ def lock(file: Path, upgrade: bool, require_complete: bool, **given: Any) -> Non
 @options.engine()
 @options.disk
 @_every_stack
-def build(file: Path, require_complete: bool, **given: Any) -> None:
+def build(file: Path, *, require_complete: bool, **given: Any) -> None:
     """Lock and build each stack, and print its image or interpreter."""
-    selection, chosen = gather(Selection, given), gather(Options, given)
-    options.show_lines(stages.build(load(file), selection, chosen, require_complete))
+    selection = gather(Selection, given)
+    run_options = gather(Options, given)
+    lines = stages.build(load(file), selection, run_options, require_complete=require_complete)
+    options.show_lines(lines)
 
 
 @click.command()
@@ -116,33 +120,52 @@ def build(file: Path, require_complete: bool, **given: Any) -> None:
 @options.stream
 @options.test
 @flag("--vary", "varying", help="Rerun failing cells with one thing changed at a time.")
-def run(file: Path, detect: float | None, varying: bool, fail_on: str | None, **given: Any) -> int:
+def run(
+    file: Path, detect: float | None, fail_on: str | None, *, varying: bool, **given: Any
+) -> int:
     """Lock, build and run each cell, and print the table. SCRIPT is your own workload."""
-    chosen, mode = gather(Options, given), gather(Mode, given)
+    run_options = gather(Options, given)
+    mode = gather(Mode, given)
+    baseline = given["baseline"]
     if given["trials"] and detect:
         raise BadInput("--trials and --detect both set the number of trials; give one")
-    if chosen.python and chosen.engine != "current":
+    if run_options.python and run_options.engine != "current":
         raise BadInput("--python is for --engine current; --only python=3.11 selects stacks")
     if varying and mode.seed is not None:
         raise BadInput("--vary compares rates, and one --seed gives none")
-    if fail_on == "regression" and not given["baseline"]:
+    if fail_on == "regression" and not baseline:
         raise BadInput("--fail-on regression needs --baseline DIR, the results to compare with")
-    trials = rates.trials_to_rule_out(detect) if detect else given["trials"]
-    if chosen.stream and (varying or given["baseline"]):
+    if run_options.stream and (varying or baseline):
         raise BadInput("--stream shows one trial, and --vary and --baseline run many")
-    usual = vary.TRIALS if varying else 1 if chosen.stream else None
-    selection = gather(Selection, {**given, "trials": trials or usual})
-    source = load_if_there(file) if chosen.engine == "current" else load(file)
+
+    trials = _number_of_trials(given["trials"], detect, varying=varying, stream=run_options.stream)
+    selection = gather(Selection, {**given, "trials": trials})
+    source = load_if_there(file) if run_options.engine == "current" else load(file)
     follow_up = vary.vary if varying else None
-    finished = run_matrix(source, selection, chosen, mode, given["baseline"], follow_up)
+    finished = run_matrix(source, selection, run_options, mode, baseline, follow_up)
     options.show(terminal.render(finished.report))
-    progress.say(f"trials and their evidence are in {chosen.out}")
+    progress.say(f"trials and their evidence are in {run_options.out}")
     if fail_on:
         judgement = judge(finished.counted, finished.baseline, any_failure=fail_on == "failure")
         if status := options.exit_status_of(judgement):
             return status
     finished.require_verdicts(all_of_them=given["require_complete"])
     return 0
+
+
+def _number_of_trials(
+    trials: int | None, detect: float | None, *, varying: bool, stream: bool
+) -> int | None:
+    """Return the trials for each cell that the flags ask for, or None to leave it to the matrix."""
+    if detect:
+        return rates.trials_to_rule_out(detect)
+    if trials:
+        return trials
+    if varying:
+        return vary.TRIALS
+    if stream:
+        return 1
+    return None
 
 
 COMMANDS = (plan, lock, build, run)
