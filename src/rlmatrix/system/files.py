@@ -12,6 +12,7 @@ from filelock import FileLock
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Write a file, and make its folder. A reader sees all of the text or none of it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
@@ -25,7 +26,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def remove_tree(folder: Path) -> None:
-    """Even where a workload took away its own permissions."""
+    """Remove a folder, even where a workload took away its own permissions."""
     shutil.rmtree(folder, ignore_errors=True)
     for parent, children, _ in os.walk(folder):
         for child in children:
@@ -36,11 +37,12 @@ def remove_tree(folder: Path) -> None:
 
 
 def is_complete(folder: Path) -> bool:
+    """Whether `make_once` has finished this folder."""
     return (folder / ".complete").exists()
 
 
 def make_once(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """A cache entry that one process fills while others wait. A half-made one is made again."""
+    """Return a cache entry, which one process fills while others wait. Redo a half-made one."""
     with FileLock(folder.with_name(f"{folder.name}.lock")):
         if not is_complete(folder):
             remove_tree(folder)
@@ -55,17 +57,20 @@ def make_once(folder: Path, fill: Callable[[Path], None]) -> Path:
 
 
 def files_under(path: Path) -> Iterator[Path]:
-    """In a fixed order, and without what Python and git keep for themselves."""
+    """Yield a file, or a folder's files in a fixed order, but for Python's and git's own."""
     if not path.is_dir():
         yield path
         return
     for child in sorted(path.iterdir()):
         leads_back = child.is_symlink() and path.resolve().is_relative_to(child.resolve())
-        if child.name not in ("__pycache__", ".git") and not leads_back:
-            yield from files_under(child) if child.is_dir() or child.is_file() else ()
+        if child.name in ("__pycache__", ".git") or leads_back:
+            continue
+        if child.is_dir() or child.is_file():
+            yield from files_under(child)
 
 
 def digest_of_files(named: Iterable[tuple[str, Path]]) -> str:
+    """Return a digest of these files: of the name that each is given, and of its content."""
     total = hashlib.sha256()
     for name, path in named:
         total.update(f"{name}\0{path.stat().st_size}\0".encode(errors="surrogateescape"))
@@ -80,21 +85,22 @@ def digest_of_modules(folders: Iterable[Path]) -> str:
     named = []
     for folder in folders:
         for parent, children, names in os.walk(folder):
-            children[:] = sorted(each for each in children if _may_be_a_package(Path(parent, each)))
-            modules = (
-                Path(parent, name) for name in sorted(names) if name.endswith((".py", ".so"))
-            )
-            named += [(str(path.relative_to(folder)), path) for path in modules if path.is_file()]
+            packages = [child for child in children if _may_be_a_package(Path(parent, child))]
+            children[:] = sorted(packages)  # the walk goes on only into these
+            for name in sorted(names):
+                path = Path(parent, name)
+                if name.endswith((".py", ".so")) and path.is_file():
+                    named.append((str(path.relative_to(folder)), path))
     return digest_of_files(named)
 
 
 def _may_be_a_package(folder: Path) -> bool:
-    is_an_environment = any(os.path.exists(folder / e) for e in ("pyvenv.cfg", "conda-meta"))
+    is_an_environment = any(os.path.exists(folder / name) for name in ("pyvenv.cfg", "conda-meta"))
     return folder.name.isidentifier() and folder.name != "results" and not is_an_environment
 
 
 def size_on_disk(*folders: Path) -> int:
-    """Files that are hard links to each other count once."""
+    """Return the bytes that these folders take. Hard links to one file count once."""
     sizes = {}
     for folder in folders:
         for parent, _, names in os.walk(folder):

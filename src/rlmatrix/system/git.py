@@ -19,6 +19,7 @@ _WHOLE_HISTORY = 2**31 - 1  # unlike --unshallow, it suits a complete repository
 
 
 def run(folder: Path, purpose: str, *arguments: str, **variables: str) -> str:
+    """Run git in a folder and return its output. `purpose` completes "could not" in errors."""
     if not shutil.which("git"):
         raise Unavailable(f"could not {purpose}: git is not installed")
     env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", **variables}
@@ -30,52 +31,67 @@ def ignored_among(root: Path, names: Iterable[str]) -> set[str]:
     purpose = "see which files git ignores"
     with tempfile.TemporaryDirectory() as empty:
         run(Path(empty), purpose, "init", "--quiet", "--bare")
-        where = [] if (root / ".git").exists() else ["--git-dir", empty, "--work-tree=."]
-        done = subprocess.run(
-            ["git", *where, "check-ignore", "-z", "--stdin"],
+        command = ["git"]
+        if not (root / ".git").exists():
+            command += ["--git-dir", empty, "--work-tree=."]
+        result = subprocess.run(
+            [*command, "check-ignore", "-z", "--stdin"],
             input=b"".join(os.fsencode(f"./{name}\0") for name in names),
             cwd=root,
             capture_output=True,
         )
-    if done.returncode not in (0, 1):  # 1 says that it ignores none
-        raise Unavailable(f"could not {purpose}: {os.fsdecode(done.stderr).strip()}")
-    return {name.removeprefix("./") for name in os.fsdecode(done.stdout).split("\0") if name}
+    if result.returncode not in (0, 1):  # 1 says that it ignores none
+        raise Unavailable(f"could not {purpose}: {os.fsdecode(result.stderr).strip()}")
+    return {name.removeprefix("./") for name in os.fsdecode(result.stdout).split("\0") if name}
 
 
 def url_and_ref(source: str) -> tuple[str, str]:
-    """Of git+URL@REF."""
+    """Split git+URL@REF into the URL and the ref, which is HEAD if none is given."""
     scheme, _, rest = source.removeprefix("git+").partition("://")
     host, slash, path = rest.partition("/")
-    path, _, ref = path.rpartition("@") if "@" in path else (path, "", "")
+    ref = ""
+    if "@" in path:
+        path, _, ref = path.rpartition("@")
     return f"{scheme}://{host}{slash}{path}", ref or "HEAD"
 
 
 class Repository:
+    """A URL, which is mirrored in the cache, or a folder, which is read and never written to."""
+
     def __init__(self, place: str | Path) -> None:
-        """A folder is read where it is, and never written to."""
         is_local = isinstance(place, Path) or place.startswith("file://")
         self.url = None if is_local else str(place)
-        local = Path(str(place).removeprefix("file://"))
-        self.folder = paths.cache("sources", f"mirror-{digest(self.url)}") if self.url else local
+        if self.url:
+            self.folder = paths.cache("sources", f"mirror-{digest(self.url)}")
+        else:
+            self.folder = Path(str(place).removeprefix("file://"))
         if not self.folder.is_dir():
             raise Unavailable(f"no such repository: {self.folder.name}")
 
     def ask(self, *arguments: str) -> str:
+        """Run git in the repository and return its output."""
         return run(self.folder, "read the repository", *arguments).strip()
 
-    def commit(self, ref: str, with_history: bool = False) -> str:
+    def commit(self, ref: str, *, with_history: bool = False) -> str:
+        """Return the commit that a ref names, after fetching it if need be."""
         if not self.url:
-            self.ask("rev-parse", "--git-dir")
-            return self._known(ref) or self._known(f"origin/{ref}") or self._refuse(ref)
+            self.ask("rev-parse", "--git-dir")  # raises if the folder is no repository
+            return self._resolve(ref) or self._resolve(f"origin/{ref}") or self._refuse(ref)
         with FileLock(self.folder.with_suffix(".lock")):
             self.ask("init", "--quiet", "--bare")
-            stays = re.fullmatch(r"[0-9a-f]{40}|refs/tags/.*", ref) and not with_history
-            return (stays and self._known(ref)) or self._fetched(ref, with_history)
+            never_moves = re.fullmatch(r"[0-9a-f]{40}|refs/tags/.*", ref)
+            if never_moves and not with_history:
+                mirrored = self._resolve(ref)
+                if mirrored:
+                    return mirrored
+            return self._fetch(ref, with_history=with_history)
 
-    def _fetched(self, ref: str, with_history: bool) -> str:
-        def fetch(depth: int, *what: str) -> None:
+    def _fetch(self, ref: str, *, with_history: bool) -> str:
+        """Fetch a ref into the mirror, and return its commit."""
+
+        def fetch(depth: int, *refspecs: str) -> None:
             options = ("--quiet", "--no-tags", f"--depth={depth}")
-            run(self.folder, f"fetch {ref}", "fetch", *options, "--", self.url or "", *what)
+            run(self.folder, f"fetch {ref}", "fetch", *options, "--", self.url or "", *refspecs)
 
         name = ref if ref.startswith("refs/tags/") else f"refs/fetched/{digest(ref)}"
         try:
@@ -87,9 +103,10 @@ class Repository:
             if re.fullmatch(r"[0-9a-f]{4,40}|.*[~^].*", ref):
                 fetch(_WHOLE_HISTORY, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
             name = ref
-        return self._known(name) or self._refuse(ref)
+        return self._resolve(name) or self._refuse(ref)
 
-    def _known(self, ref: str) -> str | None:
+    def _resolve(self, ref: str) -> str | None:
+        """Return a ref's commit without fetching, or None if the repository lacks it."""
         with contextlib.suppress(Unavailable):
             return self.ask("rev-parse", "--verify", "--end-of-options", f"{ref}^{{commit}}")
         return None
@@ -98,14 +115,15 @@ class Repository:
         raise Unavailable(f"the repository has no branch, tag or commit {ref.split('tags/')[-1]}")
 
     def tree(self, commit: str) -> Path:
-        """Its files, in the cache."""
+        """Return a folder of the cache that has the commit's files."""
 
         def fill(folder: Path) -> None:
             with tempfile.TemporaryDirectory() as scratch:
-                index, purpose = {"GIT_INDEX_FILE": f"{scratch}/index"}, f"check out {commit[:9]}"
+                index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+                purpose = f"check out {commit[:9]}"
                 run(self.folder, purpose, "read-tree", "--no-sparse-checkout", commit, **index)
                 (folder / "files").mkdir()
-                place = f"--work-tree={folder / 'files'}"
-                run(self.folder, purpose, place, "checkout-index", "--all", **index)
+                work_tree = f"--work-tree={folder / 'files'}"
+                run(self.folder, purpose, work_tree, "checkout-index", "--all", **index)
 
         return files.make_once(paths.cache("sources") / f"tree-{commit}", fill) / "files"

@@ -16,8 +16,11 @@ _PACKAGE = "rlmatrix_harness"
 
 @functools.cache
 def sources() -> dict[str, bytes]:
-    found = files.files_under(paths.HARNESS)
-    return {str(path.relative_to(paths.HARNESS)): path.read_bytes() for path in found}
+    """Return the content of each file of the harness, by its relative path."""
+    return {
+        str(path.relative_to(paths.HARNESS)): path.read_bytes()
+        for path in files.files_under(paths.HARNESS)
+    }
 
 
 @functools.cache
@@ -31,6 +34,7 @@ def _stress(module: str) -> ModuleType:
 
 
 def case_in_words(case: Mapping[str, Any]) -> str:
+    """Return the words of a case that is given as JSON."""
     return str(_stress("case").in_words(case))
 
 
@@ -40,6 +44,7 @@ def checked_case(words: str) -> str:
 
 
 def is_a_check(symptom: str) -> bool:
+    """Whether the symptom is the name of one of the checks of `stress`."""
     return bool(_stress("failures").is_a_check(symptom))
 
 
@@ -52,8 +57,8 @@ def same_failure_as(
     case: Mapping[str, Any], symptom: str, smallest_cases: Sequence[str]
 ) -> str | None:
     """Return the smallest case of the finding that this failure is, if it is one of these."""
-    made = _stress("case").from_json(case)
-    words: str | None = _stress("search").same_failure_as(made, symptom, smallest_cases)
+    failed_case = _stress("case").from_json(case)
+    words: str | None = _stress("search").same_failure_as(failed_case, symptom, smallest_cases)
     return words
 
 
@@ -64,7 +69,9 @@ def is_about_a_full_card(reason: str | None) -> bool:
 
 def promise_of(symptom: str) -> str | None:
     """Return what TorchRL's documentation promises, as the check of this name cites it."""
-    return str(_stress("library").checks()[symptom].promise) if is_a_check(symptom) else None
+    if not is_a_check(symptom):
+        return None
+    return str(_stress("library").checks()[symptom].promise)
 
 
 def require_known_case(words: str, symptom: str) -> None:
@@ -72,39 +79,44 @@ def require_known_case(words: str, symptom: str) -> None:
     case = _stress("case").from_words(words)
     if str(case) != words:
         raise ValueError(f"write the case as `{case}`")
-    has_a_place = " in " in symptom or symptom.startswith(("SIG", "hang", "died"))
-    if not has_a_place and symptom not in _stress("emit").checks_for(case):
+    is_an_error_or_crash = " in " in symptom or symptom.startswith(("SIG", "hang", "died"))
+    if not is_an_error_or_crash and symptom not in _stress("emit").checks_for(case):
         raise ValueError(f"{symptom} is no check of the case `{case}`")
 
 
 @functools.cache
 def program_of(case: int | str, *, has_users_env: bool = False) -> str:
     """Return a digest of the program of a case, which is given by its number or in words."""
-    is_drawn = isinstance(case, int)
-    made = _stress("draw").draw(case) if is_drawn else _stress("case").from_words(case)
+    if isinstance(case, int):
+        full_case = _stress("draw").draw(case)
+    else:
+        full_case = _stress("case").from_words(case)
     if has_users_env:
-        made = _stress("tasks").over_users_env(made, case)
-    return str(_stress("emit").digest(made))
+        full_case = _stress("tasks").over_users_env(full_case, case)
+    return str(_stress("emit").digest(full_case))
 
 
 def has_the_settings_of(known: str, options: Mapping[str, Any], calls: Sequence[str]) -> bool:
     """Whether a collector with these options and calls has all those of a known case."""
-    case = _stress("case")
-    used, wanted = case.Case(tuple(options.items()), tuple(calls)), case.from_words(known)
+    used = _stress("case").Case(tuple(options.items()), tuple(calls))
+    wanted = _stress("case").from_words(known)
     triggers = _stress("shrink").triggers_in(used, wanted)
     if triggers is None:
         return False
     # Shrinking tries the CPU in place of a card, but many bugs need the CPU itself.
-    pairs = zip(wanted.chosen, triggers, strict=False)
-    return all(options[name] == "cpu" for (_, value), name in pairs if value == "cpu")
+    for (_, value), trigger in zip(wanted.chosen, triggers, strict=False):
+        if value == "cpu" and options[trigger] != "cpu":
+            return False
+    return True
 
 
 def revision_of_checks() -> int:
+    """Return the number that is raised whenever a stored case could get another verdict."""
     return int(_stress("failures").REVISION)
 
 
 def digest_of(*prefixes: str) -> str:
-    """Of the modules and packages of `rlmatrix_harness` that start with one of these."""
+    """Return a digest of the files of `rlmatrix_harness` whose paths start with one of these."""
     wanted = tuple(f"rlmatrix_harness/{prefix}" for prefix in prefixes)
     return digest(
         {name: text.decode() for name, text in sources().items() if name.startswith(wanted)}

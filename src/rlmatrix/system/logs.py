@@ -24,15 +24,19 @@ def _new_log(subject: str) -> Path:
 
 
 def keep(subject: str, text: str) -> Path:
-    """In a log of its own."""
-    (path := _new_log(subject)).write_text(Mask().credentials_in(text), errors="backslashreplace")
+    """Write the text to a log of its own, note it too, and return that log."""
+    path = _new_log(subject)
+    path.write_text(Mask().credentials_in(text), errors="backslashreplace")
     note(text)
     return path
 
 
 @contextlib.contextmanager
 def step(description: str) -> Iterator[None]:
-    """An activity with a log, which its errors then name. A step within another shares its log."""
+    """Run the block as an activity with a log, which its errors then name.
+
+    A step within another shares its log.
+    """
     path = _current.get() or _new_log(description)
     token = _current.set(path)
     try:
@@ -50,13 +54,14 @@ def step(description: str) -> Iterator[None]:
 
 
 def write(text: str) -> None:
+    """Add the text to the log of the current step, if there is one."""
     if path := _current.get():
         with path.open("a", encoding="utf-8", errors="backslashreplace") as log:
             print(time.strftime("%H:%M:%S"), Mask().credentials_in(text), file=log)
 
 
-def note(line: str, always: bool = False) -> None:
-    """For the log, and with `--verbose` for the terminal too."""
+def note(line: str, *, always: bool = False) -> None:
+    """Write a line to the log, and with `--verbose` or `always` to the terminal too."""
     write(line)
     if always or verbose.is_set():
         progress.say(f"  {line}")

@@ -13,7 +13,7 @@ BUGS = _BUNDLE / "bugs"
 
 
 def cache(*parts: str) -> Path:
-    """A folder of the cache, which is made if need be."""
+    """Return a folder of the cache, and make it if need be."""
     if given := os.environ.get("RLMATRIX_CACHE"):
         root = _cache_in(Path(given).expanduser().resolve())
     else:
@@ -26,15 +26,17 @@ def cache(*parts: str) -> Path:
 
 def _cache_in(given: Path) -> Path:
     """Return the folder itself, unless it holds other things, which cleaning must not touch."""
-    sign = given / "sessions.lock"  # every cache has one
-    if sign.exists():
+    marker = given / "sessions.lock"  # every cache has one
+    if marker.exists():
         return given
     given.mkdir(parents=True, exist_ok=True)
-    if set(given.iterdir()) - {sign} and not sign.exists():
+    holds_other_things = bool(set(given.iterdir()) - {marker})
+    if holds_other_things and not marker.exists():  # another process may have just made it a cache
         return given / "rlmatrix"
-    sign.touch()
+    marker.touch()
     return given
 
 
 def source_folder(typed: str, base: Path) -> Path:
+    """Return the path that a user typed, which starts from `base` if it is relative."""
     return base / os.path.expanduser(typed)

@@ -44,7 +44,9 @@ class Mask:
 
     def paths_in(self, text: str) -> str:
         """Return the text with paths relative to the trial, the project, the cache or home."""
-        for pattern, replacement in self._folders if "/" in text else ():
+        if "/" not in text:
+            return text
+        for pattern, replacement in self._folders:
             text = pattern.sub(replacement, text)
         return text
 
@@ -55,22 +57,28 @@ class Mask:
 
 @functools.lru_cache(maxsize=1)
 def _secrets_in(environment: frozenset[tuple[str, str]]) -> frozenset[str]:
+    """Return the credentials among these variables, and the addresses of private indexes."""
     variables = dict(environment)
-    found = {value for value in credentials.in_variables(variables) if len(value) >= _LONG}
+    secrets = {value for value in credentials.in_variables(variables) if len(value) >= _LONG}
     for name, value in variables.items():
         if _NAMES_AN_INDEX.fullmatch(name):
-            found.update(_INDEX_WITH_A_PATH.findall(value))
-    return frozenset(found)
+            secrets.update(_INDEX_WITH_A_PATH.findall(value))
+    return frozenset(secrets)
 
 
 @functools.lru_cache(maxsize=256)
 def _pattern_for(secrets: frozenset[str]) -> re.Pattern[str] | None:
-    worth_hiding = filter(credentials.is_worth_hiding, secrets)
-    spellings = {spelling for secret in worth_hiding for spelling in _spellings(secret)}
-    alternatives = [
-        re.escape(each) if len(each) >= _LONG else rf"(?<![^\W_]){re.escape(each)}(?![^\W_])"
-        for each in sorted(spellings, key=len, reverse=True)
-    ]
+    """Return a pattern for every spelling of the secrets, or None if none is worth hiding."""
+    spellings: set[str] = set()
+    for secret in secrets:
+        if credentials.is_worth_hiding(secret):
+            spellings.update(_spellings(secret))
+    alternatives = []
+    for spelling in sorted(spellings, key=len, reverse=True):
+        if len(spelling) >= _LONG:
+            alternatives.append(re.escape(spelling))
+        else:
+            alternatives.append(rf"(?<![^\W_]){re.escape(spelling)}(?![^\W_])")
     return re.compile("|".join(alternatives)) if alternatives else None
 
 
@@ -86,11 +94,18 @@ def _spellings(secret: str) -> set[str]:
 @functools.lru_cache(maxsize=1)
 def _folders(project: str, home: str, cache: str | None) -> list[tuple[re.Pattern[str], str]]:
     """Return a pattern for each folder, with what stands for it. The innermost come first."""
-    named = {home: "~", os.path.realpath(home): "~"}
+    short_names = {home: "~", os.path.realpath(home): "~"}
     if cache:
-        named[os.path.realpath(os.path.expanduser(cache))] = "$RLMATRIX_CACHE"
+        short_names[os.path.realpath(os.path.expanduser(cache))] = "$RLMATRIX_CACHE"
     if project.count("/") > 1:  # a folder such as /tmp or /app says nothing of anyone
-        named.setdefault(project, ".")
-    known = sorted(named.keys() - {"/"}, key=len, reverse=True)
-    patterns = [(_TRIALS_FOLDER, "."), *((re.escape(e), named[e]) for e in known), (_ANY_HOME, "~")]
-    return [(re.compile(f"{_PATH_BEGINS}{each}{_NAME_ENDS}"), short) for each, short in patterns]
+        short_names.setdefault(project, ".")
+    patterns = [(_whole_folder(_TRIALS_FOLDER), ".")]
+    for folder in sorted(short_names.keys() - {"/"}, key=len, reverse=True):
+        patterns.append((_whole_folder(re.escape(folder)), short_names[folder]))
+    patterns.append((_whole_folder(_ANY_HOME), "~"))
+    return patterns
+
+
+def _whole_folder(pattern: str) -> re.Pattern[str]:
+    """Compile a folder's pattern, to match only from the start of a path to the end of a name."""
+    return re.compile(f"{_PATH_BEGINS}{pattern}{_NAME_ENDS}")

@@ -17,16 +17,20 @@ from rlmatrix.model.text import printable
 from rlmatrix.system.privacy import Mask
 
 _LONGEST_SILENCE = 100.0  # seconds
-_MOST_ACTIVITIES, _MOST_VERDICTS = 10, 6
+_MOST_ACTIVITIES = 10
+_MOST_VERDICTS = 6
 
 
 @dataclass(eq=False)
 class Activity:
+    """A piece of work that is under way, and has a row of the display."""
+
     description: str
     detail: str = ""  # how far it has got
     started: float = field(default_factory=time.monotonic)
 
     def tell(self, detail: str) -> None:
+        """Show how far the work has got."""
         self.detail = detail
 
     @property
@@ -36,7 +40,7 @@ class Activity:
 
 @dataclass
 class Tally:
-    """Of one command's trials, on all hosts."""
+    """The count of one command's trials, on all hosts."""
 
     deadline: float = math.inf
     planned: int = 0
@@ -47,16 +51,25 @@ class Tally:
     seconds_a_trial: float = math.inf
 
     def add(self, outcomes: list[str]) -> None:
+        """Count these outcomes, and take the pace again."""
         self.outcomes.update(outcomes)
         if outcomes:
             self.seconds_a_trial = (time.monotonic() - self.started) / self.outcomes.total()
 
-    def __str__(self) -> str:
-        done = self.outcomes.total()
-        end = self.started + self.seconds_a_trial * self.planned if done else math.inf
+    def _seconds_left(self) -> float:
+        """Return the time until the expected end or the deadline, or infinity without either."""
         now = time.monotonic()
-        left = min(end if end > now else math.inf, self.deadline) - now
-        parts = [f"{done}/{self.planned} trials", *(f"{n} {e}" for e, n in self.outcomes.items())]
+        end = self.deadline
+        if self.outcomes.total():
+            expected_end = self.started + self.seconds_a_trial * self.planned
+            if expected_end > now:
+                end = min(expected_end, self.deadline)
+        return end - now
+
+    def __str__(self) -> str:
+        parts = [f"{self.outcomes.total()}/{self.planned} trials"]
+        parts += [f"{count} {outcome}" for outcome, count in self.outcomes.items()]
+        left = self._seconds_left()
         if 0 < left < math.inf:
             parts.append(f"about {math.ceil(left / 60)} min left")
         return " · ".join(parts)
@@ -66,11 +79,13 @@ _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 _lock = threading.Lock()
 _activities: list[Activity] = []
 _tally = Tally()
-_started = _last_said = time.monotonic()
+_started = time.monotonic()
+_last_output_at = _started
 
 
 def _clock(seconds: float) -> str:
-    return "{}:{:02}".format(*divmod(int(seconds), 60))
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes}:{rest:02}"
 
 
 def _one_row(text: str) -> Text:
@@ -78,26 +93,35 @@ def _one_row(text: str) -> Text:
 
 
 def _display() -> Group:
+    """Return the live display: the latest verdicts, what is under way, and the tally."""
     with _lock:
-        running, latest, total = [*_activities], [*_tally.latest], str(_tally)
+        running = list(_activities)
+        latest = list(_tally.latest)
+        tally = str(_tally)
     rows = Table.grid(Column(), Column(ratio=1), Column(), padding=(0, 1), expand=True)
-    for each in running[:_MOST_ACTIVITIES]:
-        rows.add_row(f"{each.age:>7}", _one_row(each.description), _one_row(each.detail[:30]))
-    more = len(running) - _MOST_ACTIVITIES
-    below = [*[f"        and {more} more"] * (more > 0), *[total] * bool(_tally.planned)]
-    return Group(*map(_one_row, latest), rows, *map(_one_row, below))
+    for work in running[:_MOST_ACTIVITIES]:
+        rows.add_row(f"{work.age:>7}", _one_row(work.description), _one_row(work.detail[:30]))
+    footer = []
+    if len(running) > _MOST_ACTIVITIES:
+        footer.append(_one_row(f"        and {len(running) - _MOST_ACTIVITIES} more"))
+    if _tally.planned:
+        footer.append(_one_row(tally))
+    header = [_one_row(line) for line in latest]
+    return Group(*header, rows, *footer)
 
 
 _live = Live(console=_console, get_renderable=_display, transient=True, redirect_stdout=False)
 
 
 def _stamped(message: str) -> str:
-    return f"[{_clock(time.monotonic() - _started):>5}] {Mask().credentials_in(printable(message))}"
+    elapsed = _clock(time.monotonic() - _started)
+    return f"[{elapsed:>5}] {Mask().credentials_in(printable(message))}"
 
 
 def say(message: str) -> None:
-    global _last_said
-    _last_said = time.monotonic()
+    """Print a line with the time since the start, and with its credentials masked."""
+    global _last_output_at
+    _last_output_at = time.monotonic()
     _console.print(_stamped(message))
 
 
@@ -105,23 +129,31 @@ class Stream:
     """A trial's own output, which comes in numbered pieces and some of them twice."""
 
     def __init__(self, mask: Mask | None = None) -> None:
-        self._shown, self._mask = 0, mask or Mask()
+        self._last_shown = 0
+        self._mask = mask or Mask()
 
     def show(self, number: int, text: str) -> None:
-        global _last_said
-        if number > self._shown:
-            hide()
-            text = self._mask.credentials_in(text)
-            gap = "\n[...]\n" * (number > self._shown + 1)
-            _console.file.write(gap + "\r".join(map(printable, text.split("\r"))))
-            _console.file.flush()
-            self._shown, _last_said = number, time.monotonic()
+        """Print a piece unless it has been shown, after a mark if pieces before it were lost."""
+        global _last_output_at
+        if number <= self._last_shown:
+            return
+        hide()
+        text = self._mask.credentials_in(text)
+        text = "\r".join(printable(part) for part in text.split("\r"))
+        if number > self._last_shown + 1:
+            text = f"\n[...]\n{text}"
+        _console.file.write(text)
+        _console.file.flush()
+        self._last_shown = number
+        _last_output_at = time.monotonic()
 
 
 @contextlib.contextmanager
 def shown(most_seconds: float = math.inf) -> Iterator[None]:
+    """Show progress while the block runs, with a new tally that expects no more than this time."""
     global _tally
-    _tally, is_over = Tally(time.monotonic() + most_seconds), threading.Event()
+    _tally = Tally(deadline=time.monotonic() + most_seconds)
+    is_over = threading.Event()
     if not _console.is_interactive:
         threading.Thread(target=_break_silences, args=[is_over], daemon=True).start()
     try:
@@ -132,43 +164,58 @@ def shown(most_seconds: float = math.inf) -> Iterator[None]:
 
 
 def _break_silences(is_over: threading.Event) -> None:
-    while not is_over.wait(_last_said + _LONGEST_SILENCE - time.monotonic()):
-        if time.monotonic() >= _last_said + _LONGEST_SILENCE:
-            with _lock:
-                running, total = [*_activities], f"; {_tally}" * bool(_tally.planned)
-            oldest = (f"{e.description} ({e.detail or e.age})" for e in running)
-            more = f" and {len(running) - 1} more" * (len(running) > 1)
-            say(f"still {next(oldest, 'working')}{more}{total}")
+    """Say what is under way whenever nothing has been printed for too long."""
+    while not is_over.wait(_last_output_at + _LONGEST_SILENCE - time.monotonic()):
+        if time.monotonic() >= _last_output_at + _LONGEST_SILENCE:
+            say(_describe_what_is_under_way())
+
+
+def _describe_what_is_under_way() -> str:
+    with _lock:
+        running = list(_activities)
+        tally = f"; {_tally}" if _tally.planned else ""
+    if not running:
+        return f"still working{tally}"
+    oldest = running[0]
+    message = f"still {oldest.description} ({oldest.detail or oldest.age})"
+    if len(running) > 1:
+        message += f" and {len(running) - 1} more"
+    return message + tally
 
 
 def hide() -> None:
-    """Before another program takes the terminal."""
+    """Stop the live display, before another program takes the terminal."""
     _live.stop()
 
 
 @contextlib.contextmanager
 def activity(description: str) -> Iterator[Activity]:
+    """Show this work as under way while the block runs."""
     if not _live.is_started:
         say(description)
     with _lock:
-        _activities.append(own := Activity(description))
+        work = Activity(description)
+        _activities.append(work)
     try:
-        yield own
+        yield work
     finally:
         with _lock:
-            _activities.remove(own)
+            _activities.remove(work)
 
 
 def plan(trials: int) -> None:
-    """So many more are to come, or fewer."""
+    """Add to the number of trials that are planned. A negative number takes some back."""
     with _lock:
         _tally.planned += trials
 
 
 def verdicts(outcomes: list[str], message: str) -> None:
+    """Count the outcomes of finished trials, and show the message about them."""
     with _lock:
         _tally.add(outcomes)
-        line = f"{_tally.outcomes.total()}/{_tally.planned} " * (_tally.planned > 1) + message
+        line = message
+        if _tally.planned > 1:
+            line = f"{_tally.outcomes.total()}/{_tally.planned} {message}"
         _tally.latest.append(_stamped(line))
     if not _live.is_started:
         say(line)

@@ -15,14 +15,17 @@ from filelock import FileLock, Timeout
 from rlmatrix.model.digest import digest
 from rlmatrix.system import files, paths, progress, tools
 
-OWNER_LABEL, SESSION_LABEL = "rlmatrix.owner", "rlmatrix.session"
-_HEARTBEAT_SECONDS, _SILENCE_SECONDS = 60, 900
+OWNER_LABEL = "rlmatrix.owner"
+SESSION_LABEL = "rlmatrix.session"
+_HEARTBEAT_SECONDS = 60
+_SILENCE_SECONDS = 900  # after which a session of another machine counts as ended
 
 
 class Session:
     """Holds a lock while it lives. The kernel releases it however the process ends.
 
-    On a shared disk, locks may not reach other machines, so those go by its heartbeat."""
+    On a shared disk, locks may not reach other machines, so those go by its heartbeat.
+    """
 
     def __init__(self) -> None:
         self.id = _machine() + uuid.uuid4().hex[:12]
@@ -53,39 +56,47 @@ class Session:
             self._alive.release()
 
     def abandoned(self, owners: Mapping[str, str | None], is_ending: bool) -> list[str]:
-        """Of things by the session that made each, those that no session will come back for."""
-        alive = self.others() | (set() if is_ending else {self.id})
+        """Return the names of the things that no session will come back for.
+
+        `owners` gives the session that made each thing.
+        """
+        alive = self.others()
+        if not is_ending:
+            alive.add(self.id)
         # What the user starts from one of our images has no session.
         return [name for name, session in owners.items() if session and session not in alive]
 
     def others(self) -> set[str]:
-        """The ids of the other sessions that are alive."""
+        """Return the ids of the other sessions that are alive."""
         with _exclusive():
             return {folder.name for folder in _live_folders()} - {self.id}
 
     def use(self, host: str | None, handles: Iterable[str]) -> None:
-        """Says which stacks must not be evicted."""
+        """Record which stacks of this host must not be evicted."""
         with _exclusive():
             (self.folder / f"using-{digest(host)}").write_text("\n".join(handles))
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[set[str]]:
-        """The stacks that any session uses. None can take up another while this is open."""
+        """Yield the stacks that any session uses. None can take up another while this is open."""
         with _exclusive():
-            lists = (each for folder in _live_folders() for each in folder.glob("using-*"))
-            yield {line for each in lists for line in each.read_text().splitlines()}
+            handles: set[str] = set()
+            for folder in _live_folders():
+                for listing in folder.glob("using-*"):
+                    handles.update(listing.read_text().splitlines())
+            yield handles
 
 
 @contextlib.contextmanager
 def building() -> Iterator[None]:
-    """One build at a time for each cache, so that none downloads or evicts what another has."""
+    """Wait for the cache's turn to build, so that no build downloads or evicts what another has."""
     lock = FileLock(paths.cache() / "building.lock")
     for attempt in itertools.count():
         with contextlib.suppress(Timeout):
             lock.acquire(timeout=1)
             break
         tools.raise_if_stopping()
-        if not attempt:
+        if attempt == 0:
             progress.say("waiting for another run's build")
     try:
         yield
@@ -98,6 +109,7 @@ def _exclusive() -> FileLock:
 
 
 def _machine() -> str:
+    """Return the prefix of the ids of this machine's sessions."""
     return f"{digest(socket.gethostname())[:6]}-"
 
 

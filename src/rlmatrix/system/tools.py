@@ -26,6 +26,8 @@ class Stopped(Exception):
 
 
 class Failed(Unavailable):
+    """A program ended with a status other than 0."""
+
     def __init__(self, message: str, said: str) -> None:
         super().__init__(message)
         self.said = said  # all of its output
@@ -37,6 +39,7 @@ def raise_if_stopping() -> None:
 
 
 def stop_all() -> None:
+    """End the programs that are running, and let no other start."""
     stopping.set()
     for process in list(_running):
         _terminate(process)
@@ -44,7 +47,7 @@ def stop_all() -> None:
 
 @contextlib.contextmanager
 def beside() -> Iterator[ThreadPoolExecutor]:
-    """Another thread. The work that it has begun is waited for, unless the user interrupts."""
+    """Yield another thread, and wait for the work that it has begun unless the user interrupts."""
     worker = ThreadPoolExecutor(1)
     try:
         try:
@@ -89,7 +92,7 @@ def started(
 
 
 def interact(command: list[str | Path], env: Mapping[str, str] | None = None) -> None:
-    """Gives a program the terminal, and with it Ctrl-C."""
+    """Give a program the terminal, and with it Ctrl-C."""
     previous = signal.signal(signal.SIGINT, lambda *_: None)
     try:
         subprocess.run(command, env=env, check=False)
@@ -103,19 +106,24 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
 ) -> str:
-    pipe = subprocess.PIPE
+    """Run a program and return its output. `purpose` completes "could not" in errors."""
     logs.note(f"$ {shlex.join(map(str, command))}")
     with started(
-        list(command), stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env, cwd=cwd
+        list(command),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=env,
+        cwd=cwd,
     ) as process:
-        output, complaint = process.communicate()
-    logs.write(f"{output}{complaint}[exit status {process.returncode}]")
-    if "No space left on device" in complaint:
+        stdout, stderr = process.communicate()
+    logs.write(f"{stdout}{stderr}[exit status {process.returncode}]")
+    if "No space left on device" in stderr:
         raise CannotRun(f"could not {purpose}: the disk is full. `rlmatrix clean` frees space.")
     if process.returncode:
         # uv tells of its progress first, with this machine's paths.
-        cause = re.split(r"(?m)^(?=error:| *\N{MULTIPLICATION SIGN})", complaint, maxsplit=1)[-1]
-        cause = credentials.masked(without_url_paths(cause or output))  # before it is cut
+        cause = re.split(r"(?m)^(?=error:| *\N{MULTIPLICATION SIGN})", stderr, maxsplit=1)[-1]
+        cause = credentials.masked(without_url_paths(cause or stdout))  # before it is cut
         message = f"could not {purpose}: {one_line(cause[-700:], 700)}"
-        raise Failed(message, output + complaint)
-    return output
+        raise Failed(message, stdout + stderr)
+    return stdout
