@@ -1,6 +1,5 @@
 """The keys of matrix.yaml that name stacks: those that make them, and those that select them."""
 
-import functools
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -16,16 +15,19 @@ class _ByAxis(Section):
     @field_validator("packages", mode="before")
     @classmethod
     def _each_package_once(cls, given: Any) -> Any:
-        seen: dict[str, str] = {}
-        for key in given if isinstance(given, dict) else ():
-            if (first := seen.setdefault(canonicalize_name(key), key)) != key:
+        if not isinstance(given, dict):
+            return given
+        first_spellings: dict[str, str] = {}
+        for key in given:
+            first = first_spellings.setdefault(canonicalize_name(key), key)
+            if first != key:
                 raise problem(f"{first[:80]!r} names the same package", key)
         return given
 
     @property
     def by_key(self) -> dict[str, list[str]]:
         """The values of each key that has any. Packages are keys like the others."""
-        lists = {key: each for key, each in self if each and isinstance(each, list)}
+        lists = {key: values for key, values in self if values and isinstance(values, list)}
         return {**lists, **self.packages}
 
 
@@ -51,7 +53,9 @@ class Included(Axes):
 
     @model_validator(mode="after")
     def _one_variant(self) -> "Included":
-        for torch in self.torch if "cuda" in self.model_fields_set else ():
+        if "cuda" not in self.model_fields_set:
+            return self
+        for torch in self.torch:
             if "+" in torch and torch.partition("+")[2] not in self.cuda:
                 raise problem(f"torch {torch} contradicts cuda {', '.join(self.cuda)}", "cuda")
         return self
@@ -69,16 +73,26 @@ class StackFilter(_ByAxis):
     @model_validator(mode="before")
     @classmethod
     def _packages_as_keys(cls, given: Any, info: ValidationInfo) -> Any:
-        if not isinstance(given, dict) or not isinstance(given.get("packages") or {}, dict):
+        """Move each key that names a package under `packages`."""
+        if not isinstance(given, dict):
             return given
-        known, nested = info.context or [], given.get("packages") or {}
-        own = {key: each for key, each in given.items() if canonicalize_name(key) not in known}
-        refuse_unknown_keys(own, [*cls.model_fields, *known])
-        refuse_unknown_keys(map(canonicalize_name, nested), known)
-        beside = {key: each for key, each in given.items() if key not in own}
-        if twice := sorted(nested.keys() & beside.keys()):
-            raise problem("it is under `packages` too", twice[0])
-        return {**own, "packages": {**nested, **beside}}
+        nested = given.get("packages") or {}
+        if not isinstance(nested, dict):
+            return given
+        known_packages = info.context or []
+        package_keys = {}
+        other_keys = {}
+        for key, values in given.items():
+            if canonicalize_name(key) in known_packages:
+                package_keys[key] = values
+            else:
+                other_keys[key] = values
+        refuse_unknown_keys(other_keys, [*cls.model_fields, *known_packages])
+        refuse_unknown_keys(map(canonicalize_name, nested), known_packages)
+        given_twice = nested.keys() & package_keys.keys()
+        if given_twice:
+            raise problem("it is under `packages` too", min(given_twice))
+        return {**other_keys, "packages": {**nested, **package_keys}}
 
     @model_validator(mode="after")
     def _not_empty(self) -> "StackFilter":
@@ -93,11 +107,11 @@ class Filter(StackFilter):
 
 
 def packages_named_in(tree: Any) -> list[str]:
-    """Of a file that is not yet checked, and so may have any shape."""
-
-    def under(key: str, parent: Any) -> Any:
-        return parent.get(key) if isinstance(parent, dict) else None
-
-    groups = [under("axes", tree), *v.as_list(under("include", tree))]
-    mappings = map(functools.partial(under, "packages"), groups)
-    return [canonicalize_name(name) for each in mappings if isinstance(each, dict) for name in each]
+    """Return the packages that are axes in a tree, which is unchecked and may have any shape."""
+    if not isinstance(tree, dict):
+        return []
+    names: list[str] = []
+    for group in [tree.get("axes"), *v.as_list(tree.get("include"))]:
+        if isinstance(group, dict) and isinstance(group.get("packages"), dict):
+            names += [canonicalize_name(name) for name in group["packages"]]
+    return names

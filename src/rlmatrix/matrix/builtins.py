@@ -53,7 +53,7 @@ class ChildCuda(Settings):
 
 
 def _a_case(words: str) -> str:
-    return words and harness.checked_case(words)
+    return harness.checked_case(words) if words else ""
 
 
 def _a_function(name: str) -> str:
@@ -75,6 +75,8 @@ class Stress(Section):
 
 @dataclass(frozen=True)
 class Builtin:
+    """A built-in scenario: its module in the harness, its settings and their defaults."""
+
     module: str
     model: type[Settings | Stress]
     preset: dict[str, Any] = field(default_factory=dict)
@@ -87,20 +89,22 @@ class Builtin:
     looks_for: tuple[str, ...] = ()  # the table's columns in which its passing is a ✓
 
     def settings(
-        self, given: dict[str, Any], simulated: bool = False, has_cuda: bool = True
+        self, given: dict[str, Any], *, simulated: bool = False, has_cuda: bool = True
     ) -> Settings | Stress:
-        defaults = {
-            **(self.smaller if simulated else {}),
-            **({} if has_cuda else self.on_cpu or {}),
-        }
+        """Return the checked settings: those given, over the preset, over the GPU's defaults."""
+        defaults: dict[str, Any] = {}
+        if simulated:
+            defaults.update(self.smaller)
+        if not has_cuda and self.on_cpu:
+            defaults.update(self.on_cpu)
         return self.model.model_validate({**defaults, **self.preset, **given})
 
 
 _SHORT = {"steps": 256}
 _NARROW = {"collectors": 2, "workers": 2, "room": 5}
-_PPO = Builtin("native_ppo", NativePpo, {}, _SHORT, looks_for=("segfault",))
+_PPO = Builtin("native_ppo", NativePpo, smaller=_SHORT, looks_for=("segfault",))
 _SOAK = replace(_PPO, module="ppo_soak", model=PpoSoak, builds_on=("native_ppo",), is_default=False)
-_FANOUT = Builtin("cpu_fanout", CpuFanout, {}, _NARROW, on_cpu={"room": 0}, looks_for=("OOM",))
+_FANOUT = Builtin("cpu_fanout", CpuFanout, smaller=_NARROW, on_cpu={"room": 0}, looks_for=("OOM",))
 _CHILD_CUDA = Builtin("child_cuda", ChildCuda, looks_for=("child CUDA",))
 BUILTINS = {
     "native-ppo": _PPO,

@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
 from rlmatrix.matrix import yaml_tree
 from rlmatrix.matrix.axes import packages_named_in
 from rlmatrix.matrix.builtins import BUILTINS
-from rlmatrix.matrix.model import Matrix, Mirrors
-from rlmatrix.matrix.values import as_list
+from rlmatrix.matrix.model import Matrix, Mirrors, ScenarioEntry
 from rlmatrix.model.errors import BadInput
 from rlmatrix.system import files
 
@@ -29,6 +27,8 @@ _PLAINER = {
 
 @dataclass(frozen=True)
 class MatrixFile:
+    """A checked matrix, with the YAML tree that knows the line of each of its keys."""
+
     path: Path
     matrix: Matrix
     tree: Any
@@ -39,7 +39,7 @@ class MatrixFile:
 
     @property
     def mirrors(self) -> Mirrors:
-        """The environment wins, so that an address with a password stays out of the file."""
+        """The mirrors. Variables win, so that an address with a password stays out of the file."""
         given = {
             name: os.environ.get(f"RLMATRIX_MIRROR_{name.upper()}") or url
             for name, url in self.matrix.mirrors
@@ -51,6 +51,7 @@ class MatrixFile:
             raise BadInput(f"RLMATRIX_MIRROR_{name} is not an http or https URL") from None
 
     def problem(self, cause: str, *location: str | int) -> BadInput:
+        """Return an error that gives the file, and the line of the keys in `location`."""
         return BadInput(_located(self.path, self.tree, location, cause))
 
 
@@ -58,8 +59,13 @@ NO_MATRIX = MatrixFile(DEFAULT_MATRIX, Matrix.model_validate({"axes": {"torch": 
 
 
 def load_if_there(path: Path) -> MatrixFile:
-    """For commands that build no stack from the matrix, and so can do without one."""
-    return load(path) if path != DEFAULT_MATRIX or path.exists() else NO_MATRIX
+    """Load the matrix, or return a stand-in if the default file is absent.
+
+    This is for commands that build no stack from the matrix, and so can do without one.
+    """
+    if path == DEFAULT_MATRIX and not path.exists():
+        return NO_MATRIX
+    return load(path)
 
 
 def write_starter(path: Path) -> None:
@@ -69,6 +75,20 @@ def write_starter(path: Path) -> None:
 
 
 def load(path: Path) -> MatrixFile:
+    """Read and check a matrix. Raises BadInput, with the line and the cause of each problem."""
+    tree = _read_tree(path)
+    try:
+        matrix = Matrix.model_validate(tree, context=packages_named_in(tree))
+    except ValidationError as error:
+        raise _explain(error, path, tree) from None
+    source = MatrixFile(path, matrix, tree)
+    for name, entry in matrix.scenarios.items():
+        if entry.is_builtin:
+            _check_settings(source, name, entry)
+    return source
+
+
+def _read_tree(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             data = file.read(yaml_tree.MAX_BYTES + 1)
@@ -77,34 +97,41 @@ def load(path: Path) -> MatrixFile:
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
     try:
-        tree = yaml_tree.parse(data)
+        return yaml_tree.parse(data)
     except yaml_tree.YamlProblem as problem:
         raise BadInput(f"{path}:{problem.line}: {problem.cause}") from None
 
-    within: tuple[str, ...] = ()
-    try:
-        matrix = Matrix.model_validate(tree, context=packages_named_in(tree))
-        for name, entry in matrix.scenarios.items():
-            if entry.is_builtin:
-                within = ("scenarios", name, "with")
-                for key, given in entry.settings.items():
-                    if given == []:
-                        raise BadInput(_located(path, tree, (*within, key), _PLAINER["too_short"]))
-                    for value in as_list(given) or [None]:
-                        BUILTINS[entry.use or name].settings({key: value})
-    except ValidationError as error:
-        details = error.errors(include_url=False, include_input=False)[:_MAX_PROBLEMS]
-        lines = (_explain(path, tree, within, detail) for detail in details)
-        raise BadInput("\n".join(lines)) from None
-    return MatrixFile(path, matrix, tree)
+
+def _check_settings(source: MatrixFile, name: str, entry: ScenarioEntry) -> None:
+    """Check each value under a built-in scenario's `with`, those of a list one at a time."""
+    within = ("scenarios", name, "with")
+    for key, given in entry.settings.items():
+        if given == []:
+            raise source.problem(_PLAINER["too_short"], *within, key)
+        values = given if isinstance(given, list) else [given]
+        for value in values:
+            try:
+                BUILTINS[entry.use or name].settings({key: value})
+            except ValidationError as error:
+                raise _explain(error, source.path, source.tree, within) from None
 
 
-def _explain(path: Path, tree: Any, within: tuple[str, ...], detail: ErrorDetails) -> str:
-    location = (*within, *detail["loc"], *detail.get("ctx", {}).get("where", ()))
-    cause = _PLAINER.get(detail["type"], detail["msg"].removeprefix("Value error, "))
-    return _located(path, tree, location, cause)
+def _explain(
+    error: ValidationError, path: Path, tree: Any, within: tuple[str, ...] = ()
+) -> BadInput:
+    """Return an error with a line for each of the first problems. `within` leads to their keys."""
+    lines = []
+    for detail in error.errors(include_url=False, include_input=False)[:_MAX_PROBLEMS]:
+        below = detail.get("ctx", {}).get("where", ())  # from `section.problem`
+        cause = _PLAINER.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+        lines.append(_located(path, tree, (*within, *detail["loc"], *below), cause))
+    return BadInput("\n".join(lines))
 
 
 def _located(path: Path, tree: Any, location: tuple[str | int, ...], cause: str) -> str:
+    """Return the cause, after the file, the line and the keys that lead to it."""
+    line = yaml_tree.line_of(tree, location)
     keys = ".".join(step[:64] for step in location if isinstance(step, str) and step != "[key]")
-    return f"{path}:{yaml_tree.line_of(tree, location)}: {f'{keys}: ' if keys else ''}{cause}"
+    if keys:
+        return f"{path}:{line}: {keys}: {cause}"
+    return f"{path}:{line}: {cause}"

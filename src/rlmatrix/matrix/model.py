@@ -45,6 +45,7 @@ class DriverRow(Section):
 
     @property
     def label(self) -> str:
+        """The row's name, or else one that is made of its settings."""
         words = [self.driver]
         if self.platform == "wsl2":
             words.append(self.platform)
@@ -85,37 +86,52 @@ class ScenarioEntry(Limits):
     @field_validator("requires", mode="before")
     @classmethod
     def _options_with_their_values(cls, given: Any) -> Any:
-        """`[-r, FILE]` is how a command's words would be listed."""
+        """Join an option with its value: `[-r, FILE]` is how a command's words would be listed."""
         joined: list[Any] = []
-        for each in v.as_list(given):
-            is_value = joined[-1:] in (["-r"], ["-e"]) and isinstance(each, str)
-            joined.append(f"{joined.pop()} {each}" if is_value else each)
+        for item in v.as_list(given):
+            follows_an_option = bool(joined) and joined[-1] in ("-r", "-e")
+            if follows_an_option and isinstance(item, str):
+                joined[-1] += f" {item}"
+            else:
+                joined.append(item)
         return joined
 
     @model_validator(mode="after")
     def _one_workload(self) -> "ScenarioEntry":
-        own = [key for key in ("script", "command", "pytest") if getattr(self, key)]
-        if len(own) > 1:
-            raise problem(f"give only one of `{'` and `'.join(own)}`", own[1])
-        if own and (self.use or self.settings):
-            raise problem(f"`use` and `with` are for built-in scenarios, not a {own[0]}", own[0])
+        self._refuse_a_second_workload()
+        self._refuse_keys_of_other_workloads()
+        self._refuse_a_mistyped_program()
+        return self
+
+    def _refuse_a_second_workload(self) -> None:
+        kinds = [key for key in ("script", "command", "pytest") if getattr(self, key)]
+        if len(kinds) > 1:
+            raise problem(f"give only one of `{'` and `'.join(kinds)}`", kinds[1])
+        if kinds and (self.use or self.settings):
+            kind = kinds[0]
+            raise problem(f"`use` and `with` are for built-in scenarios, not a {kind}", kind)
+
+    def _refuse_keys_of_other_workloads(self) -> None:
         if not self.check and not (self.script or self.command):
             raise problem("`check` is for a `script` or a `command`", "check")
         if self.args and not self.script:
             raise problem("`args` need a `script`", "args")
         has_stray_files = self.files and "env" not in self.settings
-        if not own and (has_stray_files or self.repo or self.artifacts):
+        if self.is_builtin and (has_stray_files or self.repo or self.artifacts):
             raise problem("`files`, `repo` and `artifacts` need a `script`, `command` or `pytest`")
-        if self.command and (not self.command[0] or re.match(r"\w+=|[^/]* ", self.command[0])):
-            hint = "variables go under `env`, and each word is an item of its own"
-            raise problem(f"{self.command[0][:80]!r} is no program; {hint}", "command")
-        if self.pytest[:1] == ["pytest"]:
+
+    def _refuse_a_mistyped_program(self) -> None:
+        if self.command:
+            program = self.command[0]
+            if not program or re.match(r"\w+=|[^/]* ", program):
+                hint = "variables go under `env`, and each word is an item of its own"
+                raise problem(f"{program[:80]!r} is no program; {hint}", "command")
+        if self.pytest and self.pytest[0] == "pytest":
             raise problem("give only pytest's arguments, without the word `pytest`", "pytest")
-        return self
 
 
 def family_of(scenario: str) -> str:
-    """Its name in the matrix, without the values of its lists."""
+    """Return a scenario's name in the matrix, without the values of its lists."""
     return scenario.partition("[")[0]
 
 
@@ -146,7 +162,8 @@ class Matrix(Section):
     exclude: v.Many[StackFilter] = []
     drivers: v.Many[DriverRow] = []
     scenarios: dict[v.Name, ScenarioEntry] = Field(
-        {name: ScenarioEntry() for name, each in BUILTINS.items() if each.is_default}, min_length=1
+        {name: ScenarioEntry() for name, builtin in BUILTINS.items() if builtin.is_default},
+        min_length=1,
     )
     profiles: dict[v.Name, Profile] = {}
     defaults: Limits = Limits()
@@ -159,40 +176,53 @@ class Matrix(Section):
 
     @property
     def groups(self) -> list[Axes]:
-        """Each gives every combination of its values."""
+        """`axes` and each entry of `include`. A group gives every combination of its values."""
         return [self.axes, *self.include] if self.axes else [*self.include]
 
     @property
     def packages(self) -> list[str]:
+        """The packages that any group makes an axis."""
         return sorted({name for group in self.groups for name in group.packages})
 
     @field_validator("scenarios", mode="before")
     @classmethod
     def _bare_names(cls, given: Any) -> Any:
-        names = [given] if isinstance(given, str) else given
-        is_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
-        return dict.fromkeys(names) if is_names else given
+        """Take a name, or a list of names, as entries without keys."""
+        if isinstance(given, str):
+            return {given: None}
+        if isinstance(given, list) and all(isinstance(name, str) for name in given):
+            return dict.fromkeys(given)
+        return given
 
     @model_validator(mode="after")
     def _names_agree(self) -> "Matrix":
         if not self.axes and not self.include:
             raise problem("there are no stacks: give `axes` or `include`")
+        self._refuse_repeated_drivers()
+        self._refuse_unknown_builtins()
+        self._refuse_unknown_scenarios_in_profiles()
+        return self
+
+    def _refuse_repeated_drivers(self) -> None:
         labels = set()
         for index, row in enumerate(self.drivers):
             if row.label in labels:
                 cause = f"a second row called {row.label!r}; give it a `name` of its own"
                 raise problem(cause, "drivers", index)
             labels.add(row.label)
+
+    def _refuse_unknown_builtins(self) -> None:
         for name, entry in self.scenarios.items():
             if entry.is_builtin and not entry.use and name not in BUILTINS:
                 cause = (
                     f"{name!r} has no `script`, `command`, `pytest` or `use`, and is not built in"
                 )
                 raise problem(f"{cause}; {nearest(name, BUILTINS)}", "scenarios", name)
+
+    def _refuse_unknown_scenarios_in_profiles(self) -> None:
         for name, profile in self.profiles.items():
             for index, scenario in enumerate(map(family_of, profile.scenarios)):
                 if scenario not in self.scenarios and scenario not in BUILTINS:
                     hint = nearest(scenario, [*self.scenarios, *BUILTINS])
                     cause = f"unknown scenario {scenario!r}; {hint}"
                     raise problem(cause, "profiles", name, "scenarios", index)
-        return self

@@ -37,11 +37,13 @@ class Direct:
         return "://" in self.place
 
     def __str__(self) -> str:
-        within = f"#subdirectory={self.subdirectory}" * bool(self.subdirectory)
-        return f"{self.place}{within}{self.extras}" + f" ; {self.marker}" * bool(self.marker)
+        subdirectory = f"#subdirectory={self.subdirectory}" if self.subdirectory else ""
+        marker = f" ; {self.marker}" if self.marker else ""
+        return f"{self.place}{subdirectory}{self.extras}{marker}"
 
 
 def checked(typed: str) -> str:
+    """Return a requirement in its one spelling. Raises ValueError for what is not one."""
     text = typed.strip()
     if option := _OPTION.fullmatch(text):
         text = option["rest"].strip("'\"")
@@ -60,22 +62,40 @@ def checked(typed: str) -> str:
 
 
 def direct(text: str) -> Direct | None:
-    """None for a package of the index."""
-    text, _, marker = (each.strip() for each in text.partition(";"))
-    named = _NAMED.fullmatch(text)
-    if not (found := _PLACE.fullmatch(named["place"] if named else text)):
+    """Parse a requirement that is a path or a URL. Return None for a package of the index."""
+    requirement, _, marker = text.partition(";")
+    requirement = requirement.strip()
+    named = _NAMED.fullmatch(requirement)  # as in `name[extra] @ URL`
+    match = _PLACE.fullmatch(named["place"] if named else requirement)
+    if not match:
         return None
-    place, extras = found["place"], (named and named["extras"]) or found["extras"] or ""
-    if not (named or "/" in place or place.startswith((".", "~")) or place.endswith(".whl")):
+    place = match["place"]
+    is_a_path_or_url = "/" in place or place.startswith((".", "~")) or place.endswith(".whl")
+    if not named and not is_a_path_or_url:
         return None
-    marker, subdirectory = marker and str(Marker(marker)), ""
+
+    extras = match["extras"] or ""
+    if named and named["extras"]:
+        extras = named["extras"]
+    marker = marker.strip()
+    if marker:
+        marker = str(Marker(marker))
+    place, subdirectory = _check_place(place)
+    return Direct(place, extras.replace(" ", ""), subdirectory, marker)
+
+
+def _check_place(place: str) -> tuple[str, str]:
+    """Return a path or a URL in its one spelling, and the subdirectory that a git URL names."""
+    subdirectory = ""
     if place.startswith("file:"):
         place = unquote(re.sub(r"^file:(//)?", "", place))
     elif place.startswith(("git+", "git@")):
         url, _, fragment = place.partition("#")
-        place, subdirectory = values.git_url(url), parse_qs(fragment).get("subdirectory", [""])[0]
+        place = values.git_url(url)
+        subdirectory = parse_qs(fragment).get("subdirectory", [""])[0]
         values.inside(subdirectory or ".")
     elif "://" in place:
         values.wheel_url(place)
-    is_bare = "://" not in place and not place.startswith((".", "/", "~"))
-    return Direct("./" * is_bare + place, extras.replace(" ", ""), subdirectory, marker)
+    if "://" not in place and not place.startswith((".", "/", "~")):
+        place = f"./{place}"
+    return place, subdirectory

@@ -31,25 +31,29 @@ class _AsTyped(GenerateJsonSchema):
 
 
 def as_text() -> str:
+    """Return the schema, as matrix.schema.json has it."""
     schema = Matrix.model_json_schema(schema_generator=_AsTyped)
-    sections, keys = schema["$defs"], schema["properties"]
-    models = (each.model.model_json_schema(schema_generator=_AsTyped) for each in BUILTINS.values())
-    # `workers` has other bounds in each scenario, which are left to the loader.
-    settings = {
-        name: {key: value for key, value in setting.items() if key in ("type", "enum")}
-        for model in models
-        for name, setting in model["properties"].items()
-    }
-    listed = {
-        name: {"anyOf": [each, {"type": "array", "items": each}]} for name, each in settings.items()
-    }
+    sections = schema["$defs"]
     sections["ScenarioEntry"]["properties"]["with"].update(
-        properties=listed, additionalProperties=False
+        properties=_settings_of_builtins(), additionalProperties=False
     )
     for kind in ("StackFilter", "Filter"):  # a package's name can be a key
         packages = sections[kind]["properties"]["packages"]
         sections[kind]["additionalProperties"] = packages["additionalProperties"]
     sections["DriverRow"] = {"anyOf": [sections["DriverRow"], {"type": ["string", "number"]}]}
-    name = {"enum": [*BUILTINS]}
+    keys = schema["properties"]
+    name = {"enum": list(BUILTINS)}
     keys["scenarios"] = {"anyOf": [keys["scenarios"], name, {"type": "array", "items": name}]}
     return json.dumps({"$schema": _AsTyped.schema_dialect, **schema}, indent=1) + "\n"
+
+
+def _settings_of_builtins() -> dict[str, JsonSchemaValue]:
+    """Return the schema of each key under `with`, which takes a value or a list of them."""
+    settings = {}
+    for builtin in BUILTINS.values():
+        model = builtin.model.model_json_schema(schema_generator=_AsTyped)
+        for name, setting in model["properties"].items():
+            # `workers` has other bounds in each scenario, which are left to the loader.
+            single = {key: value for key, value in setting.items() if key in ("type", "enum")}
+            settings[name] = {"anyOf": [single, {"type": "array", "items": single}]}
+    return settings

@@ -17,33 +17,40 @@ from rlmatrix.model.stack import CORE_AXES, CORE_PACKAGES
 from rlmatrix.model.versions import is_source, specifier
 
 T = TypeVar("T")
+_BYTES_IN = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+_SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600}
 _VERSION = r"\d{1,4}\.\d{1,4}(\.\d{1,4})?((a|b|rc)\d{1,4})?(\.post\d{1,4})?(\.dev\d{1,8})?"
 
 
 def _full(pattern: str, text: str, expected: str) -> re.Match[str]:
-    if found := re.fullmatch(pattern, text, re.ASCII):
-        return found
+    """Match all of the text, or raise a ValueError which says what was expected."""
+    if match := re.fullmatch(pattern, text, re.ASCII):
+        return match
     raise ValueError(f"{text[:80]!r} is not {expected}")
 
 
 def version(text: str, expected: str = "a version, such as 0.4.0") -> str:
+    """Return a version without the `v` or `==` that may be typed before it."""
     return _full(rf"(==|v)?(?P<version>{_VERSION})", text.strip().lower(), expected)["version"]
 
 
 def torch(text: str) -> str:
+    """Return a version or `nightly`, with its CUDA variant after a + if it has one."""
     number, plus, variant = text.partition("+")
-    if (number := number.strip().lower()) != "nightly":
+    number = number.strip().lower()
+    if number != "nightly":
         number = version(number, "a torch version, such as 2.5.1 or nightly")
-    return number + (f"+{cuda(variant)}" if plus else "")
+    return f"{number}+{cuda(variant)}" if plus else number
 
 
 def cuda(text: str) -> str:
+    """Return `pypi`, `cpu` or a variant such as cu121, which may be typed as 12.1."""
     text = text.strip().lower()
     if text in ("pypi", "cpu"):
         return text
     expected = "a CUDA variant, such as cu121, 12.1, pypi or cpu"
-    found = _full(r"(?:cu|cuda ?)?(1\d)\.?(\d)(?:\.\d+)?", text, expected)
-    return f"cu{found[1]}{found[2]}"
+    major, minor = _full(r"(?:cu|cuda ?)?(1\d)\.?(\d)(?:\.\d+)?", text, expected).groups()
+    return f"cu{major}{minor}"
 
 
 def _without_password(url: str) -> str:
@@ -59,7 +66,7 @@ def git_url(text: str) -> str:
 
 
 def repository(text: str) -> str:
-    """A path, or a URL as it is copied from a browser or for `git clone`."""
+    """Return a path or a URL, which may be copied from a browser or be one for `git clone`."""
     url = re.sub(r"^(\w+@[\w.-]+):", r"ssh://\1/", text.strip()).removeprefix("git+")
     if "://" not in url:
         return _full(r"[^\0\n]{1,4096}", text, "a path")[0]
@@ -74,7 +81,9 @@ def wheel_url(text: str) -> str:
 
 
 def inside(text: str) -> str:
-    if not text or text.startswith(("/", "~")) or ".." in text.split("/") or "\0" in text:
+    """Return a path or a glob, and refuse one that could lead out of its folder."""
+    leads_out = text.startswith(("/", "~")) or ".." in text.split("/")
+    if not text or leads_out or "\0" in text:
         raise ValueError(f"{text[:80]!r} must be a path inside the folder, without .. or a first /")
     if any("**" in part and part != "**" for part in text.split("/")):
         raise ValueError(f"in {text[:80]!r}, ** must stand alone between slashes")
@@ -82,16 +91,17 @@ def inside(text: str) -> str:
 
 
 def words(given: Any) -> Any:
-    """One string is split as a shell would split it."""
+    """Split one string as a shell would, and leave a list as it is."""
     if not isinstance(given, str):
         return given
     unquoted = re.sub(r"""'[^']*'|"(\\.|[^"\\])*"|\\.""", "x", given)
-    if found := re.search(r"(?<!\S)(\|\|?|&&?|\d?>>?|<|2>&1)(?!\S)|;(?!\S)", unquoted):
-        raise ValueError(f"no shell runs this, so {found[0]} would be an argument; use a script")
+    if operator := re.search(r"(?<!\S)(\|\|?|&&?|\d?>>?|<|2>&1)(?!\S)|;(?!\S)", unquoted):
+        raise ValueError(f"no shell runs this, so {operator[0]} would be an argument; use a script")
     return shlex.split(given.replace("\\\n", ""))
 
 
 def torchrl(text: str) -> str:
+    """Return a version, `matching`, a path or a git URL. tensordict takes the same."""
     if text.strip().lower() == "matching":
         return "matching"
     if "://" in text or text.startswith(("git+", "git@")):
@@ -102,10 +112,12 @@ def torchrl(text: str) -> str:
 
 
 def torchrl_or_any_source(text: str) -> str:
+    """Return a value of `torchrl`, or `source`, with which a filter means any path or git URL."""
     return text if text == "source" else torchrl(text)
 
 
 def package_name(text: str) -> str:
+    """Return the canonical name of a package that can be an axis beside the core ones."""
     expected = "a package's name, such as numpy; extras go under a scenario's `requires`"
     name = canonicalize_name(_full(r"[^\W_]([\w.-]{0,62}[^\W_])?", text.strip(), expected)[0])
     if name in (*CORE_AXES, "driver", "scenario", "packages"):
@@ -114,10 +126,13 @@ def package_name(text: str) -> str:
 
 
 def any_package(text: str) -> str:
-    return plain if (plain := text.strip().lower()) in CORE_PACKAGES else package_name(text)
+    """Return the canonical name of a package, which may be one of the core ones."""
+    plain = text.strip().lower()
+    return plain if plain in CORE_PACKAGES else package_name(text)
 
 
 def package_version(text: str) -> str:
+    """Return a package's version or specifier, without spaces."""
     expected = "a version or a specifier, such as 2.2.6 or '<2'"
     typed = "".join(text.lower().split()).removeprefix("v")
     typed = re.sub(r"^==(?=\d+\.\d+\.\d+$)", "", typed)  # with fewer parts, == says more
@@ -130,6 +145,7 @@ def package_version(text: str) -> str:
 
 
 def package_release(text: str) -> str:
+    """Return a package's version, and refuse a range."""
     typed = package_version(text).removeprefix("==")
     return _full(r"\d[\w.+!]*", typed, "a version, such as 1.26.4")[0]
 
@@ -151,37 +167,45 @@ def name(text: str) -> str:
 
 
 def scenario_name(text: str) -> str:
-    """With the values of its lists, as in mine[OMP_NUM_THREADS=1], or without them."""
+    """Return a name, which may have the values of its lists, as in mine[OMP_NUM_THREADS=1]."""
     family, bracket, _ = text.partition("[")
     name(family if bracket and text.endswith("]") else text)
     return text
 
 
 def size(text: Any) -> int:
+    """Return the bytes of a size such as 512m."""
     if isinstance(text, int):
         return text
     expected = "a size with a unit, such as 512m or 4g"
-    found = _full(r"(\d{1,9}(?:\.\d+)?) ?([kmgt])(?:i?b|i)?", str(text).strip().lower(), expected)
-    return int(float(found[1]) * 1024 ** ("kmgt".index(found[2]) + 1))
+    pattern = r"(\d{1,9}(?:\.\d+)?) ?([kmgt])(?:i?b|i)?"
+    number, unit = _full(pattern, str(text).strip().lower(), expected).groups()
+    return int(float(number) * _BYTES_IN[unit])
 
 
 def seconds(text: Any) -> float:
+    """Return the seconds of a duration such as 90 or 5m."""
     expected = "a duration: seconds, or a number with s, m or h"
-    found = _full(r"(\d{1,7}(?:\.\d+)?) ?(s|m|min|h)?", str(text).strip().lower(), expected)
-    return float(found[1]) * {"m": 60, "min": 60, "h": 3600}.get(found[2], 1)
+    pattern = r"(\d{1,7}(?:\.\d+)?) ?(s|m|min|h)?"
+    number, unit = _full(pattern, str(text).strip().lower(), expected).groups()
+    return float(number) * _SECONDS_IN[unit or "s"]
 
 
 def host(text: str) -> str:
+    """Return a host's ssh:// or kubernetes:// URL."""
     if text.startswith("kubernetes:"):
         pattern = r"kubernetes://[!-~]{0,250}/[a-z0-9][a-z0-9-]{0,62}"
         return _full(pattern, text, "of the form kubernetes://context/namespace")[0]
     if re.match(r"ssh://[^/@]*:[^/]*@", text):
         raise ValueError("keep passwords out of the URL; rlmatrix logs in with your ssh keys")
-    pattern = r"(ssh://(\w[\w.@-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?)/?"
-    found = _full(pattern, text, "ssh://[user@]host[:port] or kubernetes://context/namespace")
-    if not 0 < int(found[4] or 22) < 2**16:
-        raise ValueError(f"{found[4]} is not a port")
-    return found[1]
+    pattern = (
+        r"(?P<url>ssh://(\w[\w.@-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:.]+\])(?::(?P<port>\d{1,5}))?)/?"
+    )
+    match = _full(pattern, text, "ssh://[user@]host[:port] or kubernetes://context/namespace")
+    port = match["port"]
+    if port and not 0 < int(port) < 2**16:
+        raise ValueError(f"{port} is not a port")
+    return match["url"]
 
 
 def variable(text: str) -> str:
@@ -191,7 +215,7 @@ def variable(text: str) -> str:
 
 
 def variable_or_pattern(text: str) -> str:
-    """A name for `pass_env`, which may have a * after its first letter, as in WANDB_*."""
+    """Return a name for `pass_env`, which may have a * after its first letter, as in WANDB_*."""
     if "=" in text:  # not quoted back, since the value is likely a secret
         raise ValueError("give only the variable's name; its value comes from the host")
     _full(r"[A-Za-z_][\w*]{0,199}", text, "a variable's name, or a pattern such as WANDB_*")
@@ -200,11 +224,12 @@ def variable_or_pattern(text: str) -> str:
 
 
 def names(given: Any) -> Any:
-    """One string may hold several names, as in tox.ini."""
+    """Return a list of names. One string may hold several, as in tox.ini."""
     return given.replace(",", " ").split() if isinstance(given, str) else as_list(given)
 
 
 def matching(pattern: str, expected: str) -> AfterValidator:
+    """Return a validator for text that matches the pattern in full."""
     return AfterValidator(lambda text: _full(pattern, text, expected)[0])
 
 
@@ -213,7 +238,8 @@ class _OneOf:
     choices: tuple[str, ...]
 
     def _check(self, text: str) -> str:
-        if (choice := text.strip().lower()) not in self.choices:
+        choice = text.strip().lower()
+        if choice not in self.choices:
             raise ValueError(f"unknown value {text[:80]!r}; {nearest(text, self.choices)}")
         return choice
 
@@ -225,11 +251,15 @@ class _OneOf:
 
 
 def one_of(*choices: str) -> _OneOf:
+    """Return a validator for these choices, which the schema lists too."""
     return _OneOf(choices)
 
 
 def as_list(value: Any) -> Any:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    """Return a list as it is, a single value in a list, and an empty list for None."""
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 Many = Annotated[list[T], BeforeValidator(as_list)]
@@ -261,9 +291,10 @@ Inside = Annotated[Text, AfterValidator(inside)]
 
 
 def _text_or_texts(given: Any) -> Any:
-    if given == [] or not all(isinstance(each, str) for each in as_list(given) or [None]):
+    texts = as_list(given)
+    if not texts or not all(isinstance(text, str) for text in texts):
         raise ValueError("expected a value, or a list of at least one")
-    for text in as_list(given):
+    for text in texts:
         _full(r"[^\0]{0,4096}", text, "text of at most 4096 characters")
     return given
 

@@ -7,17 +7,20 @@ without limit, so the tree is built here from the parser's events.
 import json
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
-MAX_BYTES, MAX_DEPTH, MAX_VALUES = 1_000_000, 20, 200_000
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+MAX_VALUES = 200_000
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class YamlProblem(Exception):
     def __init__(self, line: int, cause: str) -> None:
-        self.line, self.cause = line, cause
+        self.line = line
+        self.cause = cause
 
 
 class _Mapping(dict[str, Any]):
@@ -29,6 +32,7 @@ class _List(list[Any]):
 
 
 def parse(data: bytes) -> Any:
+    """Return the tree of a file, in which every scalar is text or None. Raises YamlProblem."""
     if len(data) > MAX_BYTES:
         raise YamlProblem(1, f"the file is larger than the limit of {MAX_BYTES:,} bytes")
     try:
@@ -40,7 +44,7 @@ def parse(data: bytes) -> Any:
         raise YamlProblem(line, "this is not UTF-8 text; save the file as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = " ".join(filter(None, [error.problem, error.context]))
+        cause = " ".join(part for part in (error.problem, error.context) if part)
         typed = "".join(text.splitlines()[line - 1 : line])
         if "\t" in typed:
             cause += "; indent with spaces, not tabs"
@@ -53,29 +57,41 @@ def parse(data: bytes) -> Any:
 
 
 def line_of(tree: Any, location: Sequence[str | int]) -> int:
-    """The line of as much of the location as the file has."""
+    """Return the line of as much of the location as the file has."""
     line = 1
     for step in location:
         if step in getattr(tree, "lines", ()):
-            line, tree = tree.lines[step], tree[step]
+            line = tree.lines[step]
+            tree = tree[step]
     return line
 
 
+class _Anchored(NamedTuple):
+    value: Any
+    size: int  # the number of values in it, with its aliases expanded
+
+
 class _Builder:
+    """Builds a tree from the parser's events, within the limits on depth and size."""
+
     def __init__(self, events: Iterator[Any]) -> None:
         self._events = events
-        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._anchors: dict[str, _Anchored] = {}
         self._values = 0
 
     def document(self) -> Any:
-        trees = []
+        """Return the tree of the one document that is not empty, or None if there is none."""
+        document = None
         for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                first = next(self._events)
-                trees.append(self._value(first, 1))
-                if len([tree for tree in trees if tree is not None]) > 1:
-                    raise YamlProblem(_line(event), "a second YAML document; keep to one")
-        return next((tree for tree in trees if tree is not None), None)
+            if not isinstance(event, yaml.DocumentStartEvent):
+                continue
+            tree = self._value(next(self._events), depth=1)
+            if tree is None:
+                continue
+            if document is not None:
+                raise YamlProblem(_line(event), "a second YAML document; keep to one")
+            document = tree
+        return document
 
     def _value(self, event: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
@@ -98,7 +114,7 @@ class _Builder:
         else:
             value = self._mapping(depth)
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._values - before)
+            self._anchors[event.anchor] = _Anchored(value, size=self._values - before)
         return value
 
     def _count(self, values: int, event: Any) -> None:
@@ -124,29 +140,43 @@ class _Builder:
                 raise YamlProblem(_line(event), "a key must be plain text")
             value = self._value(next(self._events), depth + 1)
             if key not in mapping:
-                mapping[key], mapping.lines[key] = value, _line(event)
+                mapping[key] = value
+                mapping.lines[key] = _line(event)
             elif depth == 1 and isinstance(mapping[key], _List) and isinstance(value, _List):
                 self._count(len(mapping[key]), event)  # each repeat copies the list
-                mapping[key] = _continued(mapping[key], value)
+                mapping[key] = _join_lists(mapping[key], value)
             else:
                 cause = f"duplicate key {key!r}, first given on line {mapping.lines[key]}"
                 raise YamlProblem(_line(event), cause)
-        merged = mapping.pop("<<", [])
-        for other in merged if isinstance(merged, list) else [merged]:
-            if not isinstance(other, _Mapping):
-                raise YamlProblem(mapping.lines["<<"], "<< takes a mapping or a list of mappings")
-            for key in [key for key in other if key not in mapping]:
-                mapping[key], mapping.lines[key] = other[key], other.lines[key]
+        _apply_merge_key(mapping)
         return mapping
 
 
-def _continued(first: _List, more: _List) -> _List:
-    """So that rows can be pasted at the end of a file, with their heading."""
-    known = set(map(repr, first))
-    placed = [(each, first.lines[index]) for index, each in enumerate(first)]
-    placed += [(each, more.lines[i]) for i, each in enumerate(more) if repr(each) not in known]
-    joined = _List(each for each, _ in placed)
-    joined.lines = {index: line for index, (_, line) in enumerate(placed)}
+def _apply_merge_key(mapping: _Mapping) -> None:
+    """Replace `<<` with the keys of the mappings that it names, but for those that are given."""
+    merged = mapping.pop("<<", [])
+    others = merged if isinstance(merged, list) else [merged]
+    for other in others:
+        if not isinstance(other, _Mapping):
+            raise YamlProblem(mapping.lines["<<"], "<< takes a mapping or a list of mappings")
+        for key, value in other.items():
+            if key not in mapping:
+                mapping[key] = value
+                mapping.lines[key] = other.lines[key]
+
+
+def _join_lists(first: _List, more: _List) -> _List:
+    """Return the first list, followed by the items of the second that it lacks.
+
+    This lets rows be pasted at the end of a file, with their heading.
+    """
+    joined = _List(first)
+    joined.lines = dict(first.lines)
+    known = {repr(item) for item in first}
+    for index, item in enumerate(more):
+        if repr(item) not in known:
+            joined.lines[len(joined)] = more.lines[index]
+            joined.append(item)
     return joined
 
 
