@@ -22,7 +22,7 @@ cases:
   - case: {case}
     symptom: {symptom}
     fails: {fails}
-    style: {style}{more}
+    style: {style}{optional_keys}
 cause:
 way_round:
 since: {since}
@@ -32,6 +32,7 @@ upstream: []
 
 @functools.cache
 def known() -> list[Bug]:
+    """Return the bugs whose records ship with rlmatrix."""
     return [read(path) for path in sorted(paths.BUGS.glob("*.yaml"))]
 
 
@@ -41,13 +42,15 @@ def _adapter() -> TypeAdapter[Bug]:
 
 
 def read(path: Path) -> Bug:
+    """Read and check a bug's record. Raises BadInput for a faulty one."""
     try:
         bug = _adapter().validate_python({"id": path.stem, **yaml_tree.parse(path.read_bytes())})
         for known_case in bug.cases:
             harness.require_known_case(known_case.case, known_case.symptom)
     except ValidationError as error:
         detail = error.errors()[0]
-        raise BadInput(f"{path}: {'.'.join(map(str, detail['loc']))}: {detail['msg']}") from None
+        keys = ".".join(str(step) for step in detail["loc"])
+        raise BadInput(f"{path}: {keys}: {detail['msg']}") from None
     except (ValueError, TypeError) as error:
         raise BadInput(f"{path}: {error}") from None
     return bug
@@ -61,20 +64,35 @@ def program_of(words: str, runs: int) -> str:
 def with_signature(signature: str) -> Bug | None:
     """Return the bug that a finding is of, if it is known."""
     unmarked = signature.replace(race.MARK, "").replace("users_env, ", "")
-    return next((bug for bug in known() if unmarked in bug.signatures), None)
+    for bug in known():
+        if unmarked in bug.signatures:
+            return bug
+    return None
 
 
 def named(name: str) -> Bug | None:
-    return next((bug for bug in known() if bug.id == name), None)
+    """Return the known bug with this id, if there is one."""
+    for bug in known():
+        if bug.id == name:
+            return bug
+    return None
 
 
-def draft(outcome: str, found: KnownCase, release: str) -> tuple[str, str]:
+def draft(outcome: str, case: KnownCase, release: str) -> tuple[str, str]:
     """Return a file name and a record for a new bug, with all that was measured filled in."""
-    name = "-".join(re.findall(r"[a-z0-9]+", found.signature.lower()))[:120]
-    quoted = {"case": json.dumps(found.case), "symptom": json.dumps(found.symptom)}
-    measured = {"message": found.message, "rounds": found.rounds}
-    quoted["more"] = "".join(f"\n    {k}: {json.dumps(v)}" for k, v in measured.items() if v)
+    name = "-".join(re.findall(r"[a-z0-9]+", case.signature.lower()))[:120]
+    optional_keys = ""
+    if case.message:
+        optional_keys += f"\n    message: {json.dumps(case.message)}"
+    if case.rounds:
+        optional_keys += f"\n    rounds: {json.dumps(case.rounds)}"
     text = _DRAFT.format(
-        outcome=outcome, since=release, fails=found.fails, style=found.style, **quoted
+        outcome=outcome,
+        case=json.dumps(case.case),
+        symptom=json.dumps(case.symptom),
+        fails=case.fails,
+        style=case.style,
+        optional_keys=optional_keys,
+        since=release,
     )
     return f"{name}.yaml", text

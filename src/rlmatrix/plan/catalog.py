@@ -42,25 +42,24 @@ def _catalog() -> dict[str, dict[str, Series]]:
 
 
 def series(package: str, version: str) -> Series:
-    """Empty where the catalog does not know the version."""
+    """Return the series of a version, which is empty where the catalog does not know it."""
     return _catalog().get(package, {}).get(minor(version), _UNKNOWN)
 
 
 def releases(package: str) -> list[str]:
-    """Oldest first."""
-    return [
-        f"{name}.{patch}"
-        for name, each in _catalog().get(package, {}).items()
-        for patch in each.patches
-    ]
+    """Return the package's releases, oldest first."""
+    all_series = _catalog().get(package, {})
+    return [f"{name}.{patch}" for name, facts in all_series.items() for patch in facts.patches]
 
 
 def newest_patch(package: str, version: str) -> str:
+    """Return the newest release of a minor version such as 2.5, and any other version as it is."""
     patches = series(package, version).patches
     return f"{version}.{patches[-1]}" if patches and version == minor(version) else version
 
 
 def narrow(typed: Stack) -> Stack:
+    """Return the stack with `pypi`, `matching` and minor versions made exact, where known."""
     torch = series("torch", typed.torch)
     torchrl = torch.torchrl if typed.torchrl == "matching" else None
     # PyPI has no nightlies, so for one `pypi` means the variant of its newest release.
@@ -74,7 +73,9 @@ def narrow(typed: Stack) -> Stack:
 
 
 def why_impossible(stack: Stack) -> str | None:
-    torch, torchrl = series("torch", stack.torch), series("torchrl", stack.torchrl)
+    """Return why the stack cannot exist, or None if the catalog knows of no reason."""
+    torch = series("torch", stack.torch)
+    torchrl = series("torchrl", stack.torchrl)
     python = natural(minor(stack.python))
     if torch.cuda and stack.has_cuda and stack.cuda not in torch.cuda:
         return f"torch {stack.torch} has no {stack.cuda} build, only {', '.join(torch.cuda)}"
@@ -93,7 +94,10 @@ def why_impossible(stack: Stack) -> str | None:
 
 
 def why_unusable(stack: Stack, driver: str, capability: str) -> str | None:
-    """On a card with this compute capability. What is in doubt is left to the preflight."""
+    """Return why the stack cannot run on this driver and a card of this compute capability.
+
+    What is in doubt gives None, and is left to the preflight.
+    """
     needs = _tree()["cuda"].get(stack.cuda, {})
     if natural(driver) < natural(needs.get("driver", "0")):
         return f"{stack.cuda} needs driver {needs['driver']} or newer, and this is {driver}"

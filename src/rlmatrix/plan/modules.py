@@ -12,28 +12,55 @@ _IMPORTED = re.compile(rb"\b(?:import|from)[ \t]+([\w., \t]+)")
 _QUOTED = re.compile(rb"""["'](\w+)[\w.:]*["']""")  # as importlib and hydra take them
 
 
-def beside(folder: Path, programs: Iterable[Path], names: Iterable[str] = ()) -> dict[Path, str]:
-    """Each file, with the module that it belongs to. None takes the place of the stack's own."""
-    found: dict[Path, str] = {}
-    unread, seen, imported = [*programs], {*CORE_PACKAGES}, {*names}
-    present = {each.name.partition(".")[0] for each in folder.iterdir()}
-    while unread or imported:
-        text = unread.pop().read_bytes() if unread else b""
-        listed = (each for line in _IMPORTED.findall(text) for each in line.split(b","))
-        imported |= {word.decode() for each in listed for word in re.findall(rb"\w+", each)[:1]}
-        for name in ({*map(bytes.decode, _QUOTED.findall(text))} | imported) & (present - seen):
-            if own := _files_of(folder / name, is_imported=name in imported):
-                seen.add(name)
-                found |= dict.fromkeys(own, name)
-                unread += [each for each in own if each.suffix == ".py"]
-        imported = set()
-    return dict(sorted(found.items()))
+def beside(
+    folder: Path, programs: Iterable[Path] = (), names: Iterable[str] = ()
+) -> dict[Path, str]:
+    """Return the files of the folder that these programs or module names lead to, by imports.
+
+    Each file is given with the module that it belongs to. None takes the place of the stack's own.
+    """
+    module_of: dict[Path, str] = {}
+    unread = list(programs)
+    candidates = {path.name.partition(".")[0] for path in folder.iterdir()} - set(CORE_PACKAGES)
+
+    def add(name: str, *, is_imported: bool) -> None:
+        if name not in candidates:
+            return
+        paths = _files_of(folder / name, is_imported=is_imported)
+        if paths:
+            candidates.remove(name)
+            module_of.update(dict.fromkeys(paths, name))
+            unread.extend(path for path in paths if path.suffix == ".py")
+
+    for name in names:
+        add(name, is_imported=True)
+    while unread:
+        code = unread.pop().read_bytes()
+        imported = _imported_names(code)
+        quoted = {word.decode() for word in _QUOTED.findall(code)}
+        for name in imported | quoted:
+            add(name, is_imported=name in imported)
+    return dict(sorted(module_of.items()))
 
 
-def _files_of(module: Path, is_imported: bool) -> list[Path]:
+def _imported_names(code: bytes) -> set[str]:
+    """Return the first word of each item that follows `import` or `from`."""
+    names = set()
+    for items in _IMPORTED.findall(code):
+        for item in items.split(b","):
+            if word := re.search(rb"\w+", item):
+                names.add(word[0].decode())
+    return names
+
+
+def _files_of(module: Path, *, is_imported: bool) -> list[Path]:
+    """Return a module's files. A folder without __init__.py counts only if it is imported."""
     if (module / "__init__.py").is_file():
-        return [*files.files_under(module)]
-    single = [module.with_suffix(".py"), *module.parent.glob(f"{module.name}.*so")]
-    if any(each.is_file() for each in single) or not (is_imported and module.is_dir()):
-        return [each for each in single if each.is_file()]
-    return [each for each in files.files_under(module) if each.suffix == ".py"]
+        return list(files.files_under(module))
+    possible = [module.with_suffix(".py"), *module.parent.glob(f"{module.name}.*so")]
+    single_files = [path for path in possible if path.is_file()]
+    if single_files:
+        return single_files
+    if is_imported and module.is_dir():
+        return [path for path in files.files_under(module) if path.suffix == ".py"]
+    return []

@@ -13,22 +13,28 @@ _OF_A_TRIAL = re.compile(r"(^|/)(trials|evidence|runs)/(\d{8}T\d{6}|skip|excuse|
 
 
 def files_in(folder: Path, source: MatrixFile) -> list[str]:
-    listed = {each.rstrip("/") for each in _listed(folder) if each}
-    environments = [each.removesuffix("pyvenv.cfg") for each in listed if "/pyvenv.cfg" in each]
-    ours = [source.folder / each for each in (source.path.name, source.matrix.locks, "results")]
-    # git names a submodule, but not its files.
-    paths = (path for name in sorted(listed) for path in files.files_under(folder / name))
-    names = (
-        str(path.relative_to(folder))
-        for path in paths
-        if path.is_file() and not any(map(path.is_relative_to, ours))
+    """Return the names of a project's files, without its virtual environments and our own."""
+    listed = {name.rstrip("/") for name in _listed_by_git(folder) if name}
+    environments = tuple(
+        name.removesuffix("pyvenv.cfg") for name in listed if "/pyvenv.cfg" in name
     )
-    return [n for n in names if not n.startswith((*environments,)) and not _OF_A_TRIAL.search(n)]
+    ours = [source.folder / name for name in (source.path.name, source.matrix.locks, "results")]
+    names = []
+    for entry in sorted(listed):
+        for path in files.files_under(folder / entry):  # git names a submodule, but not its files
+            if not path.is_file() or any(path.is_relative_to(our_path) for our_path in ours):
+                continue
+            name = str(path.relative_to(folder))
+            if not name.startswith(environments) and not _OF_A_TRIAL.search(name):
+                names.append(name)
+    return names
 
 
-def _listed(folder: Path) -> list[str]:
-    listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    arguments, purpose = (*listing, *(f"--exclude={e}" for e in _UNTRACKED)), "list the project"
+def _listed_by_git(folder: Path) -> list[str]:
+    """Return what git tracks in the folder or would track, even where it is no repository."""
+    purpose = "list the project"
+    arguments = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    arguments += [f"--exclude={pattern}" for pattern in _UNTRACKED]
     try:
         if names := git.run(folder, purpose, *arguments):
             return names.split("\0")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rlmatrix.matrix.builtins import BUILTINS
 from rlmatrix.matrix.load import DEFAULT_MATRIX, MatrixFile
@@ -28,10 +28,20 @@ from rlmatrix.system.paths import source_folder
 from rlmatrix.system.privacy import Mask
 
 LIMITS = {"timeout": 600.0, "shm": 2**30, "memory": None, "descriptors": None}
+_USUAL_TRIALS = 3  # of the user's own work
+
+
+class _ListKey(NamedTuple):
+    """Where an entry has a list, each value of which makes a scenario."""
+
+    section: str  # `with` or `env`
+    key: str
 
 
 @dataclass(frozen=True)
 class Scenario:
+    """A workload with its limits and environment."""
+
     name: str
     workload: Workload
     asked_by: tuple[str, ...]  # the arguments of `run` that name it
@@ -52,19 +62,23 @@ class Scenario:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """As they are recorded."""
-        own = {name: getattr(self, name) for name in (*LIMITS, "env", "gpus")}
-        every = {**self.workload.settings, **own, "requires": [*self.requires]}
-        every["pass_env"] = [*self.pass_env]
+        """The settings as they are recorded, without those that are empty."""
+        settings = dict(self.workload.settings)
+        for name in (*LIMITS, "env", "gpus"):
+            settings[name] = getattr(self, name)
+        settings["requires"] = list(self.requires)
+        settings["pass_env"] = list(self.pass_env)
         if not self.check:
-            every["check"] = False
-        return {name: value for name, value in every.items() if value or value == 0}
+            settings["check"] = False
+        return {name: value for name, value in settings.items() if value or value == 0}
 
     @property
     def is_checked(self) -> bool:
+        """Whether the harness looks at the collectors of the user's program."""
         return self.check and isinstance(self.workload, Script | Command)
 
     def unchecked(self) -> "Scenario":
+        """Return the scenario without the checks of its collectors."""
         return replace(self, check=False) if self.is_checked else self
 
     def passed_variables(self) -> dict[str, str]:
@@ -93,11 +107,11 @@ class Scenario:
 
     @property
     def is_search(self) -> bool:
-        """`stress`, going through its sequence of cases."""
+        """Whether it is `stress`, going through its sequence of cases."""
         return self.is_stress and not self.workload.settings["case"]
 
-    def with_case(self, words: str, fresh: bool = False) -> "Scenario":
-        """`stress`, running only this case, in a cell of its own."""
+    def with_case(self, words: str, *, fresh: bool = False) -> "Scenario":
+        """Return a `stress` scenario that runs only this case, in a cell of its own."""
         workload = self.workload.with_settings({"case": words, "fresh": fresh})
         return replace(self, name=f"{family_of(self.name)}[case={words}]", workload=workload)
 
@@ -106,13 +120,15 @@ class Scenario:
         return isinstance(self.workload, Tests) and not self.workload.only
 
     def with_test(self, test: str) -> "Scenario":
-        """A suite, running only this test, in a cell of its own."""
+        """Return a scenario that runs only this test of the suite, in a cell of its own."""
         workload = self.workload.with_settings({"test": test})
         return replace(self, name=f"{self.name}[test={test}]", workload=workload)
 
     def as_recorded(self, settings: dict[str, Any]) -> "Scenario":
-        """The reverse of `settings`: only the files stay as they are now."""
-        limits: dict[str, Any] = {name: settings.get(name, each) for name, each in LIMITS.items()}
+        """Return the scenario with these recorded settings. Only its files stay as they are now."""
+        limits: dict[str, Any] = {
+            name: settings.get(name, default) for name, default in LIMITS.items()
+        }
         return replace(
             self,
             workload=self.workload.with_settings({"args": [], **settings}),
@@ -126,27 +142,31 @@ class Scenario:
 
 
 def count(source: MatrixFile, name: str) -> int:
-    return math.prod(map(len, _lists(source, _entry(source, name)).values()))
+    """Return how many scenarios an entry of the matrix makes, without making them."""
+    lists = _lists(source, _entry(source, name))
+    return math.prod(len(values) for values in lists.values())
 
 
 def from_matrix(source: MatrixFile, name: str) -> list[Scenario]:
+    """Return the scenarios of an entry of the matrix, or of a built-in one that it leaves out."""
     entry = _entry(source, name)
-    return _variants(
-        source, name, entry, None if entry.is_builtin else _own_workload(source, name, entry)
-    )
+    users_workload = None if entry.is_builtin else _users_workload(source, name, entry)
+    return _variants(source, name, entry, users_workload)
 
 
 def from_script(source: MatrixFile, script: Path, arguments: Sequence[str]) -> list[Scenario]:
+    """Return the scenarios of a script on the command line. Lists in `defaults` make several."""
     if not script.is_file():
         raise BadInput(f"{script}: no such script")
     try:
         packed = work_files.of_script(script, [*arguments])
     except work_files.Problem as error:
         raise BadInput(f"{script}: {error}") from None
-    entry, own = ScenarioEntry(script=str(script)), Script(args=(*arguments,)).with_files(packed)
-    asked_by = (*_naming(source), os.path.relpath(script))
-    made = _variants(source, name_for(script, source), entry, own)
-    return [replace(each, asked_by=asked_by) for each in made]
+    entry = ScenarioEntry(script=str(script))
+    workload = Script(args=tuple(arguments)).with_files(packed)
+    asked_by = (*_matrix_option(source), os.path.relpath(script))
+    variants = _variants(source, name_for(script, source), entry, workload)
+    return [replace(scenario, asked_by=asked_by) for scenario in variants]
 
 
 def name_for(script: Path, source: MatrixFile) -> str:
@@ -166,50 +186,88 @@ def _entry(source: MatrixFile, name: str) -> ScenarioEntry:
     return source.matrix.scenarios.get(name, ScenarioEntry())
 
 
-def _naming(source: MatrixFile) -> tuple[str, ...]:
+def _matrix_option(source: MatrixFile) -> tuple[str, ...]:
+    """Return the arguments that name the matrix, which are none for the default one."""
     path = os.path.relpath(source.path)
     return () if Path(path) == DEFAULT_MATRIX else ("-f", path)
 
 
-def _lists(source: MatrixFile, entry: ScenarioEntry) -> dict[tuple[str, str], list[str]]:
-    sections = {"with": entry.settings, "env": {**source.matrix.defaults.env, **entry.env}}
-    return {
-        (section, key): list(dict.fromkeys(values))
-        for section, given in sections.items()
-        for key, values in given.items()
-        if isinstance(values, list)
-    }
+def _sections(source: MatrixFile, entry: ScenarioEntry) -> dict[str, dict[str, Any]]:
+    """Return a copy of the two sections of an entry that can have lists."""
+    return {"with": dict(entry.settings), "env": {**source.matrix.defaults.env, **entry.env}}
+
+
+def _lists(source: MatrixFile, entry: ScenarioEntry) -> dict[_ListKey, list[str]]:
+    """Return the distinct values of each of an entry's lists."""
+    lists = {}
+    for section, given in _sections(source, entry).items():
+        for key, values in given.items():
+            if isinstance(values, list):
+                lists[_ListKey(section, key)] = list(dict.fromkeys(values))
+    return lists
 
 
 def _variants(
-    source: MatrixFile, family: str, entry: ScenarioEntry, own: Workload | None
+    source: MatrixFile, family: str, entry: ScenarioEntry, users_workload: Workload | None
 ) -> list[Scenario]:
-    defaults, lists, made = source.matrix.defaults, _lists(source, entry), []
-    builtin = None if own else BUILTINS[entry.use or family]
-    needs = requires.expanded(source, family, [*entry.requires, *["pytest"] * bool(entry.pytest)])
-    trials = 1 if entry.settings.get("case") else builtin.trials if builtin else 3
-    limits: dict[str, Any] = {
-        key: getattr(entry, key) or getattr(defaults, key) or value
-        for key, value in {**LIMITS, "trials": trials}.items()
-    }
-    limits |= {"artifacts": (*entry.artifacts,), "in_repo": entry.repo and entry}
-    limits |= {"uses": entry.use, "check": entry.check}
-    limits["pass_env"] = tuple(dict.fromkeys([*defaults.pass_env, *entry.pass_env]))
-    for values in itertools.product(*lists.values()):
-        given: dict[str, Any] = {"with": {**entry.settings}, "env": {**defaults.env, **entry.env}}
-        for (section, key), value in zip(lists, values, strict=True):
-            given[section][key] = value
-        chosen = ",".join(
-            f"{key}={_in_a_name(key, value, lists[section, key])}"
-            for (section, key), value in zip(lists, values, strict=True)
+    """Return a scenario for each combination of the values of an entry's lists."""
+    lists = _lists(source, entry)
+    shared_fields = _shared_fields(source, family, entry)
+    variants = []
+    for combination in itertools.product(*lists.values()):
+        sections = _sections(source, entry)
+        labels = []
+        for where, value in zip(lists, combination, strict=True):
+            sections[where.section][where.key] = value
+            labels.append(f"{where.key}={_in_a_name(where.key, value, lists[where])}")
+        name = f"{family}[{','.join(labels)}]" if labels else family
+        if users_workload:
+            workload = users_workload
+            expect = entry.expect
+        else:
+            workload = _builtin_workload(source, family, entry, sections["with"])
+            expect = entry.expect or _preset_failure(family, entry, sections["with"])
+        scenario = Scenario(
+            name=name,
+            workload=workload,
+            asked_by=(*_matrix_option(source), "--scenario", name),
+            env=sections["env"],
+            expect=expect,
+            **shared_fields,
         )
-        name = f"{family}[{chosen}]" if chosen else family
-        workload, expect = (own, entry.expect) if own else _builtin(family, entry, given["with"])
-        if not own and "env" in entry.settings:
-            workload = _with_its_files(workload, source, family, entry)
-        asked_by, env = (*_naming(source), "--scenario", name), given["env"]
-        made.append(Scenario(name, workload, asked_by, env, needs, entry.gpus, expect, **limits))
-    return made
+        variants.append(scenario)
+    return variants
+
+
+def _shared_fields(source: MatrixFile, family: str, entry: ScenarioEntry) -> dict[str, Any]:
+    """Return the fields of `Scenario` that are the same for all of an entry's scenarios."""
+    defaults = source.matrix.defaults
+    requirements = list(entry.requires)
+    if entry.pytest:
+        requirements.append("pytest")
+    limits = {
+        name: getattr(entry, name) or getattr(defaults, name) or usual
+        for name, usual in LIMITS.items()
+    }
+    return {
+        **limits,
+        "trials": entry.trials or defaults.trials or _usual_trials(family, entry),
+        "requires": requires.expanded(source, family, requirements),
+        "gpus": entry.gpus,
+        "artifacts": tuple(entry.artifacts),
+        "in_repo": entry if entry.repo else None,
+        "uses": entry.use,
+        "check": entry.check,
+        "pass_env": tuple(dict.fromkeys([*defaults.pass_env, *entry.pass_env])),
+    }
+
+
+def _usual_trials(family: str, entry: ScenarioEntry) -> int:
+    if entry.settings.get("case"):
+        return 1
+    if entry.is_builtin:
+        return BUILTINS[entry.use or family].trials
+    return _USUAL_TRIALS
 
 
 def _in_a_name(key: str, value: Any, listed: list[str]) -> str:
@@ -220,10 +278,15 @@ def _in_a_name(key: str, value: Any, listed: list[str]) -> str:
     return Mask().paths_in(text)
 
 
-def _own_workload(source: MatrixFile, name: str, entry: ScenarioEntry) -> Workload:
-    workload: Workload = Script(args=tuple(entry.args))
-    if entry.command or entry.pytest:
-        workload = (Command if entry.command else Tests)(words=(*entry.command, *entry.pytest))
+def _users_workload(source: MatrixFile, name: str, entry: ScenarioEntry) -> Workload:
+    """Return the workload of an entry that has a `command`, `pytest` or a `script`."""
+    workload: Workload
+    if entry.command:
+        workload = Command(words=tuple(entry.command))
+    elif entry.pytest:
+        workload = Tests(words=tuple(entry.pytest))
+    else:
+        workload = Script(args=tuple(entry.args))
     if entry.repo:  # each stack has its own files
         if "://" not in entry.repo and not source_folder(entry.repo, source.folder).is_dir():
             raise source.problem(f"no such folder: {entry.repo}", "scenarios", name, "repo")
@@ -240,13 +303,20 @@ def _with_its_files(
         raise source.problem(str(error), "scenarios", name, *error.where) from None
 
 
-def _builtin(
-    name: str, entry: ScenarioEntry, settings: dict[str, Any]
-) -> tuple[Workload, str | None]:
-    """With the failure that is expected of it."""
-    builtin = BUILTINS[entry.use or name]
-    # A preset's expectation does not survive a change to what causes it.
-    is_as_preset = all(settings.get(key, each) == each for key, each in builtin.preset.items())
-    expect = entry.expect or (builtin.expect if is_as_preset else None)
+def _builtin_workload(
+    source: MatrixFile, family: str, entry: ScenarioEntry, settings: dict[str, Any]
+) -> Workload:
+    """Return a built-in workload with these settings, and with the files of a user's env."""
+    builtin = BUILTINS[entry.use or family]
     kind = StressWorkload if builtin.module == "stress" else BuiltinWorkload
-    return kind(builtin=builtin, given=settings), expect
+    workload = kind(builtin=builtin, given=settings)
+    if "env" in entry.settings:
+        return _with_its_files(workload, source, family, entry)
+    return workload
+
+
+def _preset_failure(family: str, entry: ScenarioEntry, settings: dict[str, Any]) -> str | None:
+    """Return the failure that a built-in scenario expects, unless its cause has been changed."""
+    builtin = BUILTINS[entry.use or family]
+    is_as_preset = all(settings.get(key, value) == value for key, value in builtin.preset.items())
+    return builtin.expect if is_as_preset else None

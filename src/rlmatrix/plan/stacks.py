@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rlmatrix.matrix.axes import Axes
+from rlmatrix.matrix.axes import Axes, Included
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.model.stack import Stack
 from rlmatrix.model.versions import is_source
@@ -22,30 +22,41 @@ class PlannedStack:
 
     wanted: Stack
     shown: Stack
-    typed: list[Stack] = field(default_factory=list)
+    typed: list[Stack] = field(default_factory=list)  # the matrix's spellings of it
     skipped_because: str | None = None
-    twins: list["PlannedStack"] = field(default_factory=list)  # locked alike, until an upgrade
+    # Stacks that are wanted differently, but have the same versions until an upgrade.
+    twins: list["PlannedStack"] = field(default_factory=list)
 
     @property
     def is_locked(self) -> bool:
         return self.shown is not self.wanted
 
     def looser_than(self, locked: Stack) -> Stack | None:
-        """As it is wanted, if the lock settled more than tensordict. Results name no source."""
+        """Return the stack as it is wanted, if the lock settled more than tensordict.
+
+        Return None for one with a source, which results do not name.
+        """
         is_as_locked = self.wanted in (locked, locked.with_(tensordict=None))
         return None if is_as_locked or self.wanted.sources else self.wanted
 
 
 def planned(wanted: Stack, locks: LockStore) -> PlannedStack:
+    """Return the stack with what its lock has settled, if it has one."""
     return PlannedStack(wanted, locks.settled(wanted) or wanted)
 
 
 def count(source: MatrixFile) -> int:
-    return sum(math.prod(map(len, group.by_key.values())) for group in source.matrix.groups)
+    """Return how many combinations the matrix has, without expanding them."""
+    total = 0
+    for group in source.matrix.groups:
+        total += math.prod(len(values) for values in group.by_key.values())
+    return total
 
 
 def expand(source: MatrixFile, locks: LockStore) -> list[PlannedStack]:
-    matrix, found = source.matrix, dict[object, PlannedStack]()
+    """Return each stack of the matrix once. Those that are excluded or impossible say why."""
+    matrix = source.matrix
+    by_identity: dict[object, PlannedStack] = {}
     excluded = Filters(matrix.exclude, in_doubt=False)
     for group in matrix.groups:
         _require_checkouts(source, group)
@@ -57,35 +68,43 @@ def expand(source: MatrixFile, locks: LockStore) -> list[PlannedStack]:
             else:
                 entry.skipped_because = catalog.why_impossible(wanted)
             key = entry.shown.identity  # two spellings of one stack are one stack
-            if key not in found or found[key].skipped_because:
-                found[key] = entry
-            if found[key].wanted == wanted:
-                found[key].typed.append(typed)
+            if key not in by_identity or by_identity[key].skipped_because:
+                by_identity[key] = entry
+            kept = by_identity[key]
+            if kept.wanted == wanted:
+                kept.typed.append(typed)
             elif not entry.skipped_because:
-                found[key].twins.append(entry)
-    return list(found.values())
+                kept.twins.append(entry)
+    return list(by_identity.values())
 
 
 def _require_checkouts(source: MatrixFile, group: Axes) -> None:
+    """Raise unless each path that is given for torchrl or tensordict is a git checkout."""
     for axis in ("torchrl", "tensordict"):
         for text in getattr(group, axis):
             is_path = is_source(text) and not text.startswith("git+")
             if is_path and not os.path.exists(source_folder(text, source.folder) / ".git"):
-                matrix = source.matrix
-                where = (
-                    ("axes",)
-                    if group is matrix.axes
-                    else ("include", [*map(id, matrix.include)].index(id(group)))
-                )
+                where = _location_of(group, source)
                 raise source.problem(f"{text} is not a git checkout", *where, axis)
 
 
+def _location_of(group: Axes, source: MatrixFile) -> tuple[str | int, ...]:
+    for index, included in enumerate(source.matrix.include):
+        if included is group:
+            return ("include", index)
+    return ("axes",)
+
+
 def _combinations(group: Axes) -> Iterator[Stack]:
-    axes, force = group.by_key, getattr(group, "force", False)
+    """Yield a stack, as it is typed, for each combination of the group's values."""
+    axes = group.by_key
+    force = isinstance(group, Included) and group.force
     for combination in itertools.product(*axes.values()):
         values = dict(zip(axes, combination, strict=True))
-        values["torch"], _, own_variant = values["torch"].partition("+")
-        values["cuda"] = own_variant or values["cuda"]
+        torch, _, variant = values["torch"].partition("+")
+        values["torch"] = torch
+        if variant:
+            values["cuda"] = variant
         if values["tensordict"] == "matching":
             del values["tensordict"]
-        yield Stack(values, force)
+        yield Stack(values, force=force)

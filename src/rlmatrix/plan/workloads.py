@@ -17,8 +17,8 @@ from rlmatrix.model.stack import Stack
 from rlmatrix.plan.work_files import WorkFiles
 from rlmatrix.system import files, harness
 
-_LONGEST_SUITE = 24 * 3600
-_LARGEST_SEARCHED = 2**16
+_LONGEST_SUITE = 24 * 3600  # seconds
+_LARGEST_SEARCHED = 2**16  # bytes of a file that is searched for credentials
 
 
 class Simulator(NamedTuple):
@@ -30,6 +30,8 @@ class Simulator(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Workload(ABC):
+    """What a trial runs, and the files that it needs."""
+
     # By the names that they have in the trial's working folder.
     files: Mapping[str, Path] = field(default_factory=dict)
     # Of those names, the ones that only an import asks for, each with its module.
@@ -38,16 +40,16 @@ class Workload(ABC):
     @property
     @abstractmethod
     def arguments(self) -> list[str]:
-        """To Python, unless `shaping` names another program."""
+        """The arguments to Python, unless `shaping` names another program."""
 
     @property
     @abstractmethod
     def settings(self) -> dict[str, Any]:
-        """As they are recorded. Trials pool only while these and the code stay the same."""
+        """The recorded settings. Trials pool only while they and the code stay the same."""
 
     @abstractmethod
     def with_settings(self, settings: Mapping[str, Any]) -> "Workload":
-        """With those of the settings that it has."""
+        """Return the workload with those of these settings that it has."""
 
     @functools.cached_property
     def code_digest(self) -> str:
@@ -55,14 +57,15 @@ class Workload(ABC):
 
     @functools.cached_property
     def credentials(self) -> set[str]:
-        """Those that are written in its small files, and that a trial could therefore quote."""
-        found = set()
+        """The credentials in its small text files, which a trial could therefore quote."""
+        values = set()
         for path in self.files.values():
-            if path.stat().st_size <= _LARGEST_SEARCHED and b"\0" not in (
-                data := path.read_bytes()
-            ):
-                found |= in_text(data.decode(errors="replace"), is_code=path.suffix == ".py")
-        return {value for value in found if len(value) >= 8 and not value.isalpha()}
+            if path.stat().st_size > _LARGEST_SEARCHED:
+                continue
+            data = path.read_bytes()
+            if b"\0" not in data:
+                values |= in_text(data.decode(errors="replace"), is_code=path.suffix == ".py")
+        return {value for value in values if len(value) >= 8 and not value.isalpha()}
 
     def code_with(self, simulator: Simulator | None, *more: str) -> str:
         """Return what a setup records of all the code that its trials run."""
@@ -87,43 +90,49 @@ class Workload(ABC):
         return 1
 
     def shaping(self, usual: Request) -> Request:
-        """With what this kind needs of a trial."""
+        """Return the request with what this kind of workload needs of a trial."""
         return usual
 
     def with_files(self, packed: WorkFiles) -> "Workload":
         return replace(self, files=packed.files, modules=packed.modules)
 
     def files_beside(self, packages: Iterable[str]) -> dict[str, Path]:
-        """Without the sources of these installed files, which would take their place."""
+        """Return its files, less imported modules that would hide one of these installed files."""
         installed = {name.partition("/")[0] for name in packages}
-        return {k: v for k, v in self.files.items() if self.modules.get(k) not in installed}
+        return {
+            name: path
+            for name, path in self.files.items()
+            if self.modules.get(name) not in installed
+        }
 
     def fitted_to(self, stack: Stack, simulated: bool) -> "Workload":
-        """With the defaults that suit this stack and this kind of GPU."""
+        """Return the workload with the defaults that suit this stack and this kind of GPU."""
         return self
 
-    def obstacle(self, is_on_windows: bool) -> str | None:
-        """Why it cannot run where it is fitted to."""
+    def obstacle(self, *, is_on_windows: bool) -> str | None:
+        """Return why it cannot run on the stack and GPU that it is fitted to, or None."""
         return None
 
     def copied_to(self, folder: Path) -> "Workload":
-        """With its files as they are now, so that an edit during the run reaches no trial."""
+        """Return the workload with copies of its files, so that a later edit reaches no trial."""
         for name, path in self.files.items():
-            if not (folder / name).exists():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(path, folder / name)
+            copy = folder / name
+            if not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(path, copy)
         return replace(self, files={name: folder / name for name in self.files})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Script(Workload):
-    """The first of its files."""
+    """A Python script, which is the first of its files."""
 
     args: tuple[str, ...] = ()
 
     @property
     def arguments(self) -> list[str]:
-        return [f"./{next(iter(self.files))}", *self.args]
+        script = next(iter(self.files))
+        return [f"./{script}", *self.args]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -135,6 +144,8 @@ class Script(Workload):
 
 @dataclass(frozen=True, kw_only=True)
 class Command(Workload):
+    """Any program with its arguments."""
+
     words: tuple[str, ...] = ()
 
     @property
@@ -157,6 +168,8 @@ class Command(Workload):
 
 @dataclass(frozen=True, kw_only=True)
 class Tests(Workload):
+    """A pytest suite, or one test of it."""
+
     words: tuple[str, ...] = ()  # pytest's
     only: str | None = None  # a test's id
 
@@ -176,12 +189,15 @@ class Tests(Workload):
         return super().with_files(packed).with_settings({"pytest": packed.words})
 
     def shaping(self, usual: Request) -> Request:
-        whole = max(_LONGEST_SUITE, usual.timeout)
-        return replace(usual, suite=Suite(usual.timeout, self.only), timeout=whole)
+        # The scenario's timeout is for each test.
+        suite_timeout = max(_LONGEST_SUITE, usual.timeout)
+        return replace(usual, suite=Suite(usual.timeout, self.only), timeout=suite_timeout)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BuiltinWorkload(Workload):
+    """One of the harness's scenarios, with the settings that the matrix gives it."""
+
     builtin: Builtin
     given: Mapping[str, Any]
     simulated: bool = False
@@ -189,7 +205,9 @@ class BuiltinWorkload(Workload):
 
     @functools.cached_property
     def _checked(self) -> Settings | Stress:
-        return self.builtin.settings({**self.given}, self.simulated, self.has_cuda)
+        return self.builtin.settings(
+            dict(self.given), simulated=self.simulated, has_cuda=self.has_cuda
+        )
 
     @property
     def arguments(self) -> list[str]:
@@ -200,14 +218,16 @@ class BuiltinWorkload(Workload):
         return self._checked.model_dump()
 
     def with_settings(self, settings: Mapping[str, Any]) -> "BuiltinWorkload":
-        own = {name: each for name, each in settings.items() if name in self.settings}
-        return replace(self, given={**self.given, **own})
+        known = {name: value for name, value in settings.items() if name in self.settings}
+        return replace(self, given={**self.given, **known})
 
     @functools.cached_property
     def code_digest(self) -> str:
         modules = (self.builtin.module, *self.builtin.builds_on, "common", "compat")
         names = [f"scenarios/{name}" for name in modules]
-        return harness.digest_of(*names, *(["ballast"] if "room" in self.settings else []))
+        if "room" in self.settings:
+            names.append("ballast")
+        return harness.digest_of(*names)
 
     @property
     def env(self) -> dict[str, str]:
@@ -223,7 +243,7 @@ class BuiltinWorkload(Workload):
     def fitted_to(self, stack: Stack, simulated: bool) -> "BuiltinWorkload":
         return replace(self, simulated=simulated, has_cuda=stack.has_cuda)
 
-    def obstacle(self, is_on_windows: bool) -> str | None:
+    def obstacle(self, *, is_on_windows: bool) -> str | None:
         if not self.has_cuda and self.builtin.on_cpu is None:
             return "needs a torch with CUDA"
         fills_the_gpu = self.settings.get("room") and not self.settings["hide_gpu"]
@@ -234,17 +254,17 @@ class BuiltinWorkload(Workload):
 
 @dataclass(frozen=True, kw_only=True)
 class StressWorkload(BuiltinWorkload):
-    """Its trials are cases, of which one container runs many."""
+    """`stress`, whose trials are cases, of which one container runs many."""
 
     job: Mapping[str, Any] = field(default_factory=dict)
 
     def with_settings(self, settings: Mapping[str, Any]) -> BuiltinWorkload:
-        # In a matrix it is `env`, which a recorded scenario has for its variables.
+        # A matrix calls `users_env` just `env`, which a recorded scenario has for its variables.
+        given = dict(self.given)
+        if "users_env" in settings:
+            given["env"] = settings["users_env"]
         others = {name: value for name, value in settings.items() if name != "users_env"}
-        users_env = {"env": settings["users_env"]} if "users_env" in settings else {}
-        return BuiltinWorkload.with_settings(
-            replace(self, given={**self.given, **users_env}), others
-        )
+        return BuiltinWorkload.with_settings(replace(self, given=given), others)
 
     @property
     def arguments(self) -> list[str]:
@@ -252,14 +272,19 @@ class StressWorkload(BuiltinWorkload):
 
     @functools.cached_property
     def code_digest(self) -> str:
-        """Each case also has a digest of its program, so an edit spares the other cases."""
+        """The revision of the checks, and a digest of the user's env if there is one.
+
+        Each case also has a digest of its program, so an edit spares the other cases.
+        """
         checks = f"checks {harness.revision_of_checks()}"
-        return (
-            f"{checks}, env {files.digest_of_files(self.files.items())}" if self.files else checks
-        )
+        if not self.files:
+            return checks
+        return f"{checks}, env {files.digest_of_files(self.files.items())}"
 
     def code_with(self, simulator: Simulator | None, *more: str) -> str:
-        revisions = [self.code_digest, *([f"simulator {simulator.revision}"] if simulator else [])]
+        revisions = [self.code_digest]
+        if simulator:
+            revisions.append(f"simulator {simulator.revision}")
         return ", ".join([*revisions, *more])
 
     @property
