@@ -1,4 +1,4 @@
-"""A bisection from its question to its conclusion."""
+"""Takes a bisection from its two ends to its conclusion, through releases or through commits."""
 
 import difflib
 import shlex
@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from rlmatrix.investigate.bisect import releases
 from rlmatrix.investigate.bisect.commits import UPSTREAM, Commit, History
 from rlmatrix.investigate.bisect.conclusion import Conclusion, Tried
-from rlmatrix.investigate.bisect.narrowing import failing_test, following_a_finding
+from rlmatrix.investigate.bisect.narrowing import choose_failing_test, narrow_to_a_finding
 from rlmatrix.investigate.bisect.prober import Prober, Release
 from rlmatrix.investigate.bisect.search import search
 from rlmatrix.matrix import values
@@ -26,6 +26,8 @@ from rlmatrix.system import logs, progress
 
 @dataclass(frozen=True)
 class Question:
+    """What to search and when to stop. Each field is the option of `bisect` with that name."""
+
     axis: str
     good: str
     bad: str
@@ -36,101 +38,129 @@ class Question:
 
 
 def bisect(
-    source: MatrixFile, selection: Selection, question: Question, options: Options
+    source: MatrixFile, selection: Selection, query: Question, options: Options
 ) -> Conclusion:
-    return (_of_commits if question.repo else _of_releases)(source, selection, question, options)
+    """Find the release that introduced or fixed a failure, or with a repository the commit."""
+    if query.repo:
+        return _bisect_commits(source, selection, query, options)
+    return _bisect_releases(source, selection, query, options)
 
 
-def _of_releases(
-    source: MatrixFile, selection: Selection, question: Question, options: Options
+def _bisect_releases(
+    source: MatrixFile, selection: Selection, query: Question, options: Options
 ) -> Conclusion:
-    axis, ends = question.axis, _ends(question)
-    plan, held = _plan(source, selection, axis, ends)
+    axis = query.axis
+    good, bad = _parse_ends(query)
+    plan, held = _plan(source, selection, axis, (good, bad))
     with logs.step(f"listing the releases of {axis}"):
-        versions = releases.between(axis, *ends, held.python)
+        versions = releases.between(axis, good, bad, held.python)
     progress.say(f"{plural(len(versions), 'release')} of {axis}: {', '.join(versions)}")
-    candidates = [Release(each, releases.stacks_for(axis, each, held)) for each in versions]
-    for each in candidates:
-        if axis != "torch" and each.untried and each.untried[0].torch != held.torch:
-            progress.say(f"{each.version} cannot have torch {held.torch}: {each.untried[0]}")
+    candidates = [
+        Release(version, releases.stacks_for(axis, version, held)) for version in versions
+    ]
+    for release in candidates:
+        if axis != "torch" and release.untried and release.untried[0].torch != held.torch:
+            progress.say(f"{release.version} cannot have torch {held.torch}: {release.untried[0]}")
     with open_run(plan, options) as run:
-        found = _searched(run, candidates, question)
-    if axis not in UPSTREAM or found.answer.kind != "found":
-        return found
-    return replace(found, next_command=_on_to_commits(found, selection, question, options))
+        conclusion = _search_among(run, candidates, query)
+    if axis not in UPSTREAM or not conclusion.is_found:
+        return conclusion
+    command = _command_for_commits(conclusion, selection, query, options)
+    return replace(conclusion, next_command=command)
 
 
-def _of_commits(
-    source: MatrixFile, selection: Selection, question: Question, options: Options
+def _bisect_commits(
+    source: MatrixFile, selection: Selection, query: Question, options: Options
 ) -> Conclusion:
-    if (axis := question.axis) not in UPSTREAM:
+    axis = query.axis
+    if axis not in UPSTREAM:
         raise BadInput(f"--repo is for --axis {' or '.join(UPSTREAM)}")
-    history = History(question.repo or "")
+    history = History(query.repo or "")
     with logs.step("reading the repository"):
-        good, bad = map(history.resolve, (question.good, question.bad))
-        line = history.between(good, bad)
-    series = [*filter(None, map(history.series_of, (good, bad)))]
-    known = series or ["0.0"]
-    plan, held = _plan(source, selection, axis, (known[0], known[-1]))
+        good = history.resolve(query.good)
+        bad = history.resolve(query.bad)
+        main_line = history.between(good, bad)
+    series_of_ends = [series for series in map(history.series_of, (good, bad)) if series]
+    ends = (series_of_ends[0], series_of_ends[-1]) if series_of_ends else ("0.0", "0.0")
+    plan, held = _plan(source, selection, axis, ends)
 
-    def searched(run: Run, commits: Sequence[Commit]) -> Conclusion:
+    def search_commits(run: Run, commits: Sequence[Commit]) -> Conclusion:
         progress.say(f"{plural(len(commits), 'commit')} of {axis}")
-        candidates = [Release(e.id, history.stacks_for(axis, e, held, series), e) for e in commits]
-        return _searched(run, candidates, question)
+        candidates = [
+            Release(commit.id, history.stacks_for(axis, commit, held, series_of_ends), commit)
+            for commit in commits
+        ]
+        return _search_among(run, candidates, query)
 
     with open_run(plan, options) as run:
-        found = searched(run, line)
-        while ends := found.merged_branch:  # which has the commit that really did it
-            within = searched(run, history.between(*ends))
-            if within.answer.kind != "found":
+        conclusion = search_commits(run, main_line)
+        # If the culprit is a merge, its branch has the commit that really did it.
+        while conclusion.merged_branch:
+            good, bad = conclusion.merged_branch
+            within_branch = search_commits(run, history.between(good, bad))
+            if not within_branch.is_found:
                 break
-            found = within
-    return found
+            conclusion = within_branch
+    return conclusion
 
 
-def _searched(run: Run, candidates: Sequence[Release], question: Question) -> Conclusion:
-    scenario, wanted = run.plan.scenarios[0], question.signature
+def _search_among(run: Run, candidates: Sequence[Release], query: Question) -> Conclusion:
+    """Search these releases or commits, which go from the good end to the bad one."""
+    scenario = run.plan.scenarios[0]
+    bad_end = candidates[-1]
     if scenario.is_search:
-        run.plan = following_a_finding(run, candidates[-1], wanted)
-    test = failing_test(run, candidates[-1], wanted) if scenario.is_whole_suite else None
-    prober = Prober(run, candidates, wanted, test)
-    answer = search(prober.tallies, prober.run_trial, question.confidence, question.max_trials)
+        run.plan = narrow_to_a_finding(run, bad_end, query.signature)
+    test = choose_failing_test(run, bad_end, query.signature) if scenario.is_whole_suite else None
+    prober = Prober(run, candidates, query.signature, test)
+    answer = search(prober.tallies, prober.run_trial, query.confidence, query.max_trials)
     tried = [
-        Tried(each.version, tally, prober.result(each), each.obstacle, each.commit)
-        for each, tally in zip(candidates, prober.tallies(), strict=True)
+        Tried(release.version, tally, prober.result(release), release.obstacle, release.commit)
+        for release, tally in zip(candidates, prober.tallies(), strict=True)
     ]
     followed = prober.followed
-    return Conclusion(question.axis, followed.signature, tried, answer, followed.renamed)
+    return Conclusion(query.axis, followed.signature, tried, answer, followed.renamed)
 
 
-def _on_to_commits(
-    found: Conclusion, selection: Selection, question: Question, options: Options
+def _command_for_commits(
+    conclusion: Conclusion, selection: Selection, query: Question, options: Options
 ) -> str:
-    good, bad = found.neighbours
-    newer = good if found.change == "fixed" else bad
+    """Return the command that goes on from the release that was found to its commit."""
+    good, bad = conclusion.neighbours
+    newer = good if conclusion.change == "fixed" else bad
     assert newer.cell
-    setup, axis = newer.cell.setup, question.axis
-    words = ["rlmatrix", "bisect", *setup.asked_by, "--axis", axis, "--repo", UPSTREAM[axis]]
+    setup = newer.cell.setup
+    words = ["rlmatrix", "bisect", *setup.asked_by]
+    words += ["--axis", query.axis, "--repo", UPSTREAM[query.axis]]
     words += ["--good", f"v{good.version}", "--bad", f"v{bad.version}"]
-    held = {name: each for name, each in setup.stack.items() if name not in UPSTREAM}
-    only = [each for each in selection.only if key_of(each) not in held]
-    for each in (*(f"{name}={version}" for name, version in held.items()), *only):
-        words += ["--only", each]
-    given = {
+
+    held = {name: version for name, version in setup.stack.items() if name not in UPSTREAM}
+    for name, version in held.items():
+        words += ["--only", f"{name}={version}"]
+    for option in selection.only:
+        if key_of(option) not in held:
+            words += ["--only", option]
+
+    what_failed, _ = parts_of(conclusion.signature or "")
+    values_by_flag = {
         "--test": setup.settings.get("test"),
         # Or a commit that fails for want of a newer tensordict could set the failure to follow.
-        "--signature": question.signature or parts_of(found.signature or "")[0],
-        "--engine": options.engine != "auto" and options.engine,
-        "--gpu": options.gpu != "auto" and options.gpu,
+        "--signature": query.signature or what_failed,
+        "--engine": None if options.engine == "auto" else options.engine,
+        "--gpu": None if options.gpu == "auto" else options.gpu,
     }
-    words += [word for flag, value in given.items() if value for word in (flag, value)]
-    return shlex.join([*words, *["--"] * bool(selection.arguments), *selection.arguments])
+    for flag, value in values_by_flag.items():
+        if value:
+            words += [flag, value]
+    if selection.arguments:
+        words += ["--", *selection.arguments]
+    return shlex.join(words)
 
 
-def _ends(question: Question) -> tuple[str, str]:
-    read = values.version if question.axis in CORE_PACKAGES else values.package_release
+def _parse_ends(query: Question) -> tuple[str, str]:
+    """Return the good and the bad end as versions."""
+    parse = values.version if query.axis in CORE_PACKAGES else values.package_release
     try:
-        return read(question.good), read(question.bad)
+        return parse(query.good), parse(query.bad)
     except ValueError as error:
         raise BadInput(
             f"--good and --bad each take a release, or with --repo a ref; {error}"
@@ -140,21 +170,25 @@ def _ends(question: Question) -> tuple[str, str]:
 def _plan(
     source: MatrixFile, selection: Selection, axis: str, ends: tuple[str, str]
 ) -> tuple[Plan, Stack]:
-    """With the stack to hold still."""
+    """Return the plan of the one workload, and the stack to hold still."""
     # Any package can be held, but a near miss of another key is more likely a slip.
-    keys = (
+    other_packages = [
         key
         for key in map(key_of, selection.only)
         if not difflib.get_close_matches(key, KEYS, cutoff=0.8)
-    )
-    only = parse_only(selection.only, [*source.matrix.packages, *keys])
-    if not (selection.script or selection.scenarios or (only and only.scenario)):
+    ]
+    only = parse_only(selection.only, [*source.matrix.packages, *other_packages])
+    names_a_workload = selection.script or selection.scenarios or (only and only.scenario)
+    if not names_a_workload:
         raise BadInput("give one workload: a SCRIPT, or --scenario NAME")
-    held = releases.held_stack(axis, ends, only, None if source is NO_MATRIX else source.matrix)
-    others = [each for each in selection.only if key_of(each) in ("driver", "scenario")]
-    plan = make_plan(source, replace(selection, only=others), held)
+    matrix = None if source is NO_MATRIX else source.matrix
+    held = releases.held_stack(axis, ends, only, matrix)
+    not_of_stacks = [
+        option for option in selection.only if key_of(option) in ("driver", "scenario")
+    ]
+    plan = make_plan(source, replace(selection, only=not_of_stacks), held)
     if len(plan.scenarios) > 1:
-        names = ", ".join(each.name for each in plan.scenarios)
+        names = ", ".join(scenario.name for scenario in plan.scenarios)
         raise BadInput(
             f"give one workload, with --only scenario=NAME; these are asked for: {names}"
         )

@@ -1,6 +1,6 @@
 """The releases between two ends, and the stack on which to try each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from packaging.version import Version
 
@@ -16,27 +16,32 @@ from rlmatrix.system import progress
 
 
 def between(package: str, good: str, bad: str, python: str) -> list[str]:
-    """From the good end to the bad one, both included."""
-    good, bad = (_published(package, each, python) for each in (good, bad))
+    """Return the releases from the good end to the bad one, both included."""
+    good = _published(package, good, python)
+    bad = _published(package, bad, python)
     low, high = sorted((Version(good), Version(bad)))
     if low == high:
         raise BadInput(f"--good and --bad are the same release, {good}")
-    known = catalog.releases(package)
+    in_catalog = catalog.releases(package)
+    versions = {good, bad}
     # The catalog adds those with no wheel for this Python, which the index passes over.
-    found = {good, bad, *(each for each in known if low < Version(each) < high)}
+    versions.update(version for version in in_catalog if low < Version(version) < high)
     try:
         while high > low:
-            found.add(older := solver.newest_release(f"{package}>={low},<{high}", python))
-            high = Version(older)
+            previous = solver.newest_release(f"{package}>={low},<{high}", python)
+            versions.add(previous)
+            high = Version(previous)
     except Unavailable as error:
-        if not {good, bad} <= set(known):
+        if good not in in_catalog or bad not in in_catalog:
             raise
         progress.say(f"taking the other releases from the catalog; {error}")
-    return sorted(found, key=Version, reverse=Version(good) > Version(bad))
+    return sorted(versions, key=Version, reverse=Version(good) > Version(bad))
 
 
 def _published(package: str, typed: str, python: str) -> str:
-    if (version := catalog.newest_patch(package, typed)) in catalog.releases(package):
+    """Return the release that a typed version stands for, from the catalog or else the index."""
+    version = catalog.newest_patch(package, typed)
+    if version in catalog.releases(package):
         return version
     try:
         return solver.newest_release(package + specifier(typed), python)
@@ -47,64 +52,97 @@ def _published(package: str, typed: str, python: str) -> str:
 def held_stack(
     axis: str, ends: tuple[str, str], only: Filter | None, matrix: Matrix | None
 ) -> Stack:
-    """Each other axis comes from --only, or is the matrix's one value, or suits both ends."""
-    groups, asked = (
-        [each.by_key for each in matrix.groups] if matrix else [],
-        only.by_key if only else {},
-    )
-    if axis in asked:
-        raise BadInput(f"--only {axis}: that is the axis to search")
-    packages = [*(matrix.packages if matrix else ()), *(only.packages if only else ())]
-    chosen: dict[str, str] = {}
-    for name in (each for each in (*CORE_AXES, *packages) if each != axis):
-        given = asked.get(name, [])
-        is_unreleased = name in CORE_AXES and any(is_source(e) or e == "source" for e in given)
-        if len(given) > 1 or is_unreleased:
-            raise BadInput(f"--only {name}: a bisection holds it at one released version")
-        values = given or sorted({e for group in groups for e in group.get(name, ())}, key=natural)
-        if name in packages and len(values) > 1:
-            progress.say(f"holding {name} at {values[-1]}; --only {name}=VERSION chooses another")
-            values = values[-1:]
-        # Nothing ties another package to a torch, so the matrix's newest serves.
-        if len(values) == 1 or (values and name == "torch" and axis not in CORE_PACKAGES):
-            is_open = values[-1] == "matching" or (name in CORE_AXES and is_source(values[-1]))
-            chosen |= {} if is_open else {name: values[-1]}
+    """Return the stack to hold still while the axis is searched.
+
+    Each other axis comes from --only, or is the matrix's one value, or suits both ends.
+    """
+    chosen = _chosen_values(axis, only, matrix)
     older, newer = sorted(ends, key=Version)
     torch, _, variant = chosen.get("torch", "").partition("+")
     if not torch and axis != "torch":
         torch = _torch_for(newer) if axis in CORE_PACKAGES else catalog.releases("torch")[-1]
     cuda = variant or chosen.get("cuda", "pypi")
-    usual = {"torchrl": minor(older) if axis == "tensordict" else "matching", "python": "3.11"}
-    held = catalog.narrow(Stack({**usual, **chosen, "torch": torch or older, "cuda": cuda}))
+    defaults = {"torchrl": minor(older) if axis == "tensordict" else "matching", "python": "3.11"}
+    held = catalog.narrow(Stack({**defaults, **chosen, "torch": torch or older, "cuda": cuda}))
     # Along torch, `pypi` is another variant for each release, and that is cheaper than holding one.
     return held.with_(cuda=cuda) if axis == "torch" else held
 
 
+def _chosen_values(axis: str, only: Filter | None, matrix: Matrix | None) -> dict[str, str]:
+    """Return the value of each other axis that --only or the matrix settles."""
+    groups = [group.by_key for group in matrix.groups] if matrix else []
+    asked = only.by_key if only else {}
+    if axis in asked:
+        raise BadInput(f"--only {axis}: that is the axis to search")
+    packages: list[str] = []
+    if matrix:
+        packages += matrix.packages
+    if only:
+        packages += only.packages
+
+    chosen = {}
+    for name in (*CORE_AXES, *packages):
+        if name == axis:
+            continue
+        given = asked.get(name, [])
+        _require_one_release(name, given)
+        in_matrix = {value for group in groups for value in group.get(name, ())}
+        values = given or sorted(in_matrix, key=natural)
+        if name in packages and len(values) > 1:
+            progress.say(f"holding {name} at {values[-1]}; --only {name}=VERSION chooses another")
+            values = values[-1:]
+        if _is_settled(name, values, axis):
+            chosen[name] = values[-1]
+    return chosen
+
+
+def _require_one_release(name: str, given: Sequence[str]) -> None:
+    has_a_source = any(is_source(value) or value == "source" for value in given)
+    if len(given) > 1 or (name in CORE_AXES and has_a_source):
+        raise BadInput(f"--only {name}: a bisection holds it at one released version")
+
+
+def _is_settled(name: str, values: Sequence[str], searched_axis: str) -> bool:
+    """Whether this axis is to be held at the last of these values."""
+    if not values:
+        return False
+    # Nothing ties another package to a torch, so the matrix's newest serves.
+    newest_serves = name == "torch" and searched_axis not in CORE_PACKAGES
+    if len(values) > 1 and not newest_serves:
+        return False
+    is_open = values[-1] == "matching" or (name in CORE_AXES and is_source(values[-1]))
+    return not is_open
+
+
 def _torch_for(torchrl: str) -> str:
-    """The oldest torch that this minor version of torchrl, or a later one, was built for."""
-    built_for = (
-        each
-        for each in catalog.releases("torch")
-        if Version(minor(catalog.series("torch", each).torchrl or "0")) >= Version(minor(torchrl))
-    )
+    """Return the oldest torch that this minor version of torchrl, or a later one, was built for."""
     if not catalog.series("torchrl", torchrl).patches:
         raise BadInput(
             f"the catalog does not know a torch for {torchrl}; give --only torch=VERSION"
         )
-    return minor(next(built_for))
+
+    def is_new_enough(torch: str) -> bool:
+        built_for_it = catalog.series("torch", torch).torchrl or "0"
+        return Version(minor(built_for_it)) >= Version(minor(torchrl))
+
+    return minor(next(filter(is_new_enough, catalog.releases("torch"))))
 
 
 def stacks_for(axis: str, release: str, held: Stack) -> list[Stack]:
-    """The stacks to try until one can be built, moving as little as possible."""
+    """Return the stacks to try until one can be built, moving as little as possible."""
     if axis not in CORE_PACKAGES:
         stack = held.with_(**{axis: package_version(f"=={release}")})
         return [] if catalog.why_impossible(stack) else [stack]
-    stacks = (catalog.narrow(each) for each in _moving(axis, held.with_(**{axis: release})))
-    possible = (_with_what_exists(stack) for stack in stacks)
-    return list(dict.fromkeys(stack for stack in possible if not catalog.why_impossible(stack)))
+    stacks = []
+    for candidate in _with_fallbacks(axis, held.with_(**{axis: release})):
+        stack = _with_what_exists(catalog.narrow(candidate))
+        if not catalog.why_impossible(stack) and stack not in stacks:
+            stacks.append(stack)
+    return stacks
 
 
-def _moving(axis: str, stack: Stack) -> Iterator[Stack]:
+def _with_fallbacks(axis: str, stack: Stack) -> Iterator[Stack]:
+    """Yield the stack, and then stacks in which ever more of the other axes give way."""
     yield stack
     if axis == "torch":
         yield stack.with_(torchrl="matching", tensordict=None)
@@ -114,21 +152,26 @@ def _moving(axis: str, stack: Stack) -> Iterator[Stack]:
     else:
         stack = stack.with_(tensordict=None)
     yield stack
-    floor = catalog.series("torchrl", stack.torchrl).torch
-    if not floor:
+    oldest_torch = catalog.series("torchrl", stack.torchrl).torch
+    if not oldest_torch:
         yield stack.with_(torch="matching", cuda="pypi")  # the resolver's choice
-    elif not stack.is_nightly and Version(floor) > Version(stack.torch):
-        yield stack.with_(torch=floor)
+    elif not stack.is_nightly and Version(oldest_torch) > Version(stack.torch):
+        yield stack.with_(torch=oldest_torch)
 
 
 def _with_what_exists(stack: Stack) -> Stack:
-    """Another CUDA variant or Python, where the release has no wheel for those that are held."""
+    """Change the CUDA variant or the Python, where the release has no wheel for the held one."""
     torch = catalog.series("torch", stack.torch)
-    if torch.cuda and torch.pypi and stack.has_cuda and stack.cuda not in torch.cuda:
+    lacks_the_variant = torch.cuda and stack.has_cuda and stack.cuda not in torch.cuda
+    if lacks_the_variant and torch.pypi:
         stack = stack.with_(cuda=torch.pypi)
-    for known in (torch, catalog.series("torchrl", stack.torchrl)):
-        if known.python and Version(minor(stack.python)) > Version(known.python[1]):
-            stack = stack.with_(python=known.python[1])
-        elif known.python and Version(minor(stack.python)) < Version(known.python[0]):
-            stack = stack.with_(python=known.python[0])
+    for series in (torch, catalog.series("torchrl", stack.torchrl)):
+        if not series.python:
+            continue
+        oldest, newest = series.python
+        python = Version(minor(stack.python))
+        if python > Version(newest):
+            stack = stack.with_(python=newest)
+        elif python < Version(oldest):
+            stack = stack.with_(python=oldest)
     return stack
