@@ -21,30 +21,33 @@ from rlmatrix.system.harness import case_in_words
 
 
 def run_again(recorded: Recorded, options: Options, count: int) -> list[Block]:
-    plan, finding = recorded.plan, recorded.finding
-    if finding:
-        plan = recorded.running(
-            plan.scenarios[0].with_case(case_in_words(finding.case), fresh=True)
-        )
-    with open_run(plan, _as_before(recorded, options)) as run:
-        cell = lock_cell(run, run.plan.stacks[0], *run.first_driver(), recorded.mode)
-        differences = recorded.differences(cell.setup)
-        again = CellResult(cell.setup, run_trials(run, {cell: count})[cell])
-    if not again.trials:
+    """Run the trial `count` times with its seed, and return a report on whether it recurred."""
+    plan = recorded.plan
+    if recorded.finding:
+        case = case_in_words(recorded.finding.case)
+        plan = recorded.plan_with(plan.scenarios[0].with_case(case, fresh=True))
+    with open_run(plan, _options_as_before(recorded, options)) as run:
+        host, driver = run.first_driver()
+        cell = lock_cell(run, run.plan.stacks[0], host, driver, recorded.mode)
+        differences = recorded.say_differences(cell.setup)
+        result = CellResult(cell.setup, run_trials(run, {cell: count})[cell])
+    if not result.trials:
         raise CannotRun(f"no verdict: {run.recorder.last_reason(cell.setup)}")
-    trial = recorded.trial
-    same = sum(_ended_alike(trial, other) for other in again.trials)
+    before = recorded.trial
+    recurrences = sum(_ended_as_before(before, trial) for trial in result.trials)
+    headline = "Reproduced" if recurrences else "Not reproduced"
     notes = [
-        f"{'Reproduced' if same else 'Not reproduced'}: {same} of {len(again.trials)} with seed "
-        f"{trial.seed} ended as before, {trial.signature or trial.outcome}",
-        f"{labels.cell_name(cell.setup)}: {', '.join(again.outcomes)}",
-        *(f"The {name} is not the one of that trial." for name in differences),
+        f"{headline}: {recurrences} of {len(result.trials)} with seed "
+        f"{before.seed} ended as before, {before.signature or before.outcome}",
+        f"{labels.cell_name(cell.setup)}: {', '.join(result.outcomes)}",
     ]
-    return [Heading("Repro"), Bullets(notes), *layout.failures([again], [options.out])]
+    notes += [f"The {name} is not the one of that trial." for name in differences]
+    return [Heading("Repro"), Bullets(notes), *layout.failures([result], [options.out])]
 
 
-def _ended_alike(before: Trial, now: Trial) -> bool:
-    if (before.outcome, before.signature) in [(now.outcome, now.signature), *now.failures]:
+def _ended_as_before(before: Trial, now: Trial) -> bool:
+    endings_now = [(now.outcome, now.signature), *now.failures]
+    if (before.outcome, before.signature) in endings_now:
         return True
     # An earlier release may have had other words for a finding's bug.
     bug = bugs.with_signature(before.signature or "")
@@ -52,26 +55,26 @@ def _ended_alike(before: Trial, now: Trial) -> bool:
 
 
 def open_shell(recorded: Recorded, options: Options) -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        open_run(
-            recorded.with_standalone_script(Path(folder)), _as_before(recorded, options)
-        ) as run,
-    ):
-        host, driver = run.first_driver()
-        cell = lock_cell(run, run.plan.stacks[0], host, driver, recorded.mode)
-        recorded.differences(cell.setup)
-        handle = Disk(host, run.session, None).ensure(cell.lock, set(), [])
-        if not (lease := host.capacity.try_take(cell.need)):
-            raise CannotRun("another run holds the GPUs")
-        try:
-            progress.hide()
-            host.launcher.open_shell(handle, cell.request(cell.mode.seed or 0, lease.gpus))
-        finally:
-            host.capacity.give_back(lease)
+    """Build the trial's stack, and open a shell with its files, its limits and its GPUs."""
+    with tempfile.TemporaryDirectory() as folder:
+        plan = recorded.with_standalone_script(Path(folder))
+        with open_run(plan, _options_as_before(recorded, options)) as run:
+            host, driver = run.first_driver()
+            cell = lock_cell(run, run.plan.stacks[0], host, driver, recorded.mode)
+            recorded.say_differences(cell.setup)
+            handle = Disk(host, run.session, None).ensure(cell.lock, busy=set(), upcoming=[])
+            lease = host.capacity.try_take(cell.need)
+            if not lease:
+                raise CannotRun("another run holds the GPUs")
+            try:
+                progress.hide()
+                host.launcher.open_shell(handle, cell.request(cell.mode.seed or 0, lease.gpus))
+            finally:
+                host.capacity.give_back(lease)
 
 
-def _as_before(recorded: Recorded, options: Options) -> Options:
+def _options_as_before(recorded: Recorded, options: Options) -> Options:
+    """Return the options with the trial's kind of GPU, and its engine unless one was given."""
     setup = recorded.cell.setup
     if options.engine == "auto" and setup.engine in ("venv", "current"):
         options = replace(options, engine=setup.engine)

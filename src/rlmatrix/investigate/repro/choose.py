@@ -19,6 +19,8 @@ _MOST_LISTED = 12
 
 
 class Chosen(NamedTuple):
+    """A stored trial, with its cell and the failure that is meant."""
+
     cell: CellResult
     trial: Trial
     failure: Failure | None  # of the several that a trial may have
@@ -29,6 +31,7 @@ class Chosen(NamedTuple):
 
 
 def script_of(finding: Finding | None) -> str:
+    """Return the finding's standalone script. Raises BadInput if there is none."""
     if not finding or not finding.script:
         raise BadInput(
             "only a finding of `stress` has a standalone script, and this trial has none"
@@ -37,62 +40,83 @@ def script_of(finding: Finding | None) -> str:
 
 
 def by_id(places: Sequence[Path], part: str, signature: str | None) -> Chosen:
-    found = [
-        (CellResult(pool.setup, pool.records), trial)
+    """Return the one trial in these folders of results whose id has `part` in it."""
+    candidates = [
+        Chosen(CellResult(pool.setup, pool.records), trial, failure=None)
         for pool in folders.known_results(places)
         for trial in pool.trials
         if part in trial.id
     ]
-    if not found:
+    if not candidates:
         hint = "`rlmatrix report --all` gives one for each failure."
         if similar := difflib.get_close_matches(part, [bug.id for bug in bugs.known()], n=1):
             hint = f"Did you mean {similar[0]}?"
         raise BadInput(f"no bug has that name, and no trial's id has {part!r}. {hint}")
-    cell, trial = _the_only(found)
-    own = [each for each in cell.failures if trial in each.trials]
-    own.sort(key=lambda each: each.signature != trial.signature)
-    failure = with_signature(own, signature)[0] if signature else next(iter(own), None)
-    return Chosen(cell, trial, failure)
+    cell, trial, _ = _the_only(candidates)
+    failures = [failure for failure in cell.failures if trial in failure.trials]
+    # The one that gave the trial its verdict comes first.
+    failures.sort(key=lambda failure: failure.signature != trial.signature)
+    if signature:
+        return Chosen(cell, trial, with_signature(failures, signature)[0])
+    return Chosen(cell, trial, failures[0] if failures else None)
 
 
 def by_bug(places: Sequence[Path], bug: Bug, only: Sequence[str]) -> Chosen:
     """Return a finding of the bug on the newest release that has it, the user's own first."""
-    for where in [places] if places else [[folders.LOCAL], []]:
+    # An empty list stands for all the usual folders.
+    searches: list[Sequence[Path]] = [places] if places else [[folders.LOCAL], []]
+    for where in searches:
         cells = selected(cells_of(folders.known_results(where)), only)
-        if seen := seen_in(cells).get(bug):
-            cell, failure = best_example(seen)
+        if sightings := seen_in(cells).get(bug):
+            cell, failure = best_example(sightings)
             return Chosen(cell, failure.example, failure)
-    cause = f"no results show {bug.id}{' on a cell that matches' if only else ''}"
+    cause = f"no results show {bug.id}"
+    if only:
+        cause += " on a cell that matches"
     raise BadInput(f"{cause}. `rlmatrix run --scenario stress --trials 1` looks for it.")
 
 
 def by_cell(places: Sequence[Path], only: Sequence[str], signature: str | None) -> Chosen:
-    """The latest trial with the cell's commonest failure. Failing cells come before others."""
-    own = [folders.LOCAL] if folders.LOCAL.is_dir() else []  # which are meant, if there are any
-    cells = [cell for cell in cells_of(folders.known_results(places or own)) if cell.trials]
+    """Return the latest trial with the commonest failure of the one cell that matches.
+
+    Failing cells come before others. If no cell fails, it is simply the cell's latest trial.
+    """
+    if not places and folders.LOCAL.is_dir():
+        places = [folders.LOCAL]  # the user's own results are meant, if there are any
+    cells = [cell for cell in cells_of(folders.known_results(places)) if cell.trials]
     cells = selected(cells, only)
     if not cells:
         raise BadInput("no cell with trials matches. `rlmatrix report` shows those that there are.")
     cells = [cell for cell in cells if not cell.setup.mode] or cells
-    failures = [each for cell in cells for each in cell.failures]
-    wanted_names = {
-        e.signature for e in (with_signature(failures, signature) if signature else failures)
-    }
-    firsts = [
-        (cell, failure)
-        for cell in cells
-        for failure in [each for each in cell.failures if each.signature in wanted_names][:1]
-    ]
+    failing = _commonest_failures(cells, signature)
+    if not failing:
+        return _the_only([Chosen(cell, cell.trials[-1], failure=None) for cell in cells])
     # A search or a suite comes before the cells that `repro` and `bisect` made of its parts.
-    firsts = [each for each in firsts if not each[0].setup.is_narrowed] or firsts
-    found = [(cell, failure.example) for cell, failure in firsts]
-    cell, trial = _the_only(found or [(cell, cell.trials[-1]) for cell in cells])
-    return Chosen(cell, trial, firsts[0][1] if firsts else None)
+    whole = [candidate for candidate in failing if not candidate.cell.setup.is_narrowed]
+    return _the_only(whole or failing)
 
 
-def _the_only(found: list[tuple[CellResult, Trial]]) -> tuple[CellResult, Trial]:
-    if len(found) == 1:
-        return found[0]
-    lines = [f"  {trial.id}  {trial.outcome}: {labels.cell_name(c.setup)}" for c, trial in found]
-    more = [f"  and {len(lines) - _MOST_LISTED} more"] * (len(lines) > _MOST_LISTED)
-    raise BadInput("\n".join(["several match; name one trial:", *lines[:_MOST_LISTED], *more]))
+def _commonest_failures(cells: Sequence[CellResult], signature: str | None) -> list[Chosen]:
+    """Return an example of each cell's commonest failure, of those that match the signature."""
+    failures = [failure for cell in cells for failure in cell.failures]
+    matching = with_signature(failures, signature) if signature else failures
+    wanted = {failure.signature for failure in matching}
+    examples = []
+    for cell in cells:
+        for failure in cell.failures:
+            if failure.signature in wanted:
+                examples.append(Chosen(cell, failure.example, failure))
+                break
+    return examples
+
+
+def _the_only(candidates: list[Chosen]) -> Chosen:
+    """Return the one candidate. Raises BadInput, with a list of them, if there are several."""
+    if len(candidates) == 1:
+        return candidates[0]
+    lines = ["several match; name one trial:"]
+    for cell, trial, _ in candidates[:_MOST_LISTED]:
+        lines.append(f"  {trial.id}  {trial.outcome}: {labels.cell_name(cell.setup)}")
+    if len(candidates) > _MOST_LISTED:
+        lines.append(f"  and {len(candidates) - _MOST_LISTED} more")
+    raise BadInput("\n".join(lines))

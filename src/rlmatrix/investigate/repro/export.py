@@ -16,6 +16,7 @@ from rlmatrix.matrix.model import Mirrors
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.lock import Lock, requirements
 from rlmatrix.model.request import Request
+from rlmatrix.model.setup import Mode
 from rlmatrix.model.text import one_line
 from rlmatrix.model.trial import Trial
 from rlmatrix.plan.plan import Plan
@@ -31,7 +32,10 @@ _IMAGE = "torchrl-repro"
 _NEEDS_VARIABLES = "Credentials are left out. If the trial needs them, set these variables first:"
 _CLASSIFIER = (
     "outcome/*.py",
-    *(f"model/{name}.py" for name in ("credentials", "evidence", "text", "verdict")),
+    "model/credentials.py",
+    "model/evidence.py",
+    "model/text.py",
+    "model/verdict.py",
 )
 _DOCKERFILE = """\
 ARG BASE=python:{python}-slim-bookworm
@@ -55,42 +59,62 @@ def export(folder: Path, recorded: Recorded) -> None:
         raise BadInput(f"--export {folder}: that exists already, and is left as it is")
     with tempfile.TemporaryDirectory() as scratch:
         staged = Path(scratch, "export")  # so that a refusal leaves no half of one
-        inventory = _write(staged, recorded, recorded.with_standalone_script(Path(scratch)))
+        plan = recorded.with_standalone_script(Path(scratch))
+        inventory = _write(staged, recorded, plan)
         shutil.copytree(staged, folder, dirs_exist_ok=True)
     for title, names in _listing(inventory).items():
         progress.say("\n  ".join([title, *names]))
 
 
 def _write(folder: Path, recorded: Recorded, plan: Plan) -> Inventory:
-    before = recorded.cell.setup
-    lock = obtain(plan, plan.stacks[0], plan.scenarios[0].requires)
-    scenario = in_its_source(plan.source, plan.stacks[0], lock, plan.scenarios[0])
-    cell, lock = Cell(lock, Driver(plan.rows[0]), scenario, recorded.mode), lock.stored
-    measured = {name: getattr(cell.setup, name) for name in ("stack", "lock", "code", "settings")}
-    differences = recorded.differences(replace(before, **measured))
-    whole = cell.request(recorded.trial.seed or 0, ())
-    inventory = copy_into(folder, plan, cell, whole)
-    request, variables = without_credentials(whole, cell)
-    payload.write(request, folder / "trial", contained=True)
-    _copy_classifier(folder / "trial")
-    (folder / "trial/variables.txt").write_text("".join(f"{name}\n" for name in variables))
-    (folder / "trial/work").mkdir(exist_ok=True)
-    if request.simulated:
-        shutil.copytree(paths.IMAGES / "simgpu", folder / "trial/simgpu/source")
+    """Write every file of the export, and return what became of the user's."""
+    cell = _cell_to_export(plan, recorded.mode)
+    # The export has no host, so only these can differ from the recorded trial.
+    setup = replace(
+        recorded.cell.setup,
+        stack=cell.setup.stack,
+        lock=cell.setup.lock,
+        code=cell.setup.code,
+        settings=cell.setup.settings,
+    )
+    differences = recorded.say_differences(setup)
+    private_request = cell.request(recorded.trial.seed or 0, ())
+    inventory = copy_into(folder, plan, cell, private_request)
+    request, variables = without_credentials(private_request, cell)
+
+    _write_trial(folder / "trial", request, variables)
+    lock = cell.lock.stored
     (folder / "packages").mkdir(exist_ok=True)
     (folder / "packages/requirements.txt").write_text(requirements(lock.pins))
     (folder / "Dockerfile").write_text(_dockerfile(lock))
-    commands = [f'docker build -t {_IMAGE} "$@" . || exit 3', _run_command(request, variables)]
-    script = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")"', *commands, ""]
-    (folder / "run.sh").write_text("\n".join(script))
+    (folder / "run.sh").write_text(_run_script(request, variables))
     (folder / "run.sh").chmod(0o755)
-    blocks = _summary(request, recorded.cell, recorded.trial, differences)
+
+    readme = _summary(request, recorded.cell, recorded.trial, differences)
     if variables:
-        blocks += [Paragraph(_NEEDS_VARIABLES), Code(variables)]
+        readme += [Paragraph(_NEEDS_VARIABLES), Code(variables)]
     for title, names in _listing(inventory).items():
-        blocks += [Paragraph(title), Code(names)]
-    (folder / "README.md").write_text(markdown.render(blocks), encoding="utf-8")
+        readme += [Paragraph(title), Code(names)]
+    (folder / "README.md").write_text(markdown.render(readme), encoding="utf-8")
     return inventory
+
+
+def _cell_to_export(plan: Plan, mode: Mode) -> Cell:
+    """Lock the plan's one stack, and return its cell."""
+    stack = plan.stacks[0]
+    lock = obtain(plan, stack, plan.scenarios[0].requires)
+    scenario = in_its_source(plan.source, stack, lock, plan.scenarios[0])
+    return Cell(lock, Driver(plan.rows[0]), scenario, mode)
+
+
+def _write_trial(trial_folder: Path, request: Request, variables: list[str]) -> None:
+    """Write the request, the harness and all else that replay.py needs."""
+    payload.write(request, trial_folder, contained=True)
+    _copy_classifier(trial_folder)
+    (trial_folder / "variables.txt").write_text("".join(f"{name}\n" for name in variables))
+    (trial_folder / "work").mkdir(exist_ok=True)
+    if request.simulated:
+        shutil.copytree(paths.IMAGES / "simgpu", trial_folder / "simgpu/source")
 
 
 def _listing(inventory: Inventory) -> dict[str, list[str]]:
@@ -102,39 +126,53 @@ def _listing(inventory: Inventory) -> dict[str, list[str]]:
             f"{name} ({reason})" for name, reason in inventory.left_out.items()
         ],
     }
-    return {title: [*map(one_line, names)] for title, names in lists.items() if names}
+    return {title: [one_line(name) for name in names] for title, names in lists.items() if names}
 
 
-def _copy_classifier(trial: Path) -> None:
-    """So that the export can only agree with rlmatrix."""
+def _copy_classifier(trial_folder: Path) -> None:
+    """Copy replay.py and rlmatrix's classifier, so that the export can only agree with rlmatrix."""
     here = Path(__file__)
-    shutil.copy(here.with_name("replay.py"), trial)
-    for path in (each for pattern in _CLASSIFIER for each in here.parents[2].glob(pattern)):
-        copy = trial / path.relative_to(here.parents[3])
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, copy)
+    package = here.parents[2]
+    shutil.copy(here.with_name("replay.py"), trial_folder)
+    for pattern in _CLASSIFIER:
+        for path in package.glob(pattern):
+            copy = trial_folder / path.relative_to(package.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
 
 
 def _dockerfile(lock: Lock) -> str:
-    needs_index = any(pin.needs_torch_index for pin in lock.pins)
-    options = ["--extra-index-url $TORCH_INDEX "] * needs_index
-    options += ["--find-links /packages "] * any(pin.is_in_cache for pin in lock.pins)
-    return _DOCKERFILE.format(
-        python=lock.stack.python,
+    index_argument = ""
+    pip_options = ""
+    if any(pin.needs_torch_index for pin in lock.pins):
         # The public index, since the user's mirror is no use to others and may hold a password.
-        index_argument=f"ARG TORCH_INDEX={torch_index.address(Mirrors().torch, lock.stack)}\n"
-        * needs_index,
-        pip_options="".join(options),
+        index_argument = f"ARG TORCH_INDEX={torch_index.address(Mirrors().torch, lock.stack)}\n"
+        pip_options += "--extra-index-url $TORCH_INDEX "
+    if any(pin.is_in_cache for pin in lock.pins):
+        pip_options += "--find-links /packages "
+    return _DOCKERFILE.format(
+        python=lock.stack.python, index_argument=index_argument, pip_options=pip_options
     )
+
+
+def _run_script(request: Request, variables: list[str]) -> str:
+    lines = [
+        "#!/bin/sh",
+        "set -e",
+        'cd "$(dirname "$0")"',
+        f'docker build -t {_IMAGE} "$@" . || exit 3',
+        _run_command(request, variables),
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def _run_command(request: Request, variables: list[str]) -> str:
     words = ["docker", "run", "--rm", "--init", "--network=none", "--hostname=localhost"]
-    words += [] if request.simulated else [f"--gpus={request.placement.gpus}"]
-    words += [f"--shm-size={request.shm}"]
-    words += [f"--memory={request.memory}", f"--memory-swap={request.memory}"] * bool(
-        request.memory
-    )
+    if not request.simulated:
+        words.append(f"--gpus={request.placement.gpus}")
+    words.append(f"--shm-size={request.shm}")
+    if request.memory:
+        words += [f"--memory={request.memory}", f"--memory-swap={request.memory}"]
     words += [f"--env={name}" for name in variables]
     return shlex.join([*words, _IMAGE])
 
@@ -142,20 +180,26 @@ def _run_command(request: Request, variables: list[str]) -> str:
 def _summary(
     request: Request, cell: CellResult, trial: Trial, differences: list[str]
 ) -> list[Block]:
+    """Return the start of the README: what happened, and how to see it again."""
     setup = cell.setup
+    workload = ", ".join(filter(None, [labels.scenario(setup), labels.settings(setup)]))
+    result = labels.result(cell)
+    if not cell.cases:
+        result += ", with one-sided 95% bounds on the failure rate"
     facts = [
         f"Stack: {labels.stack_name(setup)}",
         f"Host: {labels.site(setup)}",
-        f"Workload: {', '.join(filter(None, [labels.scenario(setup), labels.settings(setup)]))}",
-        f"Result: {labels.result(cell)}"
-        + ", with one-sided 95% bounds on the failure rate" * (not cell.cases),
+        f"Workload: {workload}",
+        f"Result: {result}",
         f"Seed: {trial.seed}",
-        *(f"The {name} here is not the one of that trial" for name in differences),
     ]
-    return [
-        Heading(f"{trial.outcome}: {trial.signature}" if trial.signature else trial.outcome),
-        Bullets(facts),
-        *([Code(trial.lines)] if trial.lines else []),
+    facts += [f"The {name} here is not the one of that trial" for name in differences]
+
+    title = f"{trial.outcome}: {trial.signature}" if trial.signature else trial.outcome
+    blocks: list[Block] = [Heading(title), Bullets(facts)]
+    if trial.lines:
+        blocks.append(Code(trial.lines))
+    blocks += [
         Paragraph("To build the image and run the trial, with any arguments for docker build:"),
         Code(["./run.sh"]),
         Paragraph(
@@ -163,5 +207,7 @@ def _summary(
             "the verdict, and exits 1 for a failure:"
         ),
         Code([shlex.join([request.program, *request.arguments])]),
-        *([Paragraph(layout.SIMULATED)] if setup.simulated else []),
     ]
+    if setup.simulated:
+        blocks.append(Paragraph(layout.SIMULATED))
+    return blocks

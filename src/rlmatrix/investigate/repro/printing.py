@@ -13,10 +13,13 @@ FORMS = ("script", "issue", "pytest")
 
 
 def text_of(chosen: Chosen, form: str, places: Sequence[Path]) -> str:
+    """Return the chosen finding in one of FORMS. `places` are the folders of results."""
     script = script_of(chosen.finding)
     assert chosen.failure
     bug = bug_of(chosen.cell, chosen.failure)
     if form == "issue":
         cells = cells_of(folders.known_results(places))
         return markdown.render(bugs.as_an_issue(chosen.cell, chosen.failure, bug, cells))
-    return bugs.as_a_test(chosen.failure, bug) if form == "pytest" else script
+    if form == "pytest":
+        return bugs.as_a_test(chosen.failure, bug)
+    return script

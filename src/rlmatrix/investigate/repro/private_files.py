@@ -5,26 +5,32 @@ from pathlib import Path
 
 from rlmatrix.system import git, paths
 
-IGNORED, LINKS_OUT = "git ignores it", "it is a link out of the project"
+IGNORED = "git ignores it"
+LINKS_OUT = "it is a link out of the project"
 
 
 def private_among(named: Mapping[str, Path], projects: Sequence[Path]) -> dict[str, str]:
     """Return why each of these files is private, by its name. Others are left out."""
     projects = [project.resolve() for project in projects]
     reasons: dict[str, str] = {}
-    questions: dict[Path, dict[str, list[str]]] = {}  # by repository, and by the path in that
+    # The names to ask git about: by repository, and then by the path in that.
+    to_check: dict[Path, dict[str, list[str]]] = {}
     for name, path in named.items():
         base = base_of(name, path).resolve()
-        entry, target = _up_to_the_first_link(base, name), path.resolve()
-        if entry != target and not any(map(target.is_relative_to, projects)):
+        entry = _up_to_the_first_link(base, name)
+        target = path.resolve()
+        is_linked = entry != target
+        if is_linked and not any(target.is_relative_to(project) for project in projects):
             reasons[name] = LINKS_OUT
         elif not target.is_relative_to(paths.cache()):  # which has only what git tracks
-            for place in {entry, target}:
-                for root, inside in _as_git_sees(place, [*projects, base]):
-                    questions.setdefault(root, {}).setdefault(inside, []).append(name)
-    for root, names_by_path in questions.items():
-        for inside in git.ignored_among(root, names_by_path):
-            reasons |= dict.fromkeys(names_by_path[inside], IGNORED)
+            for location in {entry, target}:
+                for root, relative_path in _as_git_sees(location, [*projects, base]):
+                    names_by_path = to_check.setdefault(root, {})
+                    names_by_path.setdefault(relative_path, []).append(name)
+    for root, names_by_path in to_check.items():
+        for relative_path in git.ignored_among(root, names_by_path):
+            for name in names_by_path[relative_path]:
+                reasons[name] = IGNORED
     return reasons
 
 
@@ -46,11 +52,13 @@ def _up_to_the_first_link(base: Path, name: str) -> Path:
 def _as_git_sees(path: Path, folders: Sequence[Path]) -> list[tuple[Path, str]]:
     """Return each repository that could ignore this path, with what it has to be asked about."""
     top = next(folder for folder in folders if path.is_relative_to(folder))
-    seen = []
+    repositories = []
     for root in path.parents:
         if (root / ".git").exists():
-            seen.append((root, str(path.relative_to(root))))
+            repositories.append((root, str(path.relative_to(root))))
             if top.is_relative_to(root):
-                return seen
+                return repositories
             path = root  # the project may ignore the whole of a repository inside it
-    return [*seen, (top, str(path.relative_to(top)))] if path != top else seen
+    if path != top:  # a folder that is in no repository can still have a .gitignore
+        repositories.append((top, str(path.relative_to(top))))
+    return repositories

@@ -29,6 +29,8 @@ from rlmatrix.system import progress
 
 @dataclass(frozen=True)
 class Recorded:
+    """A stored trial, and the plan that runs it again."""
+
     cell: CellResult
     trial: Trial
     plan: Plan
@@ -36,7 +38,9 @@ class Recorded:
 
     @classmethod
     def of(cls, chosen: Chosen, matrix: Path) -> "Recorded":
+        """Restore the chosen trial's plan, and say which trial that is."""
         cell, trial, failure = chosen
+        # A trial can have several failures, and the chosen one stands for it from here on.
         if failure and (failure.finding or trial.later):
             trial = replace(
                 trial, outcome=failure.outcome, signature=failure.signature, lines=failure.lines
@@ -47,59 +51,69 @@ class Recorded:
             plan = replace(plan, scenarios=[plan.scenarios[0].with_test(failure.test)])
         return cls(cell, trial, plan, chosen.finding)
 
-    def running(self, scenario: Scenario) -> Plan:
+    def plan_with(self, scenario: Scenario) -> Plan:
         return replace(self.plan, scenarios=[scenario])
 
     def with_standalone_script(self, folder: Path) -> Plan:
-        """Its plan, where a finding's script, written in this folder, stands in for `stress`."""
-        if not self.plan.scenarios[0].is_stress:
+        """Return the plan, with a finding's script in place of `stress`.
+
+        The script is written into the folder. A plan with any other workload stays as it is.
+        """
+        scenario = self.plan.scenarios[0]
+        if not scenario.is_stress:
             return self.plan
-        (path := folder / "finding.py").write_text(script_of(self.finding), encoding="utf-8")
-        cards = 2 if "cuda:1" in path.read_text(encoding="utf-8") else self.plan.scenarios[0].gpus
-        return self.running(
-            replace(
-                self.plan.scenarios[0],
-                check=False,
-                workload=Script(files={path.name: path}),
-                gpus=cards,
-            )
-        )
+        script = script_of(self.finding)
+        path = folder / "finding.py"
+        path.write_text(script, encoding="utf-8")
+        gpus = 2 if "cuda:1" in script else scenario.gpus
+        workload = Script(files={path.name: path})
+        return self.plan_with(replace(scenario, check=False, workload=workload, gpus=gpus))
 
     @property
     def mode(self) -> Mode:
         return replace(Mode.parse(self.cell.setup.mode), seed=self.trial.seed)
 
-    def differences(self, now: Setup) -> list[str]:
+    def say_differences(self, now: Setup) -> list[str]:
+        """Say in what a setup differs from the trial's, and return the names of those things."""
+        before = self.cell.setup
         if self.finding:  # whose case or script has a code and settings of its own
-            before = self.cell.setup
             now = replace(now, code=before.code, settings=before.settings)
-        if "test" not in self.cell.setup.settings:  # one test stands for its suite
-            now = replace(now, settings={k: v for k, v in now.settings.items() if k != "test"})
-        if found := self.cell.setup.differences(now):
-            progress.say(f"not the same as in that trial: {', '.join(found)}")
-        return found
+        if "test" not in before.settings:  # one test stands for its suite
+            settings = {key: value for key, value in now.settings.items() if key != "test"}
+            now = replace(now, settings=settings)
+        differences = before.differences(now)
+        if differences:
+            progress.say(f"not the same as in that trial: {', '.join(differences)}")
+        return differences
 
 
 def plan_for(setup: Setup, matrix: Path) -> Plan:
-    """Unless another is given, the matrix is the one that the trial named."""
+    """Return a plan whose one cell has this setup.
+
+    Unless another is given, the matrix is the one that the trial named.
+    """
     words = list(setup.asked_by)
     if words[:1] == ["-f"]:
-        matrix, words = (
-            Path(words[1]).expanduser() if matrix == DEFAULT_MATRIX else matrix,
-            words[2:],
-        )
-    source, script = load_if_there(matrix), Path(words[0]).expanduser() if len(words) == 1 else None
-    row = _row(setup, source)
-    only = [f"driver={row.label}"] if row.host else []  # or this machine's GPU would run it
-    kept = unmasked.settings_of(setup)
-    names = [] if script else [family_of(setup.scenario)]
-    arguments = (kept or setup.settings).get("args", ())
-    selection = Selection(None, only, names, script, arguments=arguments)
+        if matrix == DEFAULT_MATRIX:
+            matrix = Path(words[1]).expanduser()
+        words = words[2:]
+    source = load_if_there(matrix)
+    script = Path(words[0]).expanduser() if len(words) == 1 else None
+    row = _driver_row(setup, source)
+    unmasked_settings = unmasked.settings_of(setup)
+    selection = Selection(
+        only=[f"driver={row.label}"] if row.host else [],  # or this machine's GPU would run it
+        scenarios=[] if script else [family_of(setup.scenario)],
+        script=script,
+        arguments=(unmasked_settings or setup.settings).get("args", ()),
+    )
     with_one_row = replace(source, matrix=source.matrix.model_copy(update={"drivers": [row]}))
-    plan = make_plan(with_one_row, selection, _wanted(setup, source))
-    now = next((each for each in plan.scenarios if each.name == setup.scenario), plan.scenarios[0])
-    scenario = now.as_recorded(kept or _with_todays_values(setup, now))
-    return replace(plan, scenarios=[replace(scenario, name=setup.scenario, expect=setup.expect)])
+    plan = make_plan(with_one_row, selection, _stack_as_asked_for(setup, source))
+
+    same_name = [scenario for scenario in plan.scenarios if scenario.name == setup.scenario]
+    today = same_name[0] if same_name else plan.scenarios[0]
+    restored = today.as_recorded(unmasked_settings or _with_todays_values(setup, today))
+    return replace(plan, scenarios=[replace(restored, name=setup.scenario, expect=setup.expect)])
 
 
 def _with_todays_values(setup: Setup, today: Scenario) -> dict[str, Any]:
@@ -109,12 +123,14 @@ def _with_todays_values(setup: Setup, today: Scenario) -> dict[str, Any]:
         key: today.settings[key] if masked_today.get(key) == value else value
         for key, value in setup.settings.items()
     }
-    env = {
-        name: today.env.get(name, os.environ.get(name, value)) if MASK in value else value
-        for name, value in settings.get("env", {}).items()
-    }
-    settings |= {"env": env} if env else {}
-    if still_masked := [key for key, value in settings.items() if MASK in str(value)]:
+    env = dict(settings.get("env", {}))
+    for name, value in env.items():
+        if MASK in value:
+            env[name] = today.env.get(name, os.environ.get(name, value))
+    if env:
+        settings["env"] = env
+    still_masked = [key for key, value in settings.items() if MASK in str(value)]
+    if still_masked:
         progress.say(
             f"that trial's `{'` and `'.join(still_masked)}` had a credential, which is not stored "
             f"and which the matrix does not give; {MASK} stands in for it"
@@ -122,32 +138,49 @@ def _with_todays_values(setup: Setup, today: Scenario) -> dict[str, Any]:
     return settings
 
 
-def _row(setup: Setup, source: MatrixFile) -> DriverRow:
-    row = next((each for each in source.matrix.drivers if each.label == setup.row), None)
+def _driver_row(setup: Setup, source: MatrixFile) -> DriverRow:
+    """Return the row under `drivers` that the trial ran on, made anew if the matrix lacks it."""
+    in_matrix = next((row for row in source.matrix.drivers if row.label == setup.row), None)
     if not setup.simulated:
-        return row or DriverRow.model_construct(driver=setup.driver_version or setup.driver)
-    ipc, host = setup.settings.get("ipc", "working"), row.host if row else None
-    platform = setup.platform if setup.platform == "wsl2" else row.platform if row else None
-    return DriverRow(driver="simulated", name=setup.row, ipc=ipc, platform=platform, host=host)
+        return in_matrix or DriverRow.model_construct(driver=setup.driver_version or setup.driver)
+    platform_in_matrix = in_matrix.platform if in_matrix else None
+    return DriverRow(
+        driver="simulated",
+        name=setup.row,
+        ipc=setup.settings.get("ipc", "working"),
+        platform="wsl2" if setup.platform == "wsl2" else platform_in_matrix,
+        host=in_matrix.host if in_matrix else None,
+    )
 
 
-def _wanted(setup: Setup, source: MatrixFile) -> Stack:
-    """The stack as it was asked for, which is what names its lock."""
-    locks, stack = LockStore(source.folder / source.matrix.locks), setup.stack
-    in_matrix = [each.wanted for each in stacks.expand(source, locks) if not each.skipped_because]
+def _stack_as_asked_for(setup: Setup, source: MatrixFile) -> Stack:
+    """Return the stack as it was asked for, which is what names its lock."""
+    locks = LockStore(source.folder / source.matrix.locks)
+    stack = setup.stack
+    in_matrix = [
+        planned.wanted for planned in stacks.expand(source, locks) if not planned.skipped_because
+    ]
     if stack.is_patched:
-        for each in in_matrix:
-            is_alike = (each.torch, each.python) == (stack.torch, stack.python) and all(
-                name in each and will_satisfy(f"=={version}", each.packages[name])
-                for name, version in stack.packages.items()
-            )
-            if each.sources and is_alike:
-                return each
+        for wanted in in_matrix:
+            if _could_lock_to(wanted, stack) and wanted.sources:
+                return wanted
         raise BadInput(f"{stack} was built from a source that {source.path} no longer names")
     spellings = [
         stack.with_(tensordict=tensordict, cuda=cuda)
         for tensordict in (None, stack.tensordict)
         for cuda in (stack.cuda, "pypi")
     ]
-    candidates = (*filter(None, [setup.asked_as]), *spellings, *in_matrix)
-    return next((each for each in candidates if locks.settled(each) == stack), stack)
+    for candidate in (setup.asked_as, *spellings, *in_matrix):
+        if candidate and locks.settled(candidate) == stack:
+            return candidate
+    return stack
+
+
+def _could_lock_to(wanted: Stack, locked: Stack) -> bool:
+    """Whether the two agree on torch, on Python and on the packages outside the core axes."""
+    if wanted.torch != locked.torch or wanted.python != locked.python:
+        return False
+    return all(
+        name in wanted and will_satisfy(f"=={version}", wanted.packages[name])
+        for name, version in locked.packages.items()
+    )

@@ -34,23 +34,42 @@ def copy_into(export: Path, plan: Plan, cell: Cell, request: Request) -> Invento
     private = _private_work(plan.source, cell, request)
     for name, path in request.files.items():
         _copy(path, export, f"trial/work/{name}", private.get(name), cell.mask, inventory)
-    built_from = dict(_private_sources(plan, cell))
+    private_sources = dict(_private_sources(plan, cell))
     for name, path in request.packages.items():
-        # A build leaves no trace of where a file came from, so it is known by its content.
-        originals = (source for source in built_from if filecmp.cmp(source, path, shallow=False))
-        reason = next(map(built_from.get, originals), None)
+        reason = _reason_by_content(path, private_sources)
         _copy(path, export, f"trial/site-packages/{name}", reason, cell.mask, inventory)
     for pin in cell.lock.stored.pins:
         if pin.is_in_cache:
             wheel = wheels.of_pin(pin)
-            reason = next(
-                (why for path, why in built_from.items() if path.name == wheel.name), None
-            )
+            reason = _reason_by_name(wheel, private_sources)
             _copy(wheel, export, f"packages/{wheel.name}", reason, cell.mask, inventory)
     return inventory
 
 
+def _reason_by_content(built: Path, private_sources: dict[Path, str]) -> str | None:
+    """Return why a file of a built package is private, if it is.
+
+    A build leaves no trace of where a file came from, so it is known by its content.
+    """
+    for source, reason in private_sources.items():
+        if filecmp.cmp(source, built, shallow=False):
+            return reason
+    return None
+
+
+def _reason_by_name(wheel: Path, private_sources: dict[Path, str]) -> str | None:
+    """Return why a wheel in the cache is private, if it is."""
+    for source, reason in private_sources.items():
+        if source.name == wheel.name:
+            return reason
+    return None
+
+
 def _private_work(source: MatrixFile, cell: Cell, request: Request) -> dict[str, str]:
+    """Return the workload's private files by name, each with the reason.
+
+    Raises BadInput if the command names one that is Python, since it cannot run without that.
+    """
     folders = [source.folder]
     if cell.scenario.in_repo:
         folders += {base_of(name, path) for name, path in request.files.items()}
@@ -67,10 +86,14 @@ def _private_work(source: MatrixFile, cell: Cell, request: Request) -> dict[str,
 
 def _private_sources(plan: Plan, cell: Cell) -> Iterator[tuple[Path, str]]:
     """Yield the private files among the local wheels and projects, each with the reason."""
-    directs = filter(None, map(requirements.direct, cell.scenario.requires))
-    places = [direct.place for direct in directs if not direct.is_remote]
-    for place in [*places, *plan.stacks[0].wanted.sources.values()]:
-        path = paths.source_folder(place, plan.source.folder)
+    locations = []
+    for requirement in cell.scenario.requires:
+        direct = requirements.direct(requirement)
+        if direct and not direct.is_remote:
+            locations.append(direct.place)
+    locations += plan.stacks[0].wanted.sources.values()
+    for location in locations:
+        path = paths.source_folder(location, plan.source.folder)
         if path.is_dir():
             named = {name: path / name for name in projects.files_in(path, plan.source)}
             folders = [path, plan.source.folder]
@@ -85,15 +108,19 @@ def _private_sources(plan: Plan, cell: Cell) -> Iterator[tuple[Path, str]]:
 def _copy(
     path: Path, export: Path, name: str, why_private: str | None, mask: Mask, inventory: Inventory
 ) -> None:
+    """Copy a file into the export with its secrets masked, or leave it out, and note which."""
     if why_private:
         inventory.left_out[name] = why_private
         return
-    text = masked = path.read_bytes().decode(errors="surrogateescape")
-    if "\0" not in text:
+    text = path.read_bytes().decode(errors="surrogateescape")
+    is_text = "\0" not in text
+    if is_text:
         masked = mask.paths_in(mask.credentials_in(text, is_code=path.suffix == ".py"))
     elif mask.finds_a_secret_in(text):
         inventory.left_out[name] = "it holds a credential, and is not text"
         return
+    else:
+        masked = text
     copy = export / name
     copy.parent.mkdir(parents=True, exist_ok=True)
     copy.write_bytes(masked.encode(errors="surrogateescape"))

@@ -21,8 +21,9 @@ def without_credentials(request: Request, cell: Cell) -> tuple[Request, list[str
     for word in request.arguments:
         masked = mask.credentials_in(word)
         while masked != word and MASK in masked:
-            in_arguments.append(f"{_FOR_ARGUMENTS}{len(in_arguments) + 1}")
-            masked = masked.replace(MASK, f"${{{in_arguments[-1]}}}", 1)
+            variable = f"{_FOR_ARGUMENTS}{len(in_arguments) + 1}"
+            in_arguments.append(variable)
+            masked = masked.replace(MASK, "${" + variable + "}", 1)
         arguments.append(mask.paths_in(masked))
     shareable = replace(
         request,
@@ -34,4 +35,5 @@ def without_credentials(request: Request, cell: Cell) -> tuple[Request, list[str
         packages={},
         passed={},
     )
-    return shareable, [*dict.fromkeys([*named_in_full, *request.passed, *in_env, *in_arguments])]
+    variables = [*named_in_full, *request.passed, *in_env, *in_arguments]
+    return shareable, list(dict.fromkeys(variables))
