@@ -10,21 +10,28 @@ from rlmatrix.plan import bugs
 
 
 def bug_behind(verdict: Verdict, text: Sequence[str], releases: Sequence[str]) -> Bug | None:
-    """Return the one whose exception it has, in the same functions, or whose signature.
+    """Return the known bug with this signature, or with this exception in the same functions.
 
     `releases` are those of torchrl that the text names.
     """
     bug = bugs.with_signature(verdict.signature or "")
-    is_in_torchrl = any("/torchrl/" in line for line in text)
-    if bug and is_in_torchrl and (not releases or any(map(bug.is_in, releases))):
-        return bug
+    if bug:
+        is_in_torchrl = any("/torchrl/" in line for line in text)
+        fits_the_releases = not releases or any(map(bug.is_in, releases))
+        if is_in_torchrl and fits_the_releases:
+            return bug
+
     called = set(re.findall(r"line \d+,? in (\S+)", "\n".join(text)))
-    messages = {signature.message(line.strip()) for line in verdict.lines[-1:]}
-    what, _ = signature.parts_of(verdict.signature or "")
+    last_messages = [signature.message(line.strip()) for line in verdict.lines[-1:]]
+    what_failed, _ = signature.parts_of(verdict.signature or "")
 
-    def matches(known: KnownCase) -> bool:
-        functions = known.symptom.partition(" in ")[2].split(" > ")
-        is_raised = known.message in messages and called.issuperset(functions)
-        return is_raised or (" stack overflow in " in what and what == known.symptom)
+    def matches(case: KnownCase) -> bool:
+        functions = case.symptom.partition(" in ")[2].split(" > ")
+        is_same_exception = case.message in last_messages and called.issuperset(functions)
+        is_same_overflow = " stack overflow in " in what_failed and what_failed == case.symptom
+        return is_same_exception or is_same_overflow
 
-    return next((bug for bug in bugs.known() if any(map(matches, bug.cases))), None)
+    for known in bugs.known():
+        if any(map(matches, known.cases)):
+            return known
+    return None

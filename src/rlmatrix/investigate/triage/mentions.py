@@ -1,5 +1,6 @@
 """The versions, drivers, GPUs and platforms that each line names."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -7,6 +8,8 @@ from rlmatrix.model.stack import CORE_PACKAGES
 from rlmatrix.outcome.rules import MILD_LEVEL
 
 Facts = dict[str, list[str]]  # several values of one key are alternatives
+_Fact = tuple[str, str]  # a key and a value
+
 _VERSION = r"\d{1,4}\.\d{1,3}(?:\.\d{1,3})?(?:(?:a|b|rc)\d+)?(?:\.?(?:dev|post)\d+)?(?:\+[\w.]*\w)?"
 _PACKAGE = re.compile(
     r"(?<![\w./-])(?<!to build )(?:py(?=torch\b))?(torchrl|tensordict|torch|python)"
@@ -65,72 +68,150 @@ _IS_UNAFFECTED = re.compile(
 
 
 def facts_by_line(lines: list[str]) -> Iterator[Facts]:
-    """Empty where a paragraph ends. A heading belongs with what follows it."""
-    command, asked_at, number, previous = "", 0, 0, ""
-    added = {line.split("=")[0][3:] for line in lines if line.startswith(" + ")}
+    """Yield the facts of each line that has any, and empty ones where a paragraph ends.
+
+    A heading, which ends with a colon, belongs with what follows it.
+    """
+    added_by_uv = {_package_in_uv_line(line) for line in lines if line.startswith(" + ")}
+    printed_versions = _PrintedVersions()
+    follows_a_heading = False
     for line in lines:
-        if line.endswith(":") or not (line.strip() or previous.endswith(":")):
+        is_blank = not line.strip()
+        is_heading = line.endswith(":")
+        if is_heading or (is_blank and not follows_a_heading):
             yield {}
-        is_replaced = line.startswith(" - ") and line.split("=")[0][3:] in added  # by uv
-        if not line.strip() or is_replaced:
+        is_replaced = line.startswith(" - ") and _package_in_uv_line(line) in added_by_uv
+        if is_blank or is_replaced:
             continue
+        follows_a_heading = is_heading
+
         facts: Facts = {}
-        number, previous = number + 1, line
-        for key, value in _named(line):
+        for key, value in _named_in(line):
             _add(facts, key, value)
-        if _ASKS.search(line) and not facts.keys() & {*CORE_PACKAGES}:
-            # A long command is wrapped onto a second line, or a second one follows unanswered.
-            command, asked_at = command + line if asked_at == number - 1 else line, number
-        elif command and number - asked_at <= 2 and " = " not in line:
-            asked = [package or python for package, python in _ASKS.findall(command)]
-            answers = re.findall(_VERSION, _SYS_VERSION_NOISE.sub("", line))
-            if len(answers) == len(asked):
-                for name, version in zip(asked, answers, strict=True):
-                    if name in (*CORE_PACKAGES, "sys"):
-                        _add(facts, "python" if name == "sys" else name, version)
-                command = ""
-        elif printed := _OF_A_TEMPLATE.match(line):
-            _add(facts, "tensordict" if printed[2] else "torchrl", printed[1])
-            if printed[2]:
-                _add(facts, "torch", printed[2])
+        names_a_package = any(package in facts for package in CORE_PACKAGES)
+        for key, value in printed_versions.read(line, names_a_package=names_a_package):
+            _add(facts, key, value)
         if facts:
             yield facts
 
 
+def _package_in_uv_line(line: str) -> str:
+    """Return the name in a line such as ` + torch==2.5.1`."""
+    return line.split("=")[0][3:]
+
+
 def _add(facts: Facts, key: str, value: str) -> None:
+    """Add a value unless it is there. Of Python, only a minor version of Python 3 counts."""
     if key == "python":
         if not value.startswith("3."):
             return
         value = ".".join(value.split(".")[:2])
-    if value not in facts.setdefault(key, []):
-        facts[key].append(value)
+    values = facts.setdefault(key, [])
+    if value not in values:
+        values.append(value)
 
 
-def _named(line: str) -> Iterator[tuple[str, str]]:
+class _PrintedVersions:
+    """Reads bare versions, as `print(torch.__version__)` or an issue template's code prints them.
+
+    It is given each line that is not blank, in order, and remembers the last such command.
+    """
+
+    def __init__(self) -> None:
+        self._command = ""
+        self._lines_since_command = 0
+
+    def read(self, line: str, *, names_a_package: bool) -> list[_Fact]:
+        """Return the versions that this line prints, each with what it is the version of."""
+        self._lines_since_command += 1
+        if _ASKS.search(line) and not names_a_package:
+            # A long command is wrapped onto a second line, or a second one follows unanswered.
+            is_continuation = self._lines_since_command == 1
+            self._command = self._command + line if is_continuation else line
+            self._lines_since_command = 0
+            return []
+        may_be_its_output = self._lines_since_command <= 2 and " = " not in line
+        if self._command and may_be_its_output:
+            return self._read_output(line)
+        return _printed_by_a_template(line)
+
+    def _read_output(self, line: str) -> list[_Fact]:
+        modules = [package or sys for package, sys in _ASKS.findall(self._command)]
+        versions = re.findall(_VERSION, _SYS_VERSION_NOISE.sub("", line))
+        if len(versions) != len(modules):
+            return []
+        self._command = ""
+        facts = []
+        for module, version in zip(modules, versions, strict=True):
+            if module == "sys":
+                facts.append(("python", version))
+            elif module in CORE_PACKAGES:
+                facts.append((module, version))
+        return facts
+
+
+def _printed_by_a_template(line: str) -> list[_Fact]:
+    match = _OF_A_TEMPLATE.match(line)
+    if not match:
+        return []
+    first, torch = match.groups()
+    if torch:
+        return [("tensordict", first), ("torch", torch)]
+    return [("torchrl", first)]
+
+
+def _named_in(line: str) -> Iterator[_Fact]:
+    """Yield what a line names by itself."""
+    yield from _packages_in(line)
+    for version in _SYS_VERSION.findall(line):
+        yield "python", version
+    # These two patterns have a group for each form, and all but one of those are empty.
+    for groups in _CUDA.findall(line):
+        yield "cuda", "cu" + "".join(groups).replace(".", "")
+    for groups in _DRIVER.findall(line):
+        yield "driver", "".join(groups)
+    for gpu in _gpus_in(line):
+        yield "gpu", gpu
+    if platform := _platform_in(line):
+        yield "platform", platform
+
+
+def _packages_in(line: str) -> Iterator[_Fact]:
+    """Yield each installed package with its version, and with the alternatives listed after it."""
     is_warning = MILD_LEVEL.search(line) and not re.search("INFO|DEBUG", line)
-    packages = [] if is_warning or _NOT_INSTALLED.search(line) else list(_PACKAGE.finditer(line))
-    for found, following in zip(packages, [*packages[1:], None], strict=False):
-        name, version = found[1].lower(), found[2]
+    if is_warning or _NOT_INSTALLED.search(line):
+        return
+    matches = list(_PACKAGE.finditer(line))
+    for match, next_match in itertools.zip_longest(matches, matches[1:]):
+        name = match[1].lower()
+        version = match[2]
         yield name, version
-        rest = line[found.end() : following.start() if following else None].split(". ")[0]
-        for other in _ALTERNATIVE.findall(rest):
+        end = next_match.start() if next_match else len(line)
+        rest_of_sentence = line[match.end() : end].split(". ")[0]
+        for other in _ALTERNATIVE.findall(rest_of_sentence):
             # After 2.5.1, a bare 2.3 is more likely gigabytes.
-            is_alike = _WHOLE_VERSION.match(other) or not _WHOLE_VERSION.match(version)
-            if is_alike and other.partition(".")[0] == version.partition(".")[0]:
+            is_as_precise = _WHOLE_VERSION.match(other) or not _WHOLE_VERSION.match(version)
+            has_same_major = other.partition(".")[0] == version.partition(".")[0]
+            if is_as_precise and has_same_major:
                 yield name, other
-    yield from (("python", each) for each in _SYS_VERSION.findall(line))
-    for pair in _CUDA.findall(line):
-        yield "cuda", "cu" + "".join(pair).replace(".", "")
-    yield from (("driver", "".join(pair)) for pair in _DRIVER.findall(line))
+
+
+def _gpus_in(line: str) -> Iterator[str]:
+    """Yield the GPUs that a line names. A name such as 3090 needs a sign that it is a card."""
     for gpu in _GPU.finditer(line):
-        is_card = _BEFORE_A_CARD.search(line[: gpu.start(1)]) or line[gpu.end() :].startswith(
-            " GPU"
-        )
-        if not gpu["loose"] or (is_card and not _COUNTS_SOMETHING.match(line, gpu.end())):
-            yield "gpu", gpu[0]
+        before = line[: gpu.start(1)]
+        after = line[gpu.end() :]
+        is_card = _BEFORE_A_CARD.search(before) or after.startswith(" GPU")
+        if not gpu["loose"] or (is_card and not _COUNTS_SOMETHING.match(after)):
+            yield gpu[0]
+
+
+def _platform_in(line: str) -> str | None:
+    """Return the platform that a line names, unless it says that all is well there."""
     clauses = re.split(r"[.;,] | but | while | whereas ", line)
     affected = " ".join(clause for clause in clauses if not _IS_UNAFFECTED.search(clause))
     if _WSL.search(affected):
-        yield "platform", "wsl2"
-    elif _LINUX.search(affected):
-        yield "platform", "linux"
+        return "wsl2"
+    if _LINUX.search(affected):
+        return "linux"
+    return None

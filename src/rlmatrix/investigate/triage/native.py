@@ -17,63 +17,93 @@ _RECURS = 3  # times, for a function to have overflowed the stack
 _MOST_FRAMES = 48
 
 
-class Stack(NamedTuple):
+class NativeStack(NamedTuple):
+    """The frames of a crash, and the lines of the text that show them."""
+
     frames: list[Frame]  # innermost first
     lines: list[str]
 
     @property
     def place(self) -> str:
-        """Return it as a signature has it, after the signal's name."""
+        """Where it crashed, as a signature has that after the signal's name."""
         symbols = [frame.symbol for frame in self.frames if frame.symbol]
         recurring = [symbol for symbol in symbols if symbols.count(symbol) >= _RECURS]
-        if recurring and len({*symbols}) <= 2 and "::" in min(recurring):
+        is_recursion = recurring and len(set(symbols)) <= 2
+        if is_recursion and "::" in min(recurring):
             return f" stack overflow in {min(recurring)}"
         return signature.native_place("SIGSEGV", [frame for frame in self.frames if frame.library])
 
 
-def stack_in(lines: Sequence[str]) -> Stack | None:
-    for reader in (_of_gdb, _of_pystack, _of_the_kernel):
-        if found := [*reader(lines)][:_MOST_FRAMES]:
-            return Stack([frame for frame, _ in found], [line for _, line in found])
+class _PrintedFrame(NamedTuple):
+    frame: Frame
+    line: str
+
+
+def stack_in(lines: Sequence[str]) -> NativeStack | None:
+    """Return the native stack that the text shows, from the best tool that printed one."""
+    for read_frames in (_gdb_frames, _pystack_frames, _kernel_frames):
+        printed = list(read_frames(lines))[:_MOST_FRAMES]
+        if printed:
+            return NativeStack([frame for frame, _ in printed], [line for _, line in printed])
     return None
 
 
-def _frame(library: str | None, function: str | None = None) -> Frame:
-    named = (function or "").replace("(anonymous namespace)::", "")
-    name = None if function == "??" else named.partition("(")[0]
-    return Frame(library=library, offset=0, symbol=name or None)
+def _frame(library: str | None, function: str = "") -> Frame:
+    """Return a frame whose symbol is the function's name without its parameters."""
+    name = function.replace("(anonymous namespace)::", "").partition("(")[0]
+    is_unknown = function == "??" or not name
+    return Frame(library=library, offset=0, symbol=None if is_unknown else name)
 
 
-def _of_gdb(lines: Sequence[str]) -> Iterator[tuple[Frame, str]]:
+def _gdb_frames(all_lines: Sequence[str]) -> Iterator[_PrintedFrame]:
     """Yield the first backtrace, or else the frame that gdb names right after the signal."""
-    said = [line.strip() for line in lines if line.strip() and not line.startswith("[Switching")]
-    start = next((number for number, line in enumerate(said) if line.startswith("#0 ")), None)
-    if start is None:
-        after = (b for a, b in itertools.pairwise(said) if "signal SIGSEGV" in a)
-        yield from ((_frame(found[1]), found.string) for found in map(_FROM.search, after) if found)
-        return
-    for number, line in enumerate(said[start:], start):
-        if call := _OF_GDB.match(line):
-            if line.startswith("#0 ") and number > start and not said[number - 1].startswith("#0"):
-                return  # another thread's
-            wrapped = [rest for rest in said[number + 1 : number + 2] if rest.startswith("from ")]
-            library = _FROM.search(whole := " ".join([line, *wrapped]))
-            yield _frame(library[1] if library else None, call[1]), whole
+    lines = [
+        line.strip() for line in all_lines if line.strip() and not line.startswith("[Switching")
+    ]
+    for number, line in enumerate(lines):
+        if line.startswith("#0 "):
+            yield from _gdb_backtrace(lines[number:])
+            return
+    for previous, line in itertools.pairwise(lines):
+        library = _FROM.search(line) if "signal SIGSEGV" in previous else None
+        if library:
+            yield _PrintedFrame(_frame(library[1]), line)
 
 
-def _of_pystack(lines: Sequence[str]) -> Iterator[tuple[Frame, str]]:
+def _gdb_backtrace(lines: Sequence[str]) -> Iterator[_PrintedFrame]:
+    """Yield the frames of the backtrace with which these lines start."""
+    for number, line in enumerate(lines):
+        call = _OF_GDB.match(line)
+        if not call:
+            continue
+        if number > 0 and line.startswith("#0 ") and not lines[number - 1].startswith("#0"):
+            return  # another thread's
+        next_line = lines[number + 1] if number + 1 < len(lines) else ""
+        unwrapped = f"{line} {next_line}" if next_line.startswith("from ") else line
+        library = _FROM.search(unwrapped)
+        yield _PrintedFrame(_frame(library[1] if library else None, call[1]), unwrapped)
+
+
+def _pystack_frames(lines: Sequence[str]) -> Iterator[_PrintedFrame]:
     """Yield the native frames of the first thread, which is the one that got the signal."""
-    found = filter(None, map(_OF_PYSTACK.search, first_thread_of_pystack(lines)))
-    for call in reversed([*found]):
-        yield _frame(call[2], call[1]), call.string.strip()
+    for line in reversed(first_thread_of_pystack(lines)):
+        if call := _OF_PYSTACK.search(line):
+            function, library = call.groups()
+            yield _PrintedFrame(_frame(library, function), line.strip())
 
 
 def first_thread_of_pystack(lines: Sequence[str]) -> Sequence[str]:
+    """Return the lines of the first thread that pystack printed, if it did."""
     starts = [number for number, line in enumerate(lines) if "Traceback for thread" in line]
-    return lines[starts[0] : (*starts, len(lines))[1]] if starts else []
+    if not starts:
+        return []
+    end = starts[1] if len(starts) > 1 else len(lines)
+    return lines[starts[0] : end]
 
 
-def _of_the_kernel(lines: Sequence[str]) -> Iterator[tuple[Frame, str]]:
-    for found in filter(None, map(_OF_THE_KERNEL.search, lines)):
-        yield _frame(found[1]), found.string
-        return
+def _kernel_frames(lines: Sequence[str]) -> Iterator[_PrintedFrame]:
+    """Yield the one frame that the kernel's first message on a segfault names."""
+    for line in lines:
+        if library := _OF_THE_KERNEL.search(line):
+            yield _PrintedFrame(_frame(library[1]), line)
+            return

@@ -16,7 +16,7 @@ _FRAME = re.compile(
     r"\s*(?:File (\S+):\d+,|(\S+\.py|<ipython\S+)) in (?:[\w<>]+\.)*([\w<>]+(?<!<cell))"
 )
 _PYTEST_FRAME = re.compile(r"^(\S+\.py):(\d+): in (\S+)$")
-_LONGEST = 600  # lines, past which it must have been cut short
+_LONGEST_TRACEBACK = 600  # lines, past which it must have been cut short
 
 
 class _Output(BaseModel):
@@ -38,7 +38,10 @@ class _Notebook(BaseModel):
 
 
 def text_of(saved: str) -> str | None:
-    """What its author wrote and what its cells printed. None if it is other JSON, as a log is."""
+    """Return what a notebook's author wrote and what its cells printed, as Markdown.
+
+    Returns None for other JSON, such as a log.
+    """
     try:
         notebook = _Notebook.model_validate_json(saved)
     except ValidationError as error:
@@ -46,36 +49,56 @@ def text_of(saved: str) -> str | None:
             return None
         raise BadInput(f"that notebook is damaged: {error.errors()[0]['msg']}") from None
     parts = []
-    for cell in notebook.cells:
-        parts += ["".join(cell.source), ""] if cell.cell_type == "markdown" else []
-        parts += ["```", GAP, *map(_printed, cell.outputs), "```"] if cell.outputs else []
     language = notebook.metadata.get("language_info")
-    version = language.get("version") if isinstance(language, dict) else None
-    return "\n".join([*[f"python {version}\n"] * bool(version), *parts])
+    if isinstance(language, dict) and language.get("version"):
+        parts.append(f"python {language['version']}\n")
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            parts += ["".join(cell.source), ""]
+        if cell.outputs:
+            parts += ["```", GAP, *map(_printed, cell.outputs), "```"]
+    return "\n".join(parts)
 
 
 def _printed(output: _Output) -> str:
-    error = output.ename and f"{output.ename}: {output.evalue}"
+    error = f"{output.ename}: {output.evalue}" if output.ename else ""
     return "".join(output.text) or "\n".join(output.traceback) or error
 
 
 def as_python_tracebacks(lines: Iterable[str]) -> Iterator[str]:
-    exception, held = None, list[str]()
+    """Yield the lines, with IPython's tracebacks and pytest's frames as Python would print them.
+
+    IPython names the exception in its header, and again in the last line. The lines between are
+    held back until that comes, and pass unchanged if it never does.
+    """
+    exception = None
+    held: list[str] = []
     for line in lines:
         if header := _HEADER.match(line):
             yield from held
-            exception, held = header[1], []
+            exception = header[1]
+            held = []
         elif not exception:
             yield _PYTEST_FRAME.sub(r'  File "\1", line \2, in \3', line)
         elif re.match(rf"\s*{exception}(:|$)", line):
-            frames = filter(None, map(_FRAME.match, held))
-            yield from (HEADER, '  File "<cell>", line 1, in <module>')
-            yield from (f'  File "{each[1] or each[2]}", line 1, in {each[3]}' for each in frames)
-            yield line.strip()
-            exception, held = None, []
-        elif len(held) < _LONGEST:
+            yield from _python_traceback(held, line)
+            exception = None
+            held = []
+        elif len(held) < _LONGEST_TRACEBACK:
             held.append(line)
         else:
-            yield from (*held, line)
-            exception, held = None, []
+            yield from held
+            yield line
+            exception = None
+            held = []
     yield from held
+
+
+def _python_traceback(ipython_lines: list[str], last_line: str) -> Iterator[str]:
+    yield HEADER
+    yield '  File "<cell>", line 1, in <module>'
+    for line in ipython_lines:
+        if frame := _FRAME.match(line):
+            path = frame[1] or frame[2]
+            yield f'  File "{path}", line 1, in {frame[3]}'
+    yield last_line.strip()

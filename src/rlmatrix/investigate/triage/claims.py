@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from rlmatrix.investigate.triage.tidy import FENCE
 from rlmatrix.model.verdict import Verdict
@@ -52,7 +53,18 @@ _ENDS_A_PHRASE = (
     r"|about|around|within|somewhere|sometimes|again|whenever|waiting|forever|occurs?|happens?"
     r"|problems?|issues?|crash(?:es)?|bugs?|\w+ly)\b)"
 )
-_SAID = [(o, s, re.compile(rf"(?i)(?<![\w/=-])(?:{w}){_ENDS_A_PHRASE}")) for o, s, w in _WORDS]
+
+
+class _Claim(NamedTuple):
+    outcome: str
+    signature: str
+    pattern: re.Pattern[str]
+
+
+_CLAIMS = [
+    _Claim(outcome, signature, re.compile(rf"(?i)(?<![\w/=-])(?:{words}){_ENDS_A_PHRASE}"))
+    for outcome, signature, words in _WORDS
+]
 _DENIAL = re.compile(
     r"(?i)\b(no|not|never|without|neither|nor|ruled out|whether|avoid\w*|prevent\w*|instead of"
     r"|rather than|fix(ed|es)?|used to|in case|may|might|could|would)\b|n't"
@@ -69,44 +81,59 @@ _SETTING = re.compile(r"\s*[\"']?[a-z_][\w.-]*[\"']? ?[:=]|\W*\d|.*(::|\t| \| )"
 A_PERSON = re.compile(r"\b(I|[Ww]e|[Mm]y|[Oo]ur)\b(?![/\d])|^#+ |^\[BUG\]")
 
 
-def what_is_told(lines: list[str], needs_an_author: bool) -> Verdict | None:
-    """`needs_an_author` is for a text that may be all a program's own sentences."""
-    if needs_an_author and FENCE not in lines and not any(map(A_PERSON.search, lines)):
+def claimed_failure(lines: list[str], *, needs_an_author: bool) -> Verdict | None:
+    """Return the first failure that a sentence of the text claims.
+
+    `needs_an_author` is for a text that may be all a program's own sentences. It then counts only
+    with a sign that a person wrote in it.
+    """
+    if needs_an_author and not _has_an_author(lines):
         return None
-    for sentence in _sentences(lines):
-        for outcome, name, words in _SAID:
-            for found in words.finditer(sentence):
-                is_learnt = _OF_WHAT_IS_LEARNT.search(sentence, 0, found.end())
-                if not is_learnt and not is_denied(sentence, found.start()):
-                    return Verdict(outcome, name, (sentence,))
+    for sentence in _statements(lines):
+        for claim in _CLAIMS:
+            for match in claim.pattern.finditer(sentence):
+                is_about_learning = _OF_WHAT_IS_LEARNT.search(sentence, 0, match.end())
+                if not is_about_learning and not is_denied(sentence, match.start()):
+                    return Verdict(claim.outcome, claim.signature, (sentence,))
     return None
 
 
+def _has_an_author(lines: list[str]) -> bool:
+    return FENCE in lines or any(map(A_PERSON.search, lines))
+
+
 def is_denied(sentence: str, position: int) -> bool:
+    """Whether the clause that leads up to this position denies or doubts what comes there."""
     clause = re.split(r"[,;.] | but | and | so ", sentence[:position])[-1]
     return bool(_DENIAL.search(clause))
 
 
-def prose_in(lines: list[str]) -> Iterator[tuple[int, str]]:
-    """The numbered lines that a person may have written."""
+def prose_in(lines: list[str]) -> dict[int, str]:
+    """Return the lines that a person may have written, by their numbers."""
+    prose = {}
+    for number, line in outside_fences(lines):
+        is_output = line.startswith("    ") or MILD_LEVEL.search(line)
+        words = re.findall(r"(?<!\S)[A-Za-z']+(?![\w=/])", line)
+        has_words = len(words) > 2 or line[:1] in "#["
+        without_list_number = re.sub(r"^\d\. ", "", line)
+        if has_words and not is_output and not _SETTING.match(without_list_number):
+            prose[number] = line
+    return prose
+
+
+def outside_fences(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield the lines that are in no block of code, with their numbers."""
     is_fenced = False
     for number, line in enumerate(lines):
-        is_fenced ^= line == FENCE
-        is_output = is_fenced or line.startswith("    ") or MILD_LEVEL.search(line)
-        has_words = len(re.findall(r"(?<!\S)[A-Za-z']+(?![\w=/])", line)) > 2 or line[:1] in "#["
-        if has_words and not is_output and not _SETTING.match(re.sub(r"^\d\. ", "", line)):
+        if line == FENCE:
+            is_fenced = not is_fenced
+        if not is_fenced:
             yield number, line
 
 
-def outside_fences(lines: list[str]) -> Iterator[str]:
-    is_fenced = False
-    for line in lines:
-        is_fenced ^= line == FENCE
-        if not is_fenced:
-            yield line
-
-
-def _sentences(lines: list[str]) -> Iterator[str]:
-    for _, line in prose_in(lines):
-        sentences = re.split(r"(?<=[.!?])\s+", line.strip())
-        yield from (each for each in sentences if not each.endswith("?"))
+def _statements(lines: list[str]) -> Iterator[str]:
+    """Yield the sentences of the prose that are not questions."""
+    for line in prose_in(lines).values():
+        for sentence in re.split(r"(?<=[.!?])\s+", line.strip()):
+            if not sentence.endswith("?"):
+                yield sentence
