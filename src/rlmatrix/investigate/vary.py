@@ -8,6 +8,7 @@ from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.report import variations
 from rlmatrix.report.document import Block
 from rlmatrix.results import store
+from rlmatrix.results.cells import CellResult
 from rlmatrix.results.variations import Experiment
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.context import Run
@@ -15,63 +16,90 @@ from rlmatrix.run.trials import run_trials
 
 TRIALS = 10  # by default; with three a side, no change could be told from chance
 _THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
-_SHM_FACTOR, _MOST_DESCRIPTORS = 16, 2**20
-Varied = Scenario | str  # or why it cannot be
+_SHM_FACTOR = 16
+_MOST_DESCRIPTORS = 2**20
+# Where a variation cannot be tried, a string that says why stands in for its scenario or its cell.
+_ScenarioOrReason = Scenario | str
+_CellOrReason = Cell | str
 
 
 def vary(run: Run, cells: list[Cell]) -> Iterator[Block]:
-    result, planned = run.recorder.result, {}
-    # Shrinking has told which settings a finding of `stress` needs.
-    for cell in (e for e in cells if result(e.setup).failed and not e.scenario.is_stress):
-        evidence = store.evidence_of(run.options.out, result(cell.setup).trials[-1].id)
-        planned[cell] = {
-            name: _cell(cell, name, each) for name, each in _variations(cell, evidence)
-        }
-    varied = (each for runs in planned.values() for each in runs.values() if isinstance(each, Cell))
-    run_trials(run, {each: each.scenario.trials for each in varied}, top_up=run.options.resume)
-    experiments = [
-        Experiment(
-            result(cell.setup),
-            {name: e if isinstance(e, str) else result(e.setup) for name, e in runs.items()},
-        )
-        for cell, runs in planned.items()
-    ]
+    """Run the variations of each failing cell, and return the report on their effects."""
+    planned: dict[Cell, dict[str, _CellOrReason]] = {}
+    for cell in cells:
+        # Shrinking has told which settings a finding of `stress` needs.
+        if run.recorder.result(cell.setup).failed and not cell.scenario.is_stress:
+            planned[cell] = _plan_variations(run, cell)
+
+    goals = {}
+    for by_name in planned.values():
+        for varied in by_name.values():
+            if isinstance(varied, Cell):
+                goals[varied] = varied.scenario.trials
+    run_trials(run, goals, top_up=run.options.resume)
+
+    experiments = [_experiment(run, cell, by_name) for cell, by_name in planned.items()]
     return variations.blocks(experiments)
 
 
-def _cell(original: Cell, name: str, scenario: Varied) -> Cell | str:
+def _plan_variations(run: Run, cell: Cell) -> dict[str, _CellOrReason]:
+    last_trial = run.recorder.result(cell.setup).trials[-1]
+    evidence = store.evidence_of(run.options.out, last_trial.id)
+    return {
+        name: _varied_cell(cell, name, scenario)
+        for name, scenario in _varied_scenarios(cell, evidence)
+    }
+
+
+def _experiment(run: Run, original: Cell, by_name: dict[str, _CellOrReason]) -> Experiment:
+    original_result = run.recorder.result(original.setup)
+    results: dict[str, CellResult | str] = {}
+    for name, varied in by_name.items():
+        results[name] = varied if isinstance(varied, str) else run.recorder.result(varied.setup)
+    return Experiment(original_result, results)
+
+
+def _varied_cell(original: Cell, name: str, scenario: _ScenarioOrReason) -> _CellOrReason:
     if isinstance(scenario, str):
         return scenario
     cell = replace(original, scenario=scenario, mode=replace(original.mode, variation=name))
-    return "it is so already" if cell.setup.settings == original.setup.settings else cell
+    if cell.setup.settings == original.setup.settings:
+        return "it is so already"
+    return cell
 
 
-def _variations(cell: Cell, evidence: Evidence | None) -> Iterator[tuple[str, Varied]]:
+def _varied_scenarios(
+    cell: Cell, evidence: Evidence | None
+) -> Iterator[tuple[str, _ScenarioOrReason]]:
+    """Yield the name of each variation, and the cell's scenario with that change."""
     scenario = cell.scenario
 
     def with_env(**variables: str) -> Scenario:
         return replace(scenario, env={**scenario.env, **variables})
 
-    def with_setting(name: str, value: object, **otherwise: str) -> Scenario:
-        """Or with these variables, for a workload that has no such setting."""
+    def with_setting(name: str, value: object, or_env: dict[str, str]) -> Scenario:
+        """Change a setting of the workload, or the environment if it has no such setting."""
         if name not in scenario.workload.settings:
-            return with_env(**otherwise)
+            return with_env(**or_env)
         return replace(scenario, workload=scenario.workload.with_settings({name: value}))
 
-    yield "gpu-hidden", with_setting("hide_gpu", True, CUDA_VISIBLE_DEVICES="")
+    yield "gpu-hidden", with_setting("hide_gpu", value=True, or_env={"CUDA_VISIBLE_DEVICES": ""})
     yield "one-thread", with_env(**dict.fromkeys(_THREADS, "1"))
-    blocking = with_env(CUDA_LAUNCH_BLOCKING="1")
-    yield "blocking-launches", "needs a GPU" if cell.setup.simulated else blocking
+    if cell.setup.simulated:
+        yield "blocking-launches", "needs a GPU"
+    else:
+        yield "blocking-launches", with_env(CUDA_LAUNCH_BLOCKING="1")
     for method in ("spawn", "fork", "forkserver"):
-        yield method, with_setting("start_method", method, RLMATRIX_START_METHOD=method)
+        yield method, with_setting("start_method", method, or_env={"RLMATRIX_START_METHOD": method})
     yield "larger-shm", replace(scenario, shm=scenario.shm * _SHM_FACTOR)
-    yield "more-descriptors", _more_descriptors(scenario, evidence)
+    yield "more-descriptors", _with_more_descriptors(scenario, evidence)
 
 
-def _more_descriptors(scenario: Scenario, evidence: Evidence | None) -> Varied:
+def _with_more_descriptors(scenario: Scenario, evidence: Evidence | None) -> _ScenarioOrReason:
     if not evidence or not evidence.host.descriptors:
         return "the limit is not known without the cell's evidence"
     soft, hard = evidence.host.descriptors
-    if soft >= (most := min(hard, _MOST_DESCRIPTORS)):
+    highest = min(hard, _MOST_DESCRIPTORS)
+    if soft >= highest:
         return f"the limit is at its highest, {soft}"
-    return replace(scenario, descriptors=most)
+    return replace(scenario, descriptors=highest)
