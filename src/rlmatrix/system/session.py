@@ -55,7 +55,7 @@ class Session:
             files.remove_tree(self.folder)
             self._alive.release()
 
-    def abandoned(self, owners: Mapping[str, str | None], is_ending: bool) -> list[str]:
+    def abandoned(self, owners: Mapping[str, str | None], *, is_ending: bool) -> list[str]:
         """Return the names of the things that no session will come back for.
 
         `owners` gives the session that made each thing.
