@@ -8,7 +8,17 @@ from pathlib import Path
 from rlmatrix_harness.supervisor import artifacts
 from rlmatrix_harness.supervisor.trial import main
 
-_LINE = 8000  # container runtimes split longer ones
+_LONGEST_LINE = 8000  # container runtimes split longer ones
+
+
+def _print_file(path: Path) -> None:
+    """Print a file, compressed, in lines that begin with its stem. A missing one gives none."""
+    if not path.exists():
+        return
+    text = base64.b64encode(zlib.compress(path.read_bytes())).decode()
+    for start in range(0, len(text), _LONGEST_LINE):
+        print(path.stem, text[start : start + _LONGEST_LINE])
+
 
 if __name__ == "__main__":
     folder = Path(__file__).parents[1]
@@ -16,8 +26,5 @@ if __name__ == "__main__":
     main(folder)
     if not (folder / "evidence.json").exists():
         raise SystemExit("the pod was told to stop")
-    for name in (artifacts.NAME, "evidence.json"):
-        data = zlib.compress((folder / name).read_bytes()) if (folder / name).exists() else b""
-        text = base64.b64encode(data).decode()
-        for start in range(0, len(text), _LINE):
-            print(name.partition(".")[0], text[start : start + _LINE])
+    _print_file(folder / artifacts.NAME)
+    _print_file(folder / "evidence.json")

@@ -18,10 +18,11 @@ import sys, torch; torch.cuda.synchronize(); print("ready"); sys.stdin.read()
 
 @contextlib.contextmanager
 def _helper(*arguments: str) -> Iterator[None]:
-    """Runs a Python process that says when it is ready, and ends when its input does."""
+    """Run a Python process that says when it is ready, and ends when its input does."""
     pipe = subprocess.PIPE
     with subprocess.Popen([sys.executable, *arguments], stdin=pipe, stdout=pipe) as process:
-        if not process.stdout or b"ready\n" not in process.stdout:
+        is_ready = process.stdout and b"ready\n" in process.stdout  # reads up to that line
+        if not is_ready:
             events.give_up("the GPU could not be filled to leave the room asked for")
         try:
             yield
@@ -30,6 +31,7 @@ def _helper(*arguments: str) -> Iterator[None]:
 
 
 def leave_room_for(contexts: int) -> contextlib.AbstractContextManager[None]:
+    """Keep the first GPU so full, within a `with` block, that only so many contexts fit."""
     return _helper("-m", __name__, str(contexts))
 
 
@@ -41,12 +43,18 @@ def _refuse_busy_gpu(uuid: str) -> None:
         events.give_up("other work holds over 1 GiB of the GPU, so it is not filled")
 
 
+def _free_memory(driver: Driver) -> int:
+    free, _total = driver.free_and_total_memory()
+    return free
+
+
 def _measure_context(driver: Driver) -> int:
-    before, _ = driver.free_and_total_memory()
+    """Return the bytes that a process's context takes on the GPU."""
+    before = _free_memory(driver)
     with _helper("-c", _HOLD_A_CONTEXT):
-        size = before - driver.free_and_total_memory()[0]
+        size = before - _free_memory(driver)
     for _ in range(100):  # the driver frees a dead process's memory a little later
-        if size > 0 and abs(before - driver.free_and_total_memory()[0]) < size / 8:
+        if size > 0 and abs(before - _free_memory(driver)) < size / 8:
             return size
         time.sleep(0.1)
     raise OSError("its free memory changed while a context was being measured")
@@ -57,14 +65,14 @@ def _fill(room: int) -> None:
     device = driver.devices()[0]
     _refuse_busy_gpu(str(driver.describe(device)["uuid"]))
     driver.open_context(device)
-    context = _measure_context(driver)
+    context_size = _measure_context(driver)
     # Half a context of slack, so that rounding neither admits one more nor refuses the last.
-    ballast = driver.free_and_total_memory()[0] - int((room + 0.5) * context)
+    ballast = _free_memory(driver) - int((room + 0.5) * context_size)
     if ballast < 0:
-        events.give_up(f"this GPU is too small for {room} contexts of {context // _MIB} MiB")
+        events.give_up(f"this GPU is too small for {room} contexts of {context_size // _MIB} MiB")
     for start in range(0, ballast, 1024 * _MIB):
         driver.allocate(min(1024 * _MIB, ballast - start))
-    events.fact(context_bytes=context, ballast_bytes=ballast)
+    events.fact(context_bytes=context_size, ballast_bytes=ballast)
 
 
 if __name__ == "__main__":

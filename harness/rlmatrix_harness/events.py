@@ -16,6 +16,7 @@ _spare_descriptor = os.open(_path, _FLAGS) if _path else -1
 
 
 def emit(event: str, **fields: object) -> None:
+    """Write an event for the supervisor. Outside a trial, do nothing."""
     if not _path:
         return
     record = {"event": event, "pid": os.getpid(), "at": time.monotonic(), **fields}
@@ -38,10 +39,12 @@ def phase(name: str) -> None:
 
 
 def step(number: int) -> None:
+    """Say how far the workload has got."""
     emit("step", number=int(number))
 
 
 def fact(**facts: object) -> None:
+    """Add values to the trial's evidence. A later one replaces an earlier one of its name."""
     emit("facts", facts=facts)
 
 

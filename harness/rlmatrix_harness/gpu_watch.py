@@ -21,17 +21,21 @@ _SECONDS_TO_FREE = 2  # the driver frees a dead process's memory a little later
 
 
 def _mapped_libcuda() -> str | None:
-    found = re.search(r"/.*/lib(cuda|simgpu)\.so.*", Path("/proc/self/maps").read_text())
-    return found[0] if found else None
+    """Return the path of the driver's library that this process has loaded."""
+    match = re.search(r"/.*/lib(cuda|simgpu)\.so.*", Path("/proc/self/maps").read_text())
+    return match[0] if match else None
 
 
 def _version_in_file_name(libcuda: str | None) -> str | None:
-    found = re.search(r"\.so\.(\d{3,}\.[\d.]+)$", libcuda or "")
-    return found[1] if found else None
+    match = re.search(r"\.so\.(\d{3,}\.[\d.]+)$", libcuda or "")
+    return match[1] if match else None
 
 
-def _explained(error: OSError) -> str:
-    """CUDA says the same of a missing kernel module and a hidden card. NVML tells them apart."""
+def _explain(error: OSError) -> str:
+    """Return CUDA's error, followed by NVML's if that fails too.
+
+    CUDA says the same of a missing kernel module and a hidden card. NVML tells them apart.
+    """
     with contextlib.suppress(OSError):
         try:
             Nvml()
@@ -41,19 +45,21 @@ def _explained(error: OSError) -> str:
 
 
 def main() -> None:
+    """Report the GPUs, and then their memory until SIGTERM comes."""
     # Before the driver starts its threads, any of which could otherwise take the signal.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     try:
         driver = Driver()
         gpus = [driver.describe(device) for device in driver.devices()]
     except OSError as error:
-        events.emit("host", facts={"gpu_error": _explained(error), "libcuda": _mapped_libcuda()})
+        events.emit("host", facts={"gpu_error": _explain(error), "libcuda": _mapped_libcuda()})
         return
     nvml = None
     with contextlib.suppress(OSError):
         nvml = Nvml()
     libcuda = _mapped_libcuda()
-    version = (nvml and nvml.driver_version()) or _version_in_file_name(libcuda)
+    version_from_nvml = nvml.driver_version() if nvml else None
+    version = version_from_nvml or _version_in_file_name(libcuda)
     facts = {"driver": version, "cuda": driver.cuda_version(), "gpus": gpus, "libcuda": libcuda}
     events.emit("host", facts=facts)
     if nvml:

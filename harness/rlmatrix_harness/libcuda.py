@@ -8,21 +8,27 @@ from ctypes import byref, c_int, c_size_t, c_uint, c_void_p
 
 MOST_ON_AN_IDLE_GPU = 2**30  # an idle card reports its firmware's reserve as used
 _LIBRARY = "libcuda.so.1"
-_CAPABILITY_ATTRIBUTES = (75, 76)
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
 _MEMORY_V2 = 2 << 24 | 40  # the struct's version and size
 
 
 class DriverError(OSError):
-    pass
+    """A call of CUDA or NVML returned an error."""
 
 
 def gpu_with_context() -> str | None:
-    """The UUID of a GPU on which this process has a context. Neither loads nor initialises CUDA."""
+    """Return the UUID of a GPU on which this process has a context.
+
+    This neither loads nor initialises CUDA.
+    """
     try:
         library = ctypes.CDLL(_LIBRARY, mode=os.RTLD_NOLOAD)
     except OSError:
         return None
-    flags, active, device = c_uint(), c_int(), 0
+    flags = c_uint()
+    active = c_int()
+    device = 0
     # Fails past the last device, and for every device before cuInit or after a fork.
     while library.cuDevicePrimaryCtxGetState(device, byref(flags), byref(active)) == 0:
         if active.value:
@@ -38,6 +44,8 @@ def _uuid_of(library: ctypes.CDLL, device: int) -> str:
 
 
 class Driver:
+    """The CUDA driver, initialised. It takes no context before `open_context`."""
+
     def __init__(self) -> None:
         self._library = ctypes.CDLL(_LIBRARY)
         self._call("cuInit", 0)
@@ -49,6 +57,7 @@ class Driver:
             raise DriverError(f"{function}: {(text.value or b'').decode()} (error {status})")
 
     def _integer(self, function: str, *arguments: object) -> int:
+        """Return the integer that a function writes to its first argument."""
         value = c_int()
         self._call(function, byref(value), *arguments)
         return value.value
@@ -58,16 +67,17 @@ class Driver:
         return f"{version // 1000}.{version % 1000 // 10}"
 
     def devices(self) -> list[int]:
-        return [self._integer("cuDeviceGet", i) for i in range(self._integer("cuDeviceGetCount"))]
+        count = self._integer("cuDeviceGetCount")
+        return [self._integer("cuDeviceGet", index) for index in range(count)]
 
     def describe(self, device: int) -> dict[str, object]:
-        name, memory = ctypes.create_string_buffer(256), c_size_t()
+        """Return a GPU's name, UUID, total memory and compute capability."""
+        name = ctypes.create_string_buffer(256)
         self._call("cuDeviceGetName", name, len(name), device)
+        memory = c_size_t()
         self._call("cuDeviceTotalMem_v2", byref(memory), device)
-        major, minor = (
-            self._integer("cuDeviceGetAttribute", attribute, device)
-            for attribute in _CAPABILITY_ATTRIBUTES
-        )
+        major = self._integer("cuDeviceGetAttribute", _CAPABILITY_MAJOR, device)
+        minor = self._integer("cuDeviceGetAttribute", _CAPABILITY_MINOR, device)
         return {
             "name": name.value.decode(),
             "uuid": _uuid_of(self._library, device),
@@ -81,7 +91,8 @@ class Driver:
         self._call("cuCtxSetCurrent", context)
 
     def free_and_total_memory(self) -> tuple[int, int]:
-        free, total = c_size_t(), c_size_t()
+        free = c_size_t()
+        total = c_size_t()
         self._call("cuMemGetInfo_v2", byref(free), byref(total))
         return free.value, total.value
 
@@ -90,6 +101,8 @@ class Driver:
 
 
 class Nvml:
+    """NVIDIA's management library, which sees what all processes hold of a GPU."""
+
     def __init__(self) -> None:
         self._library = ctypes.CDLL("libnvidia-ml.so.1")
         if status := self._library.nvmlInit_v2():
@@ -103,8 +116,12 @@ class Nvml:
         return None if failed else text.value.decode()
 
     def used_memory(self, gpu_uuid: str) -> int | None:
-        """Without the driver's own reserve, up to 1 GB, wherever NVML tells it apart."""
-        handle, numbers = c_void_p(), (ctypes.c_ulonglong * 5)(_MEMORY_V2)
+        """Return the bytes in use on a GPU, or None if NVML cannot tell.
+
+        The driver's own reserve, up to 1 GB, is left out wherever NVML tells it apart.
+        """
+        handle = c_void_p()
+        numbers = (ctypes.c_ulonglong * 5)(_MEMORY_V2)
         if self._library.nvmlDeviceGetHandleByUUID(gpu_uuid.encode(), byref(handle)):
             return None
         with contextlib.suppress(AttributeError):

@@ -12,13 +12,16 @@ SHARED = "RLMATRIX_SIM_HELPER"  # has the address of one that several processes 
 
 def start(variables: Mapping[str, str], *address: str) -> subprocess.Popen[bytes]:
     """Return a helper that answers on its pipes, or else at the address."""
-    # Without hooks, and on a card of its own.
-    own = {"RLMATRIX_EVENTS": "", "RLMATRIX_SIM_DRY_RUN": "1"}
-    own["RLMATRIX_SIM_LEDGER"] = f"{os.environ['RLMATRIX_SIM_LEDGER']}-{os.getpid()}"
-    own["PYTHONPATH"] = os.pathsep.join(sys.path)
+    overrides = {
+        "RLMATRIX_EVENTS": "",  # so that it has no hooks
+        "RLMATRIX_SIM_DRY_RUN": "1",
+        # A card of its own.
+        "RLMATRIX_SIM_LEDGER": f"{os.environ['RLMATRIX_SIM_LEDGER']}-{os.getpid()}",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
     helper = subprocess.Popen(
         [sys.executable, "-m", "rlmatrix_harness.simgpu.dry_run", *address],
-        env={**variables, **own},
+        env={**variables, **overrides},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -11,7 +11,10 @@ from rlmatrix_harness import events
 
 
 def _extension_error() -> str | None:
-    """Collectors do not use it, and from torchrl 0.10 nothing warns that it did not load."""
+    """Return why torchrl's C++ extension does not load, or None if it does.
+
+    Collectors do not use it, and from torchrl 0.10 nothing warns that it did not load.
+    """
     try:
         importlib.import_module("torchrl._torchrl")
     except ImportError as error:
@@ -29,20 +32,27 @@ def _editable_folders() -> list[str]:
     return sorted(folders)
 
 
+def _cuda_variant(version: str | None) -> str:
+    """Return the name of torch's build for a CUDA version, such as cu126 for 12.6."""
+    if not version:
+        return "cpu"
+    return "cu" + "".join(version.split(".")[:2])
+
+
 def _report() -> None:
     import torch
     import torchrl.collectors  # noqa: F401  (a mismatched tensordict fails here)
 
-    cuda, installed = torch.version.cuda, importlib.metadata.distributions()
+    packages = importlib.metadata.distributions()
     events.fact(
         stack={
             "torch": torch.__version__.partition("+")[0],
-            "cuda": "cu" + "".join(cuda.split(".")[:2]) if cuda else "cpu",
+            "cuda": _cuda_variant(torch.version.cuda),
             "torchrl": importlib.metadata.version("torchrl"),
             "tensordict": importlib.metadata.version("tensordict"),
-            "python": "{}.{}".format(*sys.version_info),
+            "python": f"{sys.version_info.major}.{sys.version_info.minor}",
         },
-        installed=sorted(f"{each.name}=={each.version}" for each in installed),
+        installed=sorted(f"{package.name}=={package.version}" for package in packages),
         editable=_editable_folders(),
         extension_error=_extension_error(),
     )
