@@ -17,10 +17,13 @@ if __name__ == "__main__":
     (folder / "events").touch()
     launch.limit_descriptors(request)
     variables = launch.environment(folder, request)  # the shell stands in for the supervisor
-    launch.tell_suite(folder, request, [])
+    launch.write_suite_file(folder, request, done=[])
     del variables["RLMATRIX_STACKS"]
     variables["PYTHONFAULTHANDLER"] = "1"
     os.chdir(folder / "work")
     print("The trial ran:", shlex.join([request["program"], *request["arguments"]]), flush=True)
     shell = shutil.which("bash") or "/bin/sh"
-    os.execve(shell, [shell, *(["--norc"] if shell.endswith("bash") else [])], variables)
+    command = [shell]
+    if shell.endswith("bash"):
+        command.append("--norc")
+    os.execve(shell, command, variables)

@@ -11,14 +11,18 @@ from rlmatrix_harness.supervisor import libc, ptrace
 
 
 class Dump:
+    """One thread's dump. Afterwards the thread gets the signal `then`, or else stays stopped."""
+
     def __init__(self, thread: int, then: ptrace.Delivery | None) -> None:
-        """`then` is the signal that it gets afterwards. Without one, it stays stopped."""
-        self._thread, self._then, self._has_begun = thread, then, False
+        self._thread = thread
+        self._then = then
+        self._has_begun = False
 
     def start(self, pid: int) -> bool:
-        """False if the process has no handler, and then the dump is over."""
-        if not procfs.has_signal(pid, "SigCgt", DUMP_SIGNAL):
-            return self._end()
+        """Start the dump, and return whether it goes on. Without a handler, it is over at once."""
+        if not procfs.handles(pid, DUMP_SIGNAL):
+            self._end()
+            return False
         ptrace.block_all_but(self._thread, (DUMP_SIGNAL, *FAULTS))
         for _ in range(2):
             libc.signal_thread(pid, self._thread, DUMP_SIGNAL)
@@ -26,17 +30,20 @@ class Dump:
         return True
 
     def on_stop(self, number: int, event: int) -> bool:
-        """False once it is over. A fault in the handler ends it, and is never delivered."""
+        """Deal with a stop of the thread, and return whether the dump goes on.
+
+        A fault in the handler ends the dump, and is never delivered.
+        """
         if event:
             ptrace.resume(self._thread)
         elif number == DUMP_SIGNAL and not self._has_begun:
             self._has_begun = True
             ptrace.resume(self._thread, number)
         else:
-            return self._end()
+            self._end()
+            return False
         return True
 
-    def _end(self) -> bool:
+    def _end(self) -> None:
         if self._then:
             ptrace.deliver(self._thread, self._then)
-        return False

@@ -10,28 +10,42 @@ from pathlib import Path
 
 from rlmatrix_harness.supervisor import libc
 
-_NEW_MOUNTS, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
+_NEW_MOUNTS = 0x20000
+_NEW_USERS = 0x10000000
+_NEW_NETWORK = 0x40000000
 _RECURSIVE_PRIVATE = 0x4000 | 0x40000
-_SET_INTERFACE_FLAGS, _UP = 0x8914, 1
+_SET_INTERFACE_FLAGS = 0x8914
+_UP = 1
 
 
 def isolate(shm_size: int) -> bool:
-    # Tried in a child first: some kernels grant the namespaces and then refuse the mount.
+    """Move this process into namespaces of its own, and return whether the kernel allowed it."""
     for with_users in (False, True):
-        if (child := os.fork()) == 0:
-            with contextlib.suppress(OSError):
-                _enter(shm_size, with_users)
-                os._exit(0)
-            os._exit(1)
-        if os.waitpid(child, 0)[1] == 0:
-            _enter(shm_size, with_users)
+        if _can_enter(shm_size, with_users=with_users):
+            _enter(shm_size, with_users=with_users)
             return True
     return False
 
 
-def _enter(shm_size: int, with_users: bool) -> None:
-    user, group = os.getuid(), os.getgid()
-    libc.call("unshare", _NEW_MOUNTS | _NEW_NETWORK | (_NEW_USERS if with_users else 0))
+def _can_enter(shm_size: int, *, with_users: bool) -> bool:
+    """Try it in a child, since some kernels grant the namespaces and then refuse the mount."""
+    child = os.fork()
+    if child == 0:
+        with contextlib.suppress(OSError):
+            _enter(shm_size, with_users=with_users)
+            os._exit(0)
+        os._exit(1)
+    _, status = os.waitpid(child, 0)
+    return status == 0
+
+
+def _enter(shm_size: int, *, with_users: bool) -> None:
+    user = os.getuid()
+    group = os.getgid()
+    namespaces = _NEW_MOUNTS | _NEW_NETWORK
+    if with_users:
+        namespaces |= _NEW_USERS
+    libc.call("unshare", namespaces)
     if with_users:
         Path("/proc/self/setgroups").write_text("deny")
         Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
@@ -43,7 +57,10 @@ def _enter(shm_size: int, with_users: bool) -> None:
 
 
 def remove_shared_files(pids: Iterable[int], made_after: float) -> None:
-    """In a /dev/shm that others use too, only torch's names say whose a file is."""
+    """Remove the files that these processes left in /dev/shm.
+
+    Where others use that too, only torch's names say whose a file is.
+    """
     for pid in pids:
         for path in Path("/dev/shm").glob(f"torch_{pid}_*"):
             with contextlib.suppress(OSError):

@@ -1,19 +1,30 @@
 """The output, capped: its start, its end, and the lines between that may name a failure."""
 
 import re
+from typing import NamedTuple
 
-PIECE = 1 << 20
-_EDGE = 64 * 1024
+PIECE = 1 << 20  # the bytes that are read, or dropped, at a time
+_EDGE = 64 * 1024  # the bytes that are kept of the start, and of the end
 # Each has its own allowance, so that a flood of one cannot hide the others.
 _MARKS = (b"Error: ", b"CUDA ", b"[Errno ", b"what(): ")
-_LINES_OF_A_MARK, _LOOKS_IN_A_PIECE, _REACH = 50, 20, 250
+_LINES_OF_A_MARK = 50
+_LOOKS_IN_A_PIECE = 20
+_REACH = 250  # the bytes of a line that are kept on either side of a mark's start
+
+
+class _Line(NamedTuple):
+    position: int
+    text: bytes
 
 
 class CappedOutput:
+    """Collects output of any length in bounded memory."""
+
     def __init__(self) -> None:
-        self._start, self._end = b"", bytearray()
-        # By mark and shape, a line's position and its text.
-        self._between: dict[bytes, dict[bytes, tuple[int, bytes]]] = {mark: {} for mark in _MARKS}
+        self._start = b""
+        self._end = bytearray()
+        # By mark, and then by the line without its numbers.
+        self._between: dict[bytes, dict[bytes, _Line]] = {mark: {} for mark in _MARKS}
         self._dropped = 0
 
     def add(self, data: bytes) -> None:
@@ -25,33 +36,51 @@ class CappedOutput:
 
     def _drop_all_but_the_end(self) -> None:
         excess = len(self._end) - _EDGE
-        cut = self._end.rfind(b"\n", excess // 2, excess) + 1 or excess
-        for mark, kept in self._between.items():
-            self._keep_lines(mark, kept, cut)
+        newline = self._end.rfind(b"\n", excess // 2, excess)
+        cut = newline + 1 if newline >= 0 else excess
+        for mark in _MARKS:
+            self._keep_lines(mark, cut)
         self._dropped += cut
         del self._end[:cut]
 
-    def _keep_lines(self, mark: bytes, kept: dict[bytes, tuple[int, bytes]], end: int) -> None:
-        """The latest, and only so many of a piece, so that no output can make this slow."""
-        data, position = self._end, 0
+    def _keep_lines(self, mark: bytes, cut: int) -> None:
+        """Keep the lines before `cut` that have a mark, in place of older ones if need be.
+
+        Only so many of a piece are looked at, so that no output can make this slow.
+        """
+        kept = self._between[mark]
+        data = self._end
+        searched_to = 0
         for _ in range(_LOOKS_IN_A_PIECE):
-            if (found := data.find(mark, position, end)) < 0:
+            mark_at = data.find(mark, searched_to, cut)
+            if mark_at < 0:
                 return
-            before = data[max(0, found - _REACH) : found].rpartition(b"\n")[2]
-            after = data[found : found + _REACH].partition(b"\n")[0]
-            line, position = bytes(before + after), found + len(after)
-            shape = re.sub(rb"\d+", b"", line)
-            kept.pop(shape, None)
-            kept[shape] = (self._dropped + found - len(before), line)
+            before = data[max(0, mark_at - _REACH) : mark_at].rpartition(b"\n")[2]
+            after = data[mark_at : mark_at + _REACH].partition(b"\n")[0]
+            searched_to = mark_at + len(after)
+            line = _Line(self._dropped + mark_at - len(before), bytes(before + after))
+            shape = re.sub(rb"\d+", b"", line.text)
+            kept.pop(shape, None)  # so that it becomes the newest
+            kept[shape] = line
             if len(kept) > _LINES_OF_A_MARK:
-                del kept[next(iter(kept))]
+                oldest = next(iter(kept))
+                del kept[oldest]
 
     def text(self) -> str:
+        """Return the output, with a notice where some of it was left out."""
         if len(self._end) > 2 * _EDGE:
             self._drop_all_but_the_end()
-        gap = b""
-        if self._dropped:
-            notice = b"[rlmatrix: %d bytes left out, apart from the lines up to the next mark]"
-            kept = dict(sorted(each for lines in self._between.values() for each in lines.values()))
-            gap = b"\n".join([b"", notice % self._dropped, *kept.values(), b"[rlmatrix: end]", b""])
-        return (self._start + gap + self._end).decode(errors="backslashreplace")
+        return (self._start + self._gap() + self._end).decode(errors="backslashreplace")
+
+    def _gap(self) -> bytes:
+        """Return what stands for the part that was dropped."""
+        if not self._dropped:
+            return b""
+        lines: list[_Line] = []
+        for kept in self._between.values():
+            lines.extend(kept.values())
+        # A line with two marks was kept for each.
+        by_position = {line.position: line.text for line in sorted(lines)}
+        notice = b"[rlmatrix: %d bytes left out, apart from the lines up to the next mark]"
+        gap = b"\n".join([notice % self._dropped, *by_position.values(), b"[rlmatrix: end]"])
+        return b"\n" + gap + b"\n"

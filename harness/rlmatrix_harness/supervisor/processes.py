@@ -11,6 +11,8 @@ from rlmatrix_harness import procfs
 
 @dataclass
 class Process:
+    """One process, with the fields that it has in the evidence."""
+
     pid: int
     parent: int | None = None
     command: str = ""
@@ -26,7 +28,7 @@ class Process:
     exit_was_planned: bool = False
     ended_its_group: bool = False
     exit_error: dict[str, Any] | None = None
-    unnoticed: bool = False
+    unnoticed: bool = False  # no process of the trial read how it ended
     began_work: bool = False
     was_busy: bool = False
     fault: dict[str, Any] | None = None
@@ -37,6 +39,7 @@ class Process:
     context_stack: str | None = None
 
     def end(self, status: int, at: float | None = None) -> None:
+        """Record how it ended, from waitpid's status, unless that is known already."""
         if self.ended_at is not None:
             return
         self.ended_at = at or time.monotonic()
@@ -52,21 +55,28 @@ class Process:
 
 
 class ProcessTable(dict[int, Process]):
+    """The processes by their ids. Looking one up adds it."""
+
     def __missing__(self, pid: int) -> Process:
         status = procfs.status(pid)
         self[pid] = Process(pid, status.parent if status else None, procfs.command(pid))
         return self[pid]
 
     def on_wait(self, pid: int, status: int) -> None:
-        """We hear of an end as the tracer, before the parent can, and as the heir of orphans."""
+        """Record an end that waitpid gave the supervisor.
+
+        It hears of an end as the tracer, before the parent can, and as the heir of orphans.
+        """
         process = self[pid]
         parent = self.get(process.parent or 0)
-        process.unnoticed |= (
-            process.ended_at is not None
-            or not parent
-            or parent.ended_at is not None
-            or procfs.has_signal(parent.pid, "SigIgn", signal.SIGCHLD)
+        is_heard_again = process.ended_at is not None
+        parent_can_notice = (
+            parent is not None
+            and parent.ended_at is None
+            and not procfs.ignores(parent.pid, signal.SIGCHLD)
         )
+        if is_heard_again or not parent_can_notice:
+            process.unnoticed = True
         process.end(status)
 
 

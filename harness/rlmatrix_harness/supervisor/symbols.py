@@ -17,7 +17,7 @@ def _demangler() -> Any:
     return function
 
 
-def demangled(symbol: bytes) -> str:
+def demangle(symbol: bytes) -> str:
     """Return a C++ function's name without its arguments, or any other symbol as it is."""
     name = _demangler()(symbol, None, None, None) if symbol.startswith(b"_Z") else None
     if not name:

@@ -7,6 +7,8 @@ _MOST_ERRORS = 5
 
 
 class TestLog:
+    """A record for each test that has begun, and for each file while it was imported."""
+
     def __init__(self) -> None:
         self.runs: list[Event] = []
         self.collected: list[str] = []
@@ -18,17 +20,19 @@ class TestLog:
         return self.running is not None
 
     def to_skip(self, done: list[str]) -> list[str]:
-        """In another session, beyond `done`. Empty if there is to be none."""
+        """Return the tests that another session must skip besides `done`.
+
+        The list is empty if there is to be no other session.
+        """
         if not self.running or self.running["name"] in done:
             return []
-        return [each["name"] for each in self.runs if "status" in each or each is self.running]
+        return [run["name"] for run in self.runs if "status" in run or run is self.running]
 
     def take(self, event: Event) -> bool:
-        """Whether the event was a test's, and so is not the session's."""
+        """Record an event if it is a test's, and not the session's. Return whether it was."""
         match event["event"]:
             case "test":
-                self.running = {"name": event["name"], "at": event["at"], "errors": []}
-                self.runs.append(self.running)
+                self.running = self._add_run(event)
             case "between_tests":
                 if self.running:
                     self.running["ended"] = event["at"]
@@ -49,17 +53,41 @@ class TestLog:
         self.changes += 1
         return True
 
+    def _add_run(self, event: Event) -> Event:
+        run = {"name": event["name"], "at": event["at"], "errors": []}
+        self.runs.append(run)
+        return run
+
+    def _latest_run(self, name: str) -> Event | None:
+        for run in reversed(self.runs):
+            if run["name"] == name:
+                return run
+        return None
+
     def _end(self, event: Event) -> None:
-        run = next((each for each in reversed(self.runs) if each["name"] == event["name"]), None)
-        if not run:  # a class or a folder that could not be collected
-            self.runs.append(run := {"name": event["name"], "at": event["at"], "errors": []})
-        own = [{"pid": event["pid"], "at": event["at"], **event["error"]}] if event["error"] else []
-        run.update(status=event["status"], errors=own and [*run["errors"], *own])
+        # A class or a folder that could not be collected has not begun.
+        run = self._latest_run(event["name"]) or self._add_run(event)
+        run["status"] = event["status"]
+        if event["error"]:
+            run["errors"].append({"pid": event["pid"], "at": event["at"], **event["error"]})
+        else:
+            run["errors"] = []  # what its workers raised did not fail it
         run.setdefault("ended", event["at"])
         self.running = None
 
     def as_evidence(self, started: float) -> list[Event]:
-        def dated(record: Event) -> Event:
-            return {**record, **{k: record[k] - started for k in ("at", "ended") if k in record}}
+        """Return the records, with their times counted from `started`."""
+        records = []
+        for run in self.runs:
+            record = _with_times_since(started, run)
+            record["errors"] = [_with_times_since(started, error) for error in run["errors"]]
+            records.append(record)
+        return records
 
-        return [{**dated(run), "errors": [*map(dated, run["errors"])]} for run in self.runs]
+
+def _with_times_since(started: float, record: Event) -> Event:
+    copy = dict(record)
+    for key in ("at", "ended"):
+        if key in copy:
+            copy[key] -= started
+    return copy
