@@ -12,9 +12,10 @@ from rlmatrix_harness.hooks.imports import after_import
 
 
 def install() -> None:
+    """Install the hooks that the trial's environment variables ask for."""
     # The first Python takes the mark, whatever program stands between it and the supervisor.
     is_top = bool(os.environ.pop("RLMATRIX_TOP", None))
-    lifecycle.install(is_top)
+    lifecycle.install(is_top=is_top)
     errors.install()
     contexts.install()
     if is_top:
@@ -27,8 +28,8 @@ def install() -> None:
         passive.install()
     if "RLMATRIX_SIM_LEDGER" in os.environ:
         after_import("torch.cuda", _simulate_kernels)
-        for name in ("triton.backends.nvidia.driver", "triton.runtime.driver"):  # from 3.0, before
-            after_import(name, _refuse_triton)
+        after_import("triton.backends.nvidia.driver", _refuse_triton)  # from Triton 3.0
+        after_import("triton.runtime.driver", _refuse_triton)  # before that
     _run_shadowed_sitecustomize()
 
 
@@ -43,7 +44,10 @@ def _simulate_kernels(cuda: ModuleType) -> None:
 
 
 def _refuse_triton(driver: ModuleType) -> None:
-    """It would fail while it compiles its own launcher, before the simulated GPU hears of it."""
+    """Make Triton's start report that it needs a real GPU.
+
+    It would fail while it compiles its own launcher, before the simulated GPU hears of it.
+    """
 
     def refuse(_self: object) -> None:
         from rlmatrix_harness.simgpu.library import needs_a_gpu
@@ -55,8 +59,9 @@ def _refuse_triton(driver: ModuleType) -> None:
 
 
 def _run_shadowed_sitecustomize() -> None:
-    ours = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    others = [entry for entry in sys.path if entry != ours]
-    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
+    """Run the sitecustomize.py that Python would have found without the harness's."""
+    harness_folder = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+    other_folders = [entry for entry in sys.path if entry != harness_folder]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", other_folders)
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))

@@ -21,7 +21,7 @@ def install() -> None:
 
 
 def check(frame: FrameType | None = None) -> bool:
-    """Ask the driver, and report a context the first time that there is one."""
+    """Return whether this process has a context. The first time, report it with `frame`'s stack."""
     global _reported_by
     if _reported_by == os.getpid():
         return True
@@ -29,19 +29,21 @@ def check(frame: FrameType | None = None) -> bool:
         return False  # torch imports it; a process without it may be unable to, at exit
     from rlmatrix_harness.libcuda import gpu_with_context
 
-    if not (gpu := gpu_with_context()):
+    gpu = gpu_with_context()
+    if not gpu:
         return False
     _reported_by = os.getpid()
-    stack = "".join(traceback.format_stack(frame, 12)) if frame else None
+    stack = "".join(traceback.format_stack(frame, limit=12)) if frame else None
     events.emit("context", gpu=gpu, stack=stack)
     return True
 
 
 def _watch_after_initialisation(cuda: ModuleType) -> None:
+    """Check for a context at each of the calls that follow torch's initialisation of CUDA."""
     import rlmatrix_harness.libcuda  # noqa: F401  (now, while descriptors are sure to be left)
 
     calls_left = _CALLS_TO_WATCH
-    initialiser: FrameType | None = None
+    initialiser: FrameType | None = None  # torch's frame that initialises CUDA, until it returns
 
     def on_call(frame: FrameType, event: str, _argument: object) -> None:
         nonlocal calls_left, initialiser
@@ -51,7 +53,8 @@ def _watch_after_initialisation(cuda: ModuleType) -> None:
             return
         calls_left -= 1
         # When a call begins, whatever took the context ran in the caller.
-        if check(frame.f_back if event == "call" else frame) or not calls_left:
+        suspect = frame.f_back if event == "call" else frame
+        if check(suspect) or not calls_left:
             sys.setprofile(None)
 
     def start_watching() -> None:

@@ -17,10 +17,13 @@ from rlmatrix_harness import events
 from rlmatrix_harness.hooks import contexts, signals
 from rlmatrix_harness.hooks.imports import after_import
 
-_MAX_TEXT, _MAX_MESSAGE, _MAX_FRAMES = 32_000, 8000, 60
+_MAX_TEXT = 32_000
+_MAX_MESSAGE = 8000
+_MAX_FRAMES = 60
 
 
 def install() -> None:
+    """Watch every way in which an exception can end a thread or a process."""
     listeners: dict[str, Callable[..., None]] = {
         "sys.excepthook": _on_uncaught,
         "sys.unraisablehook": _on_unraisable,
@@ -42,46 +45,60 @@ def install() -> None:
     after_import("multiprocessing.queues", _watch_queue_feeders)
 
 
-def report(error: BaseException, ignored: bool = False) -> None:
+def report(error: BaseException, *, ignored: bool = False) -> None:
+    """Report an exception, unless it is SystemExit. Python carries on after an `ignored` one."""
     if not isinstance(error, SystemExit):
         events.emit("error", **described(error), ignored=ignored)
         contexts.check()
 
 
 def _report_end(error: BaseException) -> None:
+    """Report the exception that ends this process."""
     report(error)
     if not isinstance(error, SystemExit):  # so any earlier sys.exit was caught, and is no cause
         events.emit("exit", text="")
 
 
 def described(error: BaseException) -> dict[str, object]:
+    """Return an event's fields for an exception: its traceback, its types and its signal."""
     parts = traceback.format_exception(error, limit=-_MAX_FRAMES)
+    text = "".join(_clip(part, _MAX_MESSAGE) for part in parts)
     return {
-        "text": _clipped("".join(_clipped(part, _MAX_MESSAGE) for part in parts), _MAX_TEXT),
-        "types": [each.__name__ for each in type(error).__mro__],
+        "text": _clip(text, _MAX_TEXT),
+        "types": [base.__name__ for base in type(error).__mro__],
         "signal": _signal_behind(error),
     }
 
 
-def _clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]}\n[...]\n{text[-most // 2 :]}"
+def _clip(text: str, limit: int) -> str:
+    """Return the text, without its middle if it is longer than the limit."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[...]\n{text[-limit // 2 :]}"
 
 
 def _signal_behind(error: BaseException) -> str | None:
-    """Where a handler raised it to unwind the process. A bug in a handler is not that."""
+    """Return the signal whose handler raised the exception in order to unwind the process.
+
+    An exception from a bug in a handler has no such signal.
+    """
     import opcode
 
     trace = error.__traceback__
     while trace and trace.tb_next:
         trace = trace.tb_next
-    raised_here = trace and trace.tb_frame.f_code.co_code[trace.tb_lasti]
-    is_meant = raised_here == opcode.opmap["RAISE_VARARGS"] and type(error) is not AssertionError
-    by_handler = signals.being_handled([trace.tb_frame]) if trace and is_meant else None
-    return by_handler or ("SIGINT" if isinstance(error, KeyboardInterrupt) else None)
+    if trace:
+        instruction = trace.tb_frame.f_code.co_code[trace.tb_lasti]
+        is_from_a_raise = instruction == opcode.opmap["RAISE_VARARGS"]
+        is_meant = is_from_a_raise and type(error) is not AssertionError
+        if is_meant and (signal := signals.being_handled([trace.tb_frame])):
+            return signal
+    return "SIGINT" if isinstance(error, KeyboardInterrupt) else None
 
 
 def _on_uncaught(_hook: object, _type: object, error: BaseException, trace: Any) -> None:
-    # An extension may print an exception this way and go on, and then it has a caller.
+    # An extension may print an exception this way and go on. The audit hook, which is one frame
+    # up from here, then has a caller.
     if not sys._getframe(1).f_back:
         _report_end(error if error.__traceback__ else error.with_traceback(trace))
         events.emit("raised")
@@ -89,27 +106,35 @@ def _on_uncaught(_hook: object, _type: object, error: BaseException, trace: Any)
 
 def _on_unraisable(_hook: object, failure: "sys.UnraisableHookArgs") -> None:
     if failure.exc_value:
-        report(failure.exc_value, ignored="in thread started by" not in (failure.err_msg or ""))
+        ended_a_thread = "in thread started by" in (failure.err_msg or "")
+        report(failure.exc_value, ignored=not ended_a_thread)
 
 
 def _on_kill(target: int, number: int) -> None:
+    reaches_this_process = signals.report_sent(target, number)
+    error = sys.exc_info()[1]
     # Ending one's own group in a `finally` would otherwise swallow the exception.
-    if signals.report_sent(target, number) and (error := sys.exc_info()[1]):
+    if reaches_this_process and error:
         _report_exit(error)
 
 
 def _report_exit(reason: BaseException) -> None:
-    """It counts only if the process does then end badly."""
+    """Report why this process is leaving. That counts only if it does then end badly."""
     if not isinstance(reason, SystemExit):
         events.emit("exit", **described(reason))
 
 
 class _Builtin:
-    """Stands in for one. A function would take `self` where a class has it as an attribute."""
+    """Stands in for a built-in function.
+
+    A Python function would be given `self` where a class has it as an attribute.
+    """
 
     def __init__(self, function: Callable[..., NoReturn], module: str) -> None:
         functools.update_wrapper(self, function)
-        self._function, self._name, self.__module__ = function, function.__name__, module
+        self._function = function
+        self._name = function.__name__
+        self.__module__ = module
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         self._function(*args, **kwargs)
@@ -119,14 +144,19 @@ class _Builtin:
 
 
 def _watch_exits() -> None:
-    """A status alone does not say why: `except ...: sys.exit(1)` is how many programs fail."""
-    leave, leave_at_once = sys.exit, os._exit
+    """Make sys.exit and os._exit report the reason for a failure.
+
+    A status alone does not say why: `except ...: sys.exit(1)` is how many programs fail.
+    """
+    leave = sys.exit
+    leave_at_once = os._exit
 
     @functools.wraps(leave)
     def reporting_exit(status: Any = None, /) -> NoReturn:
-        if status is not None and status != 0 and not _report_why_leaving():
-            said = "" if isinstance(status, int) else f"SystemExit: {status}"
-            events.emit("exit", text=said[:_MAX_MESSAGE])
+        is_a_failure = status is not None and status != 0
+        if is_a_failure and not _report_why_leaving():
+            message = "" if isinstance(status, int) else f"SystemExit: {status}"
+            events.emit("exit", text=message[:_MAX_MESSAGE])
         leave(status)
 
     @functools.wraps(leave_at_once)
@@ -137,10 +167,12 @@ def _watch_exits() -> None:
         finally:
             leave_at_once(status)
 
-    sys.exit, os._exit = _Builtin(reporting_exit, "sys"), _Builtin(reporting_exit_at_once, "os")
+    sys.exit = _Builtin(reporting_exit, "sys")
+    os._exit = _Builtin(reporting_exit_at_once, "os")
 
 
 def _report_why_leaving() -> bool:
+    """Report the signal or the exception that is being handled. Return whether there is one."""
     callers = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
     handled = sys.exc_info()[1]
     if signal := signals.being_handled(callers):
@@ -151,7 +183,10 @@ def _report_why_leaving() -> bool:
 
 
 def _watch_threads() -> None:
-    """Each thread makes its own way to threading.excepthook, when it is created."""
+    """Report the exception that ends a thread.
+
+    Each thread makes its own function for calling threading.excepthook, when it is created.
+    """
     make = threading._make_invoke_excepthook  # type: ignore[attr-defined]
 
     def make_reporting() -> Callable[[threading.Thread], None]:
@@ -169,11 +204,11 @@ def _watch_threads() -> None:
 
 
 def _watch_workers(process: ModuleType) -> None:
-    """multiprocessing prints a worker's exception itself, past sys.excepthook."""
+    """Report a worker's exception, which multiprocessing prints itself, past sys.excepthook."""
     bootstrap = process.BaseProcess._bootstrap
 
     def watched_bootstrap(self: Any, *args: object, **kwargs: object) -> object:
-        self.run = _reporting(self.run)
+        self.run = _wrap_run(self.run)
         try:
             return bootstrap(self, *args, **kwargs)
         finally:
@@ -182,8 +217,8 @@ def _watch_workers(process: ModuleType) -> None:
     process.BaseProcess._bootstrap = watched_bootstrap
 
 
-def _reporting(run: Callable[[], None]) -> Callable[[], None]:
-    def reporting_run() -> None:
+def _wrap_run(run: Callable[[], None]) -> Callable[[], None]:
+    def reporting_run() -> None:  # outcome/rules.py knows a worker's traceback by this name
         events.emit("began_work")
         try:
             run()
@@ -195,7 +230,10 @@ def _reporting(run: Callable[[], None]) -> Callable[[], None]:
 
 
 def _watch_queue_feeders(queues: ModuleType) -> None:
-    """A queue's thread drops what it cannot send and carries on, leaving the reader waiting."""
+    """Report why a queue's thread could not send an item.
+
+    The thread drops the item and carries on, leaving the reader waiting.
+    """
     print_error = queues.Queue._on_queue_feeder_error
 
     def on_error(error: BaseException, item: object) -> None:

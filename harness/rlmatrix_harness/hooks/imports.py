@@ -32,15 +32,25 @@ def around_import(name: str, wrapper: Wrapper) -> None:
     _waiting.setdefault(name, []).append(wrapper)
 
 
+def _find_with_other_finders(
+    name: str, path: Sequence[str] | None, target: ModuleType | None
+) -> ModuleSpec | None:
+    for finder in sys.meta_path:
+        if finder is not _Finder and (spec := finder.find_spec(name, path, target)):
+            return spec
+    return None
+
+
 class _Finder:
+    """Finds a module as Python would, and puts the waiting wrappers around its code."""
+
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name not in _waiting:
             return None
-        others = (finder for finder in sys.meta_path if finder is not _Finder)
-        spec = next(filter(None, (other.find_spec(name, path, target) for other in others)), None)
+        spec = _find_with_other_finders(name, path, target)
         if spec and isinstance(spec.loader, importlib.machinery.SourceFileLoader):
             execute = spec.loader.exec_module
 

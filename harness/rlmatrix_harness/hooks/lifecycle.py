@@ -10,7 +10,8 @@ from rlmatrix_harness import events
 from rlmatrix_harness.hooks.imports import after_import
 
 
-def install(is_top: bool) -> None:
+def install(*, is_top: bool) -> None:
+    """Install these hooks. The first Python process of a trial `is_top`."""
     is_traced = "RLMATRIX_TRACED" in os.environ
     if "RLMATRIX_STACKS" in os.environ:
         _prepare_dumps(for_crashes=not is_traced)
@@ -24,13 +25,17 @@ def install(is_top: bool) -> None:
         threading._register_atexit(_report_exiting, os.getpid())  # type: ignore[attr-defined]
 
 
-def _report_exiting(top: int) -> None:
-    if os.getpid() == top:  # and not a forked child, which inherits the call
+def _report_exiting(top_pid: int) -> None:
+    if os.getpid() == top_pid:  # and not a forked child, which inherits the call
         events.emit("exiting")
 
 
-def _prepare_dumps(for_crashes: bool) -> None:
-    """The tracer asks for a crash's dump itself, so that the fault signals stay the workload's."""
+def _prepare_dumps(*, for_crashes: bool) -> None:
+    """Have this process and its forks write their Python stacks on request, each to its own file.
+
+    With `for_crashes` they also do when they crash. The tracer asks for a crash's dump itself, so
+    that the fault signals stay the workload's.
+    """
     folder = os.environ["RLMATRIX_STACKS"]
 
     def open_stack_file() -> None:
@@ -53,7 +58,8 @@ def _report_workers(process: ModuleType) -> None:
     start = process.BaseProcess.start
 
     def reporting_start(self: Any) -> None:
-        role = getattr(getattr(self, "_target", None), "__name__", type(self).__name__)
+        target = getattr(self, "_target", None)
+        role = getattr(target, "__name__", type(self).__name__)
         start(self)
         events.emit("worker", child=self.pid, role=role)
 
@@ -61,7 +67,10 @@ def _report_workers(process: ModuleType) -> None:
 
 
 def _report_children_forgotten(subprocess: ModuleType) -> None:
-    """subprocess reaps these itself, which is not the workload reading their status."""
+    """Report each child whose Popen is dropped before its status was read.
+
+    subprocess reaps these itself, which is not the workload reading their status.
+    """
     forget = subprocess.Popen.__del__
 
     def reporting_forget(self: Any) -> None:
@@ -76,7 +85,7 @@ def _report_children_forgotten(subprocess: ModuleType) -> None:
 
 
 def _report_ends_of_children() -> None:
-    """Without the tracer, only a child's parent learns how it ended."""
+    """Report how each child ended, which without the tracer only its parent learns."""
     wait = os.waitpid
 
     def reporting_wait(pid: int, options: int, /) -> tuple[int, int]:

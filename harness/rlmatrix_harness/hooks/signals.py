@@ -13,54 +13,87 @@ from types import FrameType
 from rlmatrix_harness import events
 
 _LAST_WORDS_SECONDS = 2
+_LOST_PEER = (EOFError, ConnectionError)
+_AT_WORK = ("R", "D", "t")  # runnable, waiting for the disk, or stopped for the tracer
 
 
 def report_sent(target: int, number: int) -> bool:
-    """Without the tracer only the sender can tell. Returns whether it reaches the sender too."""
+    """Report a signal that is about to be sent, and return whether it reaches the sender too.
+
+    Without the tracer, only the sender can tell where a signal came from.
+    """
     from rlmatrix_harness.procfs import reached_by
 
-    if number in (signal.SIGTERM, signal.SIGKILL) and target > 0 and _is_handling_a_lost_peer():
+    sender = os.getpid()
+    ends_one_process = number in (signal.SIGTERM, signal.SIGKILL) and target > 0
+    if ends_one_process and _is_handling_a_lost_peer():
         _let_it_finish(target)
-    is_own_crash = target == os.getpid() and number in events.FAULTS
-    targets = reached_by(os.getpid(), target, number) if number and not is_own_crash else []
+    is_own_crash = target == sender and number in events.FAULTS
+    if not number or is_own_crash:
+        return False
+    targets = reached_by(sender, target, number)
     if targets:
         events.emit("sent", targets=targets, signal=int(number))
-    if os.getpid() in targets and target <= 0 and _is_the_programs_own_course():
+    reaches_sender = sender in targets
+    is_for_a_group = target <= 0
+    if reaches_sender and is_for_a_group and _is_the_programs_own_course():
         events.emit("ends_its_group")
-    return os.getpid() in targets
+    return reaches_sender
 
 
 def _is_the_programs_own_course() -> bool:
-    """Whether the main thread got here by itself. A watchdog is another thread, or a handler."""
+    """Return whether the main thread got here by itself.
+
+    A watchdog is another thread, or a handler.
+    """
     callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     return threading.current_thread() is threading.main_thread() and not being_handled(callers)
 
 
 def being_handled(frames: Iterable[FrameType]) -> str | None:
-    """The signal whose handler is among these. A handler may since have been replaced, but it
-    is still the one function that is given the frame which it was called from."""
+    """Return the name of the signal whose handler is among these frames.
+
+    A handler may since have been replaced, but it is still the one function that is given the
+    frame which it was called from.
+    """
     for frame in frames:
-        code, values = frame.f_code, frame.f_locals
-        named = [values.get(name) for name in code.co_varnames[: code.co_argcount + 1]]
-        arguments = [v for each in named for v in (each if type(each) is tuple else [each])]
-        for number, interrupted in itertools.pairwise(arguments):
+        for number, interrupted in itertools.pairwise(_positional_arguments(frame)):
             if interrupted is frame.f_back and type(number) is int and 0 < number < 32:
                 return signal.Signals(number).name
     return None
 
 
+def _positional_arguments(frame: FrameType) -> list[object]:
+    """Return the values of a call's arguments, with tuples unpacked."""
+    code = frame.f_code
+    variables = frame.f_locals
+    arguments: list[object] = []
+    for name in code.co_varnames[: code.co_argcount + 1]:  # one more, for *args
+        value = variables.get(name)
+        if type(value) is tuple:
+            arguments.extend(value)
+        else:
+            arguments.append(value)
+    return arguments
+
+
 def _is_handling_a_lost_peer() -> bool:
     error = sys.exc_info()[1]
-    chain = (error, error.__context__) if error else ()
-    return any(isinstance(each, EOFError | ConnectionError) for each in chain)
+    if not error:
+        return False
+    return isinstance(error, _LOST_PEER) or isinstance(error.__context__, _LOST_PEER)
 
 
 def _let_it_finish(pid: int) -> None:
-    """A failing worker's pipe closes first, so its parent may end it before it has said why."""
-    from rlmatrix_harness.procfs import read
+    """Wait a little, for as long as a process is at work.
+
+    A failing worker's pipe closes first, so its parent may end it before it has said why.
+    """
+    from rlmatrix_harness.procfs import status
 
     end = time.monotonic() + _LAST_WORDS_SECONDS
     while time.monotonic() < end and pid != os.getpid():
         time.sleep(0.02)
-        if read(f"/proc/{pid}/stat").rpartition(") ")[2][:1] not in ("R", "D", "t"):
+        process = status(pid)
+        if not process or process.state not in _AT_WORK:
             return
