@@ -10,17 +10,18 @@ from typing import Any
 
 from rlmatrix_harness import events
 
-_OF_THE_FUTURE = (FutureWarning, DeprecationWarning)
+_REPORTED_WARNINGS = (FutureWarning, DeprecationWarning)
 
 
 def install() -> None:
+    """Watch collectors once they are imported, and report the warnings of coming changes."""
     from rlmatrix_harness.hooks.imports import after_import  # whose package imports this one
 
     after_import("torchrl.collectors", _watch_collectors)
     show = warnings._showwarnmsg_impl  # type: ignore[attr-defined]
 
     def reporting_show(warning: Any) -> None:
-        if issubclass(warning.category, _OF_THE_FUTURE):
+        if issubclass(warning.category, _REPORTED_WARNINGS):
             first_line = str(warning.message).strip().partition("\n")[0][:200]
             events.emit("warning", text=f"{warning.category.__name__}: {first_line}")
         show(warning)
