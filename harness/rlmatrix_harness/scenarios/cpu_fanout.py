@@ -13,9 +13,11 @@ from rlmatrix_harness.scenarios.compat import MultiAsyncCollector
 _STEPS_PER_BATCH = 10
 
 
-def run(collectors: int, workers: int, room: int, batches: int, hide_gpu: bool) -> None:
+def run(collectors: int, workers: int, room: int, batches: int, *, hide_gpu: bool) -> None:
+    """Collect on the CPU while the GPU has `room` for only so many contexts. 0 leaves it empty."""
     events.fact(needs_no_context=True)
-    with contextlib.nullcontext() if hide_gpu or not room else leave_room_for(room):
+    fills_the_gpu = room > 0 and not hide_gpu
+    with leave_room_for(room) if fills_the_gpu else contextlib.nullcontext():
         frames_per_batch = workers * _STEPS_PER_BATCH
         collector = MultiAsyncCollector(
             [ParallelEnv(workers, EnvCreator(CountingEnv))] * collectors,

@@ -1,5 +1,6 @@
 """https://github.com/pytorch/rl/issues/4142: PPO on CUDA, with native geometry code in the step."""
 
+import math
 from collections.abc import Callable
 
 import numpy
@@ -19,7 +20,9 @@ from rlmatrix_harness.scenarios.compat import Collector
 
 _DEVICE = "cuda:0"
 _OFF_THE_EDGES = numpy.array([0.01, 0.02, 0.03])  # so that each ray hits one triangle
-_STEPS_PER_BATCH, _EPOCHS, _HIDDEN = 64, 2, 64
+_STEPS_PER_BATCH = 64
+_EPOCHS = 2
+_HIDDEN = 64
 
 
 class RayEnv(CountingEnv):
@@ -56,9 +59,9 @@ def _network(outputs: int, *tail: nn.Module) -> nn.Module:
 
 
 def run(
-    workers: int, steps: int, make_env: Callable[[], RayEnv] = RayEnv, **of_the_collector: bool
+    workers: int, steps: int, make_env: Callable[[], RayEnv] = RayEnv, **collector_options: bool
 ) -> None:
-    """`steps` counts each environment's own, however many run side by side."""
+    """Train until each environment has taken `steps`, however many run side by side."""
     parameters = _network(2 * RayEnv.action_size, NormalParamExtractor())
     actor = ProbabilisticActor(
         TensorDictModule(parameters, in_keys=["observation"], out_keys=["loc", "scale"]),
@@ -83,13 +86,15 @@ def run(
         optimiser.step()
 
     frames_per_batch = _STEPS_PER_BATCH * max(workers, 1)
+    batches = math.ceil(steps / _STEPS_PER_BATCH)
+    env = ParallelEnv(workers, make_env) if workers else make_env()
     collector = Collector(
-        TransformedEnv(ParallelEnv(workers, make_env) if workers else make_env(), StepCounter()),
+        TransformedEnv(env, StepCounter()),
         policy=actor,
         frames_per_batch=frames_per_batch,
-        total_frames=frames_per_batch * -(-steps // _STEPS_PER_BATCH),
+        total_frames=frames_per_batch * batches,
         device=_DEVICE,
-        **of_the_collector,
+        **collector_options,
     )
     events.phase("collecting")
     for number, batch in enumerate(collector, start=1):

@@ -19,26 +19,31 @@ _LARGEST_BLOCK = 2**20  # elements, so that blocks come from both of the allocat
 
 
 class BusyEnv(native_ppo.RayEnv):
+    """In each step, also runs native code in `threads` and allocates `churn` blocks on the GPU."""
+
     def __init__(self, threads: int, churn: int, episode_steps: int, first_step: int) -> None:
         super().__init__()
-        self.churn, self.episode_steps, self.steps_taken = churn, episode_steps, first_step
-        self.threads, self.pool = threads, ThreadPoolExecutor(max(1, threads))
+        self.churn = churn
+        self.episode_steps = episode_steps
+        self.steps_taken = first_step
+        self.threads = threads
+        self.pool = ThreadPoolExecutor(max(1, threads))
         self.chance = random.Random(f"{os.environ['RLMATRIX_SEED']} {first_step}")
         self.wall.ray.intersects_any(numpy.zeros_like(self.rays), self.rays)  # builds its index
 
     def native_work(self) -> None:
-        """NumPy's BLAS and its sort let go of the GIL, and so run beside the CUDA calls."""
+        """Use NumPy's BLAS and its sort, which let go of the GIL and so run beside CUDA's calls."""
         corners = numpy.array(self.wall.vertices)
         numpy.sort(corners @ corners.T, axis=None)
 
     def _step(self, tensordict: TensorDict) -> TensorDict:
-        beside = [self.pool.submit(self.native_work) for _ in range(self.threads)]
+        futures = [self.pool.submit(self.native_work) for _ in range(self.threads)]
         sizes = (self.chance.randint(1, _LARGEST_BLOCK) for _ in range(self.churn))
         blocks = [torch.ones(size, device=_DEVICE) * self.speed[0] for size in sizes]
         result = super()._step(tensordict)
         del blocks
-        for each in beside:
-            each.result()
+        for future in futures:
+            future.result()
         for key in ("done", "terminated"):
             result[key] = torch.tensor([self.count >= self.episode_steps], device=_DEVICE)
         return result
@@ -50,12 +55,17 @@ class BusyEnv(native_ppo.RayEnv):
         return super()._reset(tensordict, **options)
 
 
-def run(workers: int, steps: int, duration: float, no_cuda_sync: bool, **ingredients: int) -> None:
-    """In rounds of `steps`, each with a new collector, since the report's crashes came early."""
+def run(
+    workers: int, steps: int, duration: float, *, no_cuda_sync: bool, **env_settings: int
+) -> None:
+    """Train for `duration` seconds, in rounds of `steps`.
+
+    Each round has a new collector, since the report's crashes came early.
+    """
     end = time.monotonic() + duration
     options = {"no_cuda_sync": True} if no_cuda_sync else {}  # which older releases lack
     for first_step in itertools.count(0, steps):
-        make_env = functools.partial(BusyEnv, **ingredients, first_step=first_step)
+        make_env = functools.partial(BusyEnv, **env_settings, first_step=first_step)
         native_ppo.run(workers, steps, make_env, **options)
         if time.monotonic() >= end:
             return

@@ -13,6 +13,8 @@ _DIED = "worker-died"  # a file, which the parent can check whatever the collect
 
 
 class DyingEnv(CountingEnv):
+    """Ends its process in the middle of a step."""
+
     steps_left = EPISODE_LENGTH + 5  # into the second batch
 
     def act(self, action: torch.Tensor) -> torch.Tensor:
@@ -25,8 +27,10 @@ class DyingEnv(CountingEnv):
 
 
 def run(workers: int) -> None:
+    """Collect with one worker that dies, and fail unless the collector then raises."""
+    healthy_envs = [CountingEnv] * (workers - 1)
     collector = MultiSyncCollector(
-        [DyingEnv, *[CountingEnv] * (workers - 1)],
+        [DyingEnv, *healthy_envs],
         policy=linear_policy("cpu"),
         frames_per_batch=workers * EPISODE_LENGTH,
         total_frames=workers * EPISODE_LENGTH * 3,
