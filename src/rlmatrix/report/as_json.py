@@ -25,83 +25,114 @@ _FROM_BUG = (
     "follows",
 )
 _FROM_SETUP = (
-    *("driver", "simulated", "scenario", "gpu", "platform", "engine"),
-    *("driver_version", "row", "mode", "expect", "settings", "lock", "code"),
-    *("python_build", "base", "script"),
+    "driver",
+    "simulated",
+    "scenario",
+    "gpu",
+    "platform",
+    "engine",
+    "driver_version",
+    "row",
+    "mode",
+    "expect",
+    "settings",
+    "lock",
+    "code",
+    "python_build",
+    "base",
+    "script",
 )
 
 
 def render(cells: Sequence[CellResult], unread: Sequence[str] = ()) -> str:
-    lines = ",\n".join(json.dumps(describe(cell)) for cell in cells)
-    known = json.dumps(_bugs_in(cells))
-    opening = f'"format": {FORMAT}, "unread": {json.dumps(unread)}, "bugs": {known}'
-    return f'{{{opening}, "cells": [\n{lines}\n]}}\n'
-
-
-def _bugs_in(cells: Sequence[CellResult]) -> list[dict[str, Any]]:
-    described = []
-    telling = [cell for cell in cells if cell.cases or any(bug_of(cell, f) for f in cell.failures)]
-    for bug in bugs.known() if telling else ():
-        stacks = stacks_by_presence(telling, bug)
-        described.append(
-            {
-                **{name: getattr(bug, name) for name in _FROM_BUG},
-                **{kind.value: [stack.as_json() for stack in on] for kind, on in stacks.items()},
-            }
-        )
-    return described
-
-
-def _bug_of(cell: CellResult, failure: Failure) -> str | None:
-    bug = bug_of(cell, failure)
-    return bug.id if bug else None
-
-
-def _bounds(failures: int, cell: CellResult) -> list[float] | None:
-    if cell.cases or not (trials := len(cell.trials)):  # cases are chosen, and so give no rate
-        return None
-    return [round(bound(failures, trials), 6) for bound in (rates.lower_bound, rates.upper_bound)]
-
-
-def _of_collectors(cell: CellResult) -> dict[str, Any]:
-    uses = next((trial.collectors for trial in reversed(cell.started) if trial.collectors), ())
-    matching = [bug.id for bug in own_work.matching_bugs(cell)]
-    return {"collectors": [*map(asdict, uses)], "matching_bugs": matching} if uses else {}
+    """Return the report as one JSON object, with each cell on a line of its own."""
+    cell_lines = ",\n".join(json.dumps(describe(cell)) for cell in cells)
+    known_bugs = json.dumps(_describe_bugs(cells))
+    opening = f'"format": {FORMAT}, "unread": {json.dumps(unread)}, "bugs": {known_bugs}'
+    return f'{{{opening}, "cells": [\n{cell_lines}\n]}}\n'
 
 
 def describe(cell: CellResult) -> dict[str, Any]:
-    count, tests = len(cell.trials), cell.tests
-    most_contexts = max(cell.trials, key=lambda trial: trial.cuda_contexts or 0, default=None)
-    return {
+    """Return a cell as the JSON of every command has it."""
+    with_most_contexts = max(cell.trials, key=lambda trial: trial.cuda_contexts or 0, default=None)
+    entry: dict[str, Any] = {
         "stack": cell.setup.stack.as_json(),
         **{name: getattr(cell.setup, name) for name in _FROM_SETUP},
-        "trials": count,
+        "trials": len(cell.trials),
         "outcomes": dict(cell.outcomes),
         "signatures": [failure.signature for failure in cell.failures],
         "cuda_contexts": cell.cuda_contexts,
-        "context_calls": most_contexts.context_calls if most_contexts else [],
+        "context_calls": with_most_contexts.context_calls if with_most_contexts else [],
         "bounds": _bounds(cell.failed, cell),
-        **({"cases": cell.case_count} if cell.cases else {}),
-        **({"tests": {k: dict(v.outcomes) for k, v in tests.items()}} if tests else {}),
-        "failures": [
-            {
-                "outcome": failure.outcome,
-                "signature": failure.signature,
-                "bug": _bug_of(cell, failure),
-                "count": len(failure.trials),
-                "bounds": _bounds(len(failure.trials), cell),
-                "steps": failure.steps,
-                "lines": failure.lines,
-                "trial": failure.example.id,
-                "seed": failure.example.seed,
-                **({"test": failure.test} if failure.test else {}),
-                **({"case": f.case, "script": f.script} if (f := failure.finding) else {}),
-            }
-            for failure in cell.failures
-        ],
-        "reasons": cell.reasons,
-        "notes": labels.notes(cell),
-        **_of_collectors(cell),
-        "suspect_card": cell.suspect_card,
-        "stale_trials": cell.stale_trials,
     }
+    if cell.cases:
+        entry["cases"] = cell.case_count
+    if cell.tests:
+        entry["tests"] = {name: dict(test.outcomes) for name, test in cell.tests.items()}
+    entry["failures"] = [_describe_failure(cell, failure) for failure in cell.failures]
+    entry["reasons"] = cell.reasons
+    entry["notes"] = labels.notes(cell)
+    entry.update(_describe_collectors(cell))
+    entry["suspect_card"] = cell.suspect_card
+    entry["stale_trials"] = cell.stale_trials
+    return entry
+
+
+def _describe_failure(cell: CellResult, failure: Failure) -> dict[str, Any]:
+    bug = bug_of(cell, failure)
+    entry: dict[str, Any] = {
+        "outcome": failure.outcome,
+        "signature": failure.signature,
+        "bug": bug.id if bug else None,
+        "count": len(failure.trials),
+        "bounds": _bounds(len(failure.trials), cell),
+        "steps": failure.steps,
+        "lines": failure.lines,
+        "trial": failure.example.id,
+        "seed": failure.example.seed,
+    }
+    if failure.test:
+        entry["test"] = failure.test
+    if failure.finding:
+        entry["case"] = failure.finding.case
+        entry["script"] = failure.finding.script
+    return entry
+
+
+def _describe_collectors(cell: CellResult) -> dict[str, Any]:
+    """Return the collectors of the latest trial that has any, and the bugs that match the cell."""
+    for trial in reversed(cell.started):
+        if trial.collectors:
+            return {
+                "collectors": [asdict(collector) for collector in trial.collectors],
+                "matching_bugs": [bug.id for bug in own_work.matching_bugs(cell)],
+            }
+    return {}
+
+
+def _describe_bugs(cells: Sequence[CellResult]) -> list[dict[str, Any]]:
+    """Return each known bug with its stacks, or nothing if no cell bears on any bug."""
+    relevant = [cell for cell in cells if cell.cases or _shows_a_known_bug(cell)]
+    if not relevant:
+        return []
+    entries = []
+    for bug in bugs.known():
+        entry = {name: getattr(bug, name) for name in _FROM_BUG}
+        for presence, stacks in stacks_by_presence(relevant, bug).items():
+            entry[presence.value] = [stack.as_json() for stack in stacks]
+        entries.append(entry)
+    return entries
+
+
+def _shows_a_known_bug(cell: CellResult) -> bool:
+    return any(bug_of(cell, failure) for failure in cell.failures)
+
+
+def _bounds(failures: int, cell: CellResult) -> list[float] | None:
+    """Return the lower and the upper bound on the rate of so many failures in a cell."""
+    trials = len(cell.trials)
+    if cell.cases or not trials:  # cases are chosen, and so give no rate
+        return None
+    lower = rates.lower_bound(failures, trials)
+    upper = rates.upper_bound(failures, trials)
+    return [round(lower, 6), round(upper, 6)]

@@ -12,13 +12,19 @@ from rlmatrix.results.bugs import Presence, presence_on, seen_in, stacks_by_pres
 from rlmatrix.results.cells import CellResult, Failure, grouped
 from rlmatrix.system import harness
 
-_ANSWERS = {
-    Presence.SEEN: ("✗", "Seen on"),
-    Presence.ABSENT: ("✓", "Not on"),
-    Presence.CANNOT_TELL: ("?", "Not known on"),
-    Presence.CANNOT_RUN: ("", "Its case cannot run on"),
+_SIGNS = {
+    Presence.SEEN: "✗",
+    Presence.ABSENT: "✓",
+    Presence.CANNOT_TELL: "?",
+    Presence.CANNOT_RUN: "",
 }
-_UPSTREAM = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+)/\w+/(\d+)")
+_WORDS = {
+    Presence.SEEN: "Seen on",
+    Presence.ABSENT: "Not on",
+    Presence.CANNOT_TELL: "Not known on",
+    Presence.CANNOT_RUN: "Its case cannot run on",
+}
+_UPSTREAM = re.compile(r"https://github\.com/(?P<repository>[\w.-]+/[\w.-]+)/\w+/(?P<number>\d+)")
 _TEST = """\
 # Fails while this holds: {title}
 
@@ -35,24 +41,36 @@ import sys
 """
 
 
-def about(bug: Bug, cells: Sequence[CellResult]) -> Iterator[Block]:
-    """Yield what its record says, and where these results have it."""
-    facts = {"Costs": bug.cost, "Way round": bug.way_round, "Cause": bug.cause}
-    facts |= {"Follows": bug.follows, "Fixed in torchrl": bug.fixed_in}
-    items: list[Text] = [f"{name}: {labels.plain(text)}" for name, text in facts.items() if text]
-    yield Bullets([*items, *_releases(bug, cells), *links_of(bug)])
+def summary(bug: Bug, cells: Sequence[CellResult]) -> Bullets:
+    """Return what a bug's record says, and where these results have the bug."""
+    facts = {
+        "Costs": bug.cost,
+        "Way round": bug.way_round,
+        "Cause": bug.cause,
+        "Follows": bug.follows,
+        "Fixed in torchrl": bug.fixed_in,
+    }
+    items = [f"{name}: {labels.plain(text)}" for name, text in facts.items() if text]
+    return Bullets([*items, *_releases(bug, cells), *links_of(bug)])
 
 
 def links_of(bug: Bug) -> list[Link]:
-    found = filter(None, map(_UPSTREAM.fullmatch, bug.upstream))
-    return [Link(f"{link[1]} {link[2]}", link[0]) for link in found]
+    """Return a link to each of a bug's issues and pull requests on GitHub."""
+    links = []
+    for url in bug.upstream:
+        if match := _UPSTREAM.fullmatch(url):
+            links.append(Link(f"{match['repository']} {match['number']}", url))
+    return links
 
 
 def _releases(bug: Bug, cells: Sequence[CellResult]) -> Iterator[str]:
+    """Yield a line for the releases that have the bug, one for those that do not, and so on."""
     by_presence = stacks_by_presence(cells, bug)
-    for presence, (_, words) in _ANSWERS.items():
-        if stacks := sorted(by_presence[presence], key=lambda stack: natural(stack.torchrl)):
-            yield f"{words}: {', '.join(dict.fromkeys(map(_short_name, stacks)))}"
+    for presence, words in _WORDS.items():
+        stacks = sorted(by_presence[presence], key=lambda stack: natural(stack.torchrl))
+        if stacks:
+            names = dict.fromkeys(_short_name(stack) for stack in stacks)
+            yield f"{words}: {', '.join(names)}"
 
 
 def _short_name(stack: Stack) -> str:
@@ -62,14 +80,15 @@ def _short_name(stack: Stack) -> str:
 def against_stacks(cells: Sequence[CellResult]) -> Table:
     """Return a row for each bug that was seen, and a column for each stack that was searched."""
     by_stack = grouped(cells, lambda cell: cell.setup.stack.forced(force=False))
-    searched = [stack for stack, here in by_stack.items() if any(cell.cases for cell in here)]
+    searched = [stack for stack in by_stack if any(cell.cases for cell in by_stack[stack])]
     searched.sort(key=lambda stack: (natural(stack.torchrl), stack.sort_key()))
     rows: list[list[Text]] = []
     for bug in seen_in(cells):
-        signs = [_ANSWERS[presence_on(by_stack[stack], bug)][0] for stack in searched]
+        signs = [_SIGNS[presence_on(by_stack[stack], bug)] for stack in searched]
         rows.append([Link(bug.id, f"#{labels.anchor_of(bug)}"), labels.kind(bug), *signs])
     headers = [
-        " ".join([s.torchrl, s.torch, s.cuda, s.python, *s.packages.values()]) for s in searched
+        " ".join([stack.torchrl, stack.torch, stack.cuda, stack.python, *stack.packages.values()])
+        for stack in searched
     ]
     return Table(["bug", "kind", *headers], rows)
 
@@ -79,46 +98,60 @@ def as_an_issue(
 ) -> list[Block]:
     """Return a report of a finding that can be filed as it is."""
     assert failure.finding and failure.finding.script
-    promise = harness.promise_of(failure.finding.symptom)
-    should = "The script makes only calls that the documentation allows, and should exit with 0."
     setup = cell.setup
     gpu = "a simulated GPU, and not yet on a card" if setup.simulated else labels.driver(setup)
     blocks: list[Block] = [
-        Heading(f"[BUG] {labels.title(bug) if bug else failure.signature}"),
+        Heading(f"[BUG] {_title(failure, bug)}"),
         Heading("What happens"),
         Code(failure.lines),
         Heading("What should happen"),
-        Paragraph(
-            f"The script should exit with 0. It checks this promise: {labels.plain(promise)}"
-            if promise
-            else should
-        ),
+        Paragraph(_expected_behaviour(failure.finding.symptom)),
         Heading("To reproduce"),
         Code(failure.finding.script.splitlines(), is_a_script=True),
         Heading("Releases"),
         Paragraph(f"Found by rlmatrix with {labels.stack_name(setup)}, on {gpu}."),
     ]
     if bug:
-        blocks += [Bullets([*_releases(bug, cells)]), Heading("Cause and way round")]
-        facts = filter(None, [bug.cause, bug.cost and f"It costs: {bug.cost}", bug.way_round])
-        blocks.append(Bullets([*map(labels.plain, facts), *links_of(bug)]))
+        cost = f"It costs: {bug.cost}" if bug.cost else None
+        facts = [labels.plain(fact) for fact in (bug.cause, cost, bug.way_round) if fact]
+        blocks += [
+            Bullets(list(_releases(bug, cells))),
+            Heading("Cause and way round"),
+            Bullets([*facts, *links_of(bug)]),
+        ]
     return blocks
+
+
+def _title(failure: Failure, bug: Bug | None) -> str:
+    return labels.title(bug) if bug else failure.signature
+
+
+def _expected_behaviour(symptom: str) -> str:
+    if promise := harness.promise_of(symptom):
+        return f"The script should exit with 0. It checks this promise: {labels.plain(promise)}"
+    return "The script makes only calls that the documentation allows, and should exit with 0."
 
 
 def as_a_test(failure: Failure, bug: Bug | None) -> str:
     """Return a pytest module that runs a finding's script, and so fails until it is fixed."""
     assert failure.finding and failure.finding.script
-    script, imports, mark = failure.finding.script, "", ""
-    count = max((int(index) + 1 for index in re.findall(r"cuda:(\d)", script)), default=0)
-    if "torch.cuda" in script or failure.outcome == "child-cuda":
-        count = max(count, 1)
-    if count:
+    script = failure.finding.script
+    imports = ""
+    mark = ""
+    if gpus := _count_gpus_needed(script, failure.outcome):
         imports = "import pytest\nimport torch\n\n"
-        mark = f'@pytest.mark.skipif(torch.cuda.device_count() < {count}, reason="too few GPUs")\n'
+        mark = f'@pytest.mark.skipif(torch.cuda.device_count() < {gpus}, reason="too few GPUs")\n'
     return _TEST.format(
-        title=" ".join((labels.title(bug) if bug else failure.signature).split()),
+        title=" ".join(_title(failure, bug).split()),
         name=re.sub(r"\W+", "_", bug.id if bug else failure.finding.symptom).lower(),
         script=repr(script) if "'''" in script else f"r'''{script}'''",
         imports=imports,
         mark=mark,
     )
+
+
+def _count_gpus_needed(script: str, outcome: str) -> int:
+    indices = [int(index) for index in re.findall(r"cuda:(\d)", script)]
+    if indices:
+        return max(indices) + 1
+    return 1 if "torch.cuda" in script or outcome == "child-cuda" else 0

@@ -23,6 +23,8 @@ class Heading:
 
 @dataclass(frozen=True)
 class Headline:
+    """A report's first line."""
+
     parts: Sequence[str]  # the answer first
 
 
@@ -40,19 +42,23 @@ class Bullets:
 class Table:
     headers: Sequence[str]
     rows: Sequence[Sequence[Text]]
-    has_headers: bool = True  # a list in columns needs none, but in Markdown
+    has_headers: bool = True  # a list in columns hides them, except in Markdown
 
 
 @dataclass(frozen=True)
 class Code:
+    """Lines that are shown as they are, and never wrapped."""
+
     lines: Sequence[str]
     is_to_paste: bool = False  # into a file where indents matter
-    is_a_script: bool = False
+    is_a_script: bool = False  # in Python; a terminal leaves it out
     caption: str | None = None
 
 
 @dataclass(frozen=True)
 class Fold:
+    """Blocks that stay closed under their summary, in the formats that can close them."""
+
     summary: str
     blocks: Sequence["Block"]
     anchor: str | None = None

@@ -14,24 +14,36 @@ def of_results(
     cells: Sequence[CellResult],
     folders: Sequence[Path],
     form: str,
+    *,
     by_driver: bool,
     unread: Sequence[str] = (),
     everything: bool = False,
 ) -> str:
+    """Render the cells that were read from these folders, as `rlmatrix report` prints them."""
     if form == "html":
-        return html.render(cells, folders, unread, everything)
+        return html.render(cells, folders, unread, everything=everything)
+    if form == "junit":
+        return junit.render(cells, unread)
     if form not in DOCUMENTS:
-        return junit.render(cells, unread) if form == "junit" else as_json.render(cells, unread)
+        return as_json.render(cells, unread)
     if by_driver:
-        return DOCUMENTS[form]([*layout.left_out(unread), *layout.drivers_side_by_side(cells)])
-    brief = layout.folded if form == "markdown" else layout.for_a_terminal
-    return DOCUMENTS[form]((layout.unfolded if everything else brief)(cells, folders, unread))
+        blocks = [*layout.left_out(unread), *layout.drivers_side_by_side(cells)]
+    elif everything:
+        blocks = layout.unfolded(cells, folders, unread)
+    elif form == "markdown":
+        blocks = layout.folded(cells, folders, unread)
+    else:
+        blocks = layout.for_a_terminal(cells, folders, unread)
+    return DOCUMENTS[form](blocks)
 
 
 def of_comparison(judgement: Judgement, form: str, unread: Sequence[str] = ()) -> str:
     """Render what changed since a baseline, with the gate's answer."""
-    found = judgement.changes
     if form == "json":
-        return changes.to_json(found, unread, gate.describe(judgement))
-    blocks = [*layout.left_out(unread), *changes.first_screen(found, gate.doubts(judgement))]
-    return DOCUMENTS[form]([*blocks, *changes.details(found, with_coverage=form == "markdown")])
+        return changes.to_json(judgement.changes, unread, gate.describe(judgement))
+    blocks = [
+        *layout.left_out(unread),
+        *changes.first_screen(judgement.changes, gate.doubts(judgement)),
+        *changes.details(judgement.changes, with_coverage=form == "markdown"),
+    ]
+    return DOCUMENTS[form](blocks)

@@ -43,12 +43,13 @@ def describe(judgement: Judgement) -> dict[str, Any]:
 
 
 def _explanation(judgement: Judgement) -> list[str]:
-    """Return a line for each reason that decided, with cells that share one told of once."""
+    """Return a line for each reason that decided, and one line for cells that share a reason."""
     deciding = [reason for reason in judgement.reasons if reason.answer is judgement.answer]
     groups = list(grouped(deciding, lambda reason: reason.text).values())
     lines = []
     for group in groups[:_MOST_REASONS]:
-        subjects = list(dict.fromkeys(filter(None, map(_subject, group))))
+        names = [_subject(reason) for reason in group]
+        subjects = list(dict.fromkeys(name for name in names if name))
         line = one_line(group[0].text)
         if len(subjects) > 1:
             line = f"{subjects[0]}, and {len(subjects) - 1} more: {line}"
@@ -64,6 +65,7 @@ def _explanation(judgement: Judgement) -> list[str]:
 
 
 def _subject(reason: Reason) -> str | None:
+    """Name the cell or the test that a reason is about, if it is about one."""
     if not reason.setup:
         return None
     name = labels.cell_name(reason.setup)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rlmatrix.model.bug import Bug
@@ -30,33 +30,45 @@ def outcome_name(outcome: str) -> str:
     return OUTCOME_NAMES.get(outcome, outcome)
 
 
+def without_hyphens(outcome: str) -> str:
+    return outcome.replace("-", " ")
+
+
 def headers(axes: Sequence[str]) -> list[str]:
-    return [*map(title_of, axes)]
+    return [title_of(axis) for axis in axes]
 
 
 def stack_columns(stack: Stack, axes: Sequence[str]) -> list[str]:
+    """Return a stack's value for each axis: "-" if it lacks the axis, "?" if it is not known."""
     return [stack.get(axis, "-") or "?" for axis in axes]
 
 
 def stack_name(setup: Setup) -> str:
+    """Name a cell's stack in full, with tensordict even where that is the usual one."""
     stack = setup.stack
-    core = f"torch {stack.torch}+{stack.cuda}, torchrl {stack.torchrl}"
-    rest = f"tensordict {stack.tensordict or '?'}, py{stack.python}"
-    return ", ".join([core, rest, *map(" ".join, stack.packages.items())])
+    parts = [
+        f"torch {stack.torch}+{stack.cuda}",
+        f"torchrl {stack.torchrl}",
+        f"tensordict {stack.tensordict or '?'}",
+        f"py{stack.python}",
+    ]
+    parts += [f"{name} {version}" for name, version in stack.packages.items()]
+    return ", ".join(parts)
 
 
 def site(setup: Setup) -> str:
-    """Name its driver and its engine."""
+    """Name a cell's driver and its engine."""
     return ", ".join(filter(None, [driver(setup), setup.engine]))
 
 
 def driver(setup: Setup) -> str:
-    """Name its driver. That always says `simulated` where it is, whatever the row is called."""
-    name = (
-        setup.driver
-        if "simulated" in setup.driver or not setup.simulated
-        else f"{setup.driver} (simulated)"
-    )
+    """Name a cell's driver, with the version, GPU and platform where those add something.
+
+    The name always says `simulated` where the driver is, whatever the row is called.
+    """
+    name = setup.driver
+    if setup.simulated and "simulated" not in name:
+        name += " (simulated)"
     version = None if setup.driver_version == setup.driver else setup.driver_version
     gpu = None if setup.simulated else setup.gpu
     platform = None if setup.platform in ("linux", setup.driver) else setup.platform
@@ -64,6 +76,7 @@ def driver(setup: Setup) -> str:
 
 
 def scenario(setup: Setup) -> str:
+    """Name a cell's scenario, with its mode if it has one."""
     return f"{setup.work} ({setup.mode})" if setup.mode else setup.work
 
 
@@ -71,79 +84,117 @@ def cell_name(setup: Setup) -> str:
     return f"{scenario(setup)} on {setup.stack} [{site(setup)}]"
 
 
-def _percent(rate: float, up: bool) -> str:
-    """Rounded outwards, so that what is shown is still a bound."""
-    scale = 1 if rate >= 0.095 else 10 if rate >= 0.0095 else 1000
-    return f"{(math.ceil if up else math.floor)(round(rate * 100 * scale, 6)) / scale:g}"
+def _percent(rate: float, rounding: Callable[[float], int]) -> str:
+    """Return a rate as a percentage, with more decimals the smaller it is."""
+    if rate >= 0.095:
+        scale = 1
+    elif rate >= 0.0095:
+        scale = 10
+    else:
+        scale = 1000
+    scaled = round(rate * 100 * scale, 6)  # or a float's error could be rounded to a whole step
+    return f"{rounding(scaled) / scale:g}"
 
 
 def bounds(failures: int, trials: int) -> str:
-    low = _percent(rates.lower_bound(failures, trials), up=False)
-    high = _percent(rates.upper_bound(failures, trials), up=True)
-    return f"<{high}%" if not failures else f">{low}%" if failures == trials else f"{low}-{high}%"
+    """Return the bounds on a failure rate, such as "<5%" or "24-99%"."""
+    # Rounded outwards, so that what is shown is still a bound.
+    low = _percent(rates.lower_bound(failures, trials), math.floor)
+    high = _percent(rates.upper_bound(failures, trials), math.ceil)
+    if not failures:
+        return f"<{high}%"
+    if failures == trials:
+        return f">{low}%"
+    return f"{low}-{high}%"
 
 
-def findings_in(cells: Sequence[CellResult]) -> str:
-    """Of `stress`."""
-    found = {failure.signature for cell in cells for failure in cell.failures}
-    cases = plural(sum(cell.case_count for cell in cells), "case")
-    return f"{plural(len(found), 'finding') if found else 'no finding'} in {cases}"
+def _count_findings(cell: CellResult) -> str:
+    """Say how many findings a cell of `stress` has, in how many cases."""
+    signatures = {failure.signature for failure in cell.failures}
+    findings = plural(len(signatures), "finding") if signatures else "no finding"
+    return f"{findings} in {plural(cell.case_count, 'case')}"
 
 
-def _tests_in(cell: CellResult) -> str:
-    def state(test: CellResult) -> str:
-        return "failed" if test.failed else "passed" if test.trials else test.records[-1].outcome
+def _count_tests(cell: CellResult) -> str:
+    """Say how many of a suite's tests ended in each way, and what failed outside them."""
+    states = Counter(_state_of(test) for test in cell.tests.values())
+    parts = [f"{count} {without_hyphens(state)}" for state, count in sorted(states.items())]
+    text = f"tests: {', '.join(parts)}"
+    outside = cell.parts[None]
+    if outside.failed:
+        text += f"; outside them {counts(outside)}"
+    return text
 
-    states = Counter(map(state, cell.tests.values()))
-    told = [f"{n} {name.replace('-', ' ')}" for name, n in sorted(states.items())]
-    outside = [counts(rest)] if (rest := cell.parts[None]).failed else []
-    return f"tests: {', '.join(told)}" + "".join(f"; outside them {each}" for each in outside)
+
+def _state_of(test: CellResult) -> str:
+    if test.failed:
+        return "failed"
+    if test.trials:
+        return "passed"
+    return test.records[-1].outcome
 
 
 def counts(cell: CellResult) -> str:
-    """Without the bounds, which need the legend."""
+    """Return a cell's result in short: without the bounds, which need the legend."""
     if cell.is_absent:
         return "no failure"
     if cell.tests:
-        return _tests_in(cell)
+        return _count_tests(cell)
     if cell.cases:
-        return findings_in([cell])
-    count = len(cell.trials)
-    failures = (f"{outcome_name(f.outcome)} {len(f.trials)}/{count}" for f in cell.failures)
-    return ", ".join(failures) or f"ok {count}/{count}"
+        return _count_findings(cell)
+    trials = len(cell.trials)
+    if not cell.failures:
+        return f"ok {trials}/{trials}"
+    return ", ".join(
+        f"{outcome_name(failure.outcome)} {len(failure.trials)}/{trials}"
+        for failure in cell.failures
+    )
 
 
 def result(cell: CellResult) -> str:
-    count, parts = len(cell.trials), []
-    if cell.cases or cell.tests:
-        parts.append(counts(cell))
-    for failure in [] if parts else cell.failures:
-        failed = len(failure.trials)
-        expected = ", expected" if failure.outcome == cell.setup.expect else ""
-        parts.append(
-            f"{outcome_name(failure.outcome)} {failed}/{count} ({bounds(failed, count)}{expected})"
-        )
-    if count and not parts:
-        parts.append(f"ok {count}/{count} ({bounds(0, count)})")
-    for outcome, number in Counter(
-        each.outcome for each in cell.records if not each.has_verdict
-    ).items():
-        parts.append((f"{number} " if count else "") + outcome.replace("-", " "))
-    # Only where no process has a reason to hold one.
+    """Return a cell's result in full: its counts with their bounds, and what got no verdict."""
+    parts = [counts(cell)] if cell.cases or cell.tests else _counts_with_bounds(cell)
+    without_verdict = Counter(record.outcome for record in cell.records if not record.has_verdict)
+    for outcome, count in without_verdict.items():
+        name = without_hyphens(outcome)
+        parts.append(f"{count} {name}" if cell.trials else name)
+    # Contexts are shown only where no process has a reason to hold one.
     if cell.cuda_contexts is not None and "room" in cell.setup.settings:
         parts.append(f"{cell.cuda_contexts} ctx")
-    return ", ".join([*parts, *["see the notes"] * bool(cell.notes)])
+    if cell.notes:
+        parts.append("see the notes")
+    return ", ".join(parts)
+
+
+def _counts_with_bounds(cell: CellResult) -> list[str]:
+    trials = len(cell.trials)
+    if trials and not cell.failures:
+        return [f"ok {trials}/{trials} ({bounds(0, trials)})"]
+    parts = []
+    for failure in cell.failures:
+        failed = len(failure.trials)
+        remark = bounds(failed, trials)
+        if failure.outcome == cell.setup.expect:
+            remark += ", expected"
+        parts.append(f"{outcome_name(failure.outcome)} {failed}/{trials} ({remark})")
+    return parts
 
 
 def reasons_not_run(cells: Sequence[CellResult]) -> list[str]:
-    sites: dict[str, Counter[str]] = {}
+    """Return a line for each reason for a missing verdict, with its cells and their drivers."""
+    drivers_by_reason: dict[str, Counter[str]] = {}
     for cell in cells:
-        lost = (each for each in cell.records if not each.has_verdict)
-        for reason in dict.fromkeys(f"{e.outcome.replace('-', ' ')}: {e.reason}" for e in lost):
-            sites.setdefault(reason, Counter())[site(cell.setup)] += 1
+        reasons = dict.fromkeys(
+            f"{without_hyphens(record.outcome)}: {record.reason}"
+            for record in cell.records
+            if not record.has_verdict
+        )
+        for reason in reasons:
+            drivers = drivers_by_reason.setdefault(reason, Counter())
+            drivers[site(cell.setup)] += 1
     return [
-        f"{plural(where.total(), 'cell')} [{'; '.join(where)}], {reason}"
-        for reason, where in sites.items()
+        f"{plural(drivers.total(), 'cell')} [{'; '.join(drivers)}], {reason}"
+        for reason, drivers in drivers_by_reason.items()
     ]
 
 
@@ -152,7 +203,8 @@ def anchor_of(bug: Bug) -> str:
 
 
 def kind(bug: Bug) -> str:
-    return bug.outcome.replace("-", " ") if bug.column == "other" else bug.column
+    """Name a bug's column in the table, or its outcome if that column is "other"."""
+    return without_hyphens(bug.outcome) if bug.column == "other" else bug.column
 
 
 def title(bug: Bug) -> str:
@@ -167,33 +219,42 @@ def plain(text: str) -> str:
 def matches(cell: CellResult) -> list[str]:
     """Name each known bug whose settings one of the user's collectors has."""
     return [
-        f"the collector at {place} has the settings of the known bug {bug.id}. {title(bug)}. "
+        f"the collector at {location} has the settings of the known bug {bug.id}. {title(bug)}. "
         f"Way round: {plain(bug.way_round)}"
-        for bug, place in own_work.matching_bugs(cell).items()
+        for bug, location in own_work.matching_bugs(cell).items()
     ]
 
 
 def trial_notes(cell: CellResult) -> list[str]:
-    counted = (f"{note} ({plural(count, 'trial')})" for note, count in cell.notes.items())
-    return [*matches(cell), *counted]
+    """Return the known bugs that a cell matches, and each note with how many trials have it."""
+    counted = [f"{note} ({plural(count, 'trial')})" for note, count in cell.notes.items()]
+    return matches(cell) + counted
 
 
 def notes(cell: CellResult) -> list[str]:
-    """Its trials' and its stack's."""
-    of_stack = [f"{NO_EXTENSION}: {cell.extension_error}"] if cell.extension_error else []
-    return [*trial_notes(cell), *of_stack]
+    """Return the notes on a cell's trials and on its stack."""
+    all_notes = trial_notes(cell)
+    if cell.extension_error:
+        all_notes.append(f"{NO_EXTENSION}: {cell.extension_error}")
+    return all_notes
 
 
 def settings(setup: Setup) -> str:
-    shown = {k: v for k, v in setup.settings.items() if _USUAL_SETTINGS.get(k) != v and k != "ipc"}
-    return ", ".join(f"{name} {_setting(name, value)}" for name, value in shown.items())
+    """List those of a cell's settings that are not the usual ones."""
+    return ", ".join(
+        f"{name} {_format_setting(name, value)}"
+        for name, value in setup.settings.items()
+        if name != "ipc" and value != _USUAL_SETTINGS.get(name)
+    )
 
 
-def _setting(name: str, value: Any) -> str:
+def _format_setting(name: str, value: Any) -> str:
     if name in ("shm", "memory"):
         return f"{value / 2**20:g} MiB"
     if isinstance(value, dict):
-        return " ".join(f"{key}={each}" for key, each in value.items())
+        return " ".join(f"{key}={item}" for key, item in value.items())
     if isinstance(value, list):
         return " ".join(map(str, value))
-    return f"{value:g}" if isinstance(value, float) else str(value).lower()
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value).lower()

@@ -15,50 +15,57 @@ _MOST_NAMED = 3
 
 def verdicts(changes: Sequence[Change]) -> Iterator[str]:
     """Yield "breaks Y" and "fixes X", where they hold."""
-    broken = (
-        _name(change, failure)
-        for change in changes
-        for failure in change.new_failures
-        if change.is_regression and failure.finding
-    )
-    fixed = (bug.id for change in changes if change.fates for bug in change.fates.fixed)
-    for verb, names in (("breaks", broken), ("fixes", fixed)):
-        if listed := _listed(names):
-            yield f"{verb} {listed}"
+    broken = []
+    fixed = []
+    for change in changes:
+        if change.is_regression:
+            broken += [_name(change, failure) for failure in change.new_failures if failure.finding]
+        if change.fates:
+            fixed += [bug.id for bug in change.fates.fixed]
+    if broken:
+        yield f"breaks {_list_the_first(broken)}"
+    if fixed:
+        yield f"fixes {_list_the_first(fixed)}"
 
 
 def lines(changes: Sequence[Change]) -> Iterator[str]:
     """Yield what became of the known bugs in each cell where anything did, or that has a patch."""
     for change in changes:
-        fates, name = change.fates, labels.cell_name(change.setup)
+        fates = change.fates
         if fates and (fates.fixed or fates.back or change.setup.stack.is_patched):
-            yield f"{name}: {in_words(fates)}."
-        if uncovered := _listed(_name(change, failure) for failure in change.uncovered):
-            yield f"Only uncovered, since the baseline's stack fails there too: {uncovered}."
+            yield f"{labels.cell_name(change.setup)}: {in_words(fates)}."
+        if change.uncovered:
+            names = _list_the_first(_name(change, failure) for failure in change.uncovered)
+            yield f"Only uncovered, since the baseline's stack fails there too: {names}."
 
 
 def in_words(fates: Fates) -> str:
+    """Name the bugs that are back, fixed or in doubt, and count those that are still there."""
     named = {"back": fates.back, "fixed": fates.fixed, "cannot be told": fates.cannot_tell}
-    parts = [f"{word}: {_ids(found)}" for word, found in named.items() if found]
-    return "; ".join([*parts, f"{plural(len(fates.still_there), 'known bug')} still there"])
+    parts = [f"{fate}: {_list_ids(bugs)}" for fate, bugs in named.items() if bugs]
+    parts.append(f"{plural(len(fates.still_there), 'known bug')} still there")
+    return "; ".join(parts)
 
 
 def describe(fates: Fates) -> dict[str, list[str]]:
-    """Return them as the JSON of `diff` has them."""
-    return {name: [bug.id for bug in found] for name, found in vars(fates).items()}
+    """Return the ids of the bugs with each fate, as the JSON of `diff` has them."""
+    return {fate: [bug.id for bug in bugs] for fate, bugs in vars(fates).items()}
 
 
-def _ids(found: Iterable[Bug]) -> str:
-    return ", ".join(bug.id for bug in found)
+def _list_ids(bugs: Iterable[Bug]) -> str:
+    return ", ".join(bug.id for bug in bugs)
 
 
 def _name(change: Change, failure: Failure) -> str:
+    """Name a failure of the new cell by its bug, or else by its signature."""
     assert change.new
     bug = bug_of(change.new, failure)
     return bug.id if bug else f'"{failure.signature}"'
 
 
-def _listed(names: Iterable[str]) -> str:
-    distinct = [*dict.fromkeys(names)]
-    listed, more = ", ".join(distinct[:_MOST_NAMED]), len(distinct) - _MOST_NAMED
-    return f"{listed} and {more} more" if more > 0 else listed
+def _list_the_first(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    text = ", ".join(distinct[:_MOST_NAMED])
+    if len(distinct) > _MOST_NAMED:
+        text += f" and {len(distinct) - _MOST_NAMED} more"
+    return text

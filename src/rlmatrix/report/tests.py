@@ -2,44 +2,63 @@
 
 from collections.abc import Iterator, Sequence
 
-from rlmatrix.model.stack import axes_of, title_of
+from rlmatrix.model.stack import Stack, axes_of, title_of
 from rlmatrix.model.text import plural
 from rlmatrix.report import labels
 from rlmatrix.report.document import Fold, Table
 from rlmatrix.results.cells import CellResult, grouped
 
 
-def tests(cells: Sequence[CellResult]) -> Iterator[Fold]:
-    """Only those that fail, or that differ between the stacks which have them."""
-    suites = grouped((each for each in cells if each.tests), lambda c: labels.scenario(c.setup))
-    for scenario, suite in suites.items():
-        names, rows = dict.fromkeys(name for cell in suite for name in cell.tests), []
+def suite_tables(cells: Sequence[CellResult]) -> Iterator[Fold]:
+    """Yield a fold for each suite, with the tests that fail or that differ between stacks.
+
+    A test does not differ just because a stack lacks it.
+    """
+    with_tests = [cell for cell in cells if cell.tests]
+    for scenario, suite in grouped(with_tests, lambda cell: labels.scenario(cell.setup)).items():
+        names = dict.fromkeys(name for cell in suite for name in cell.tests)
+        rows = []
         for name in names:
             parts = [cell.parts.get(name) for cell in suite]
-            outcomes = {outcome for part in parts if part for outcome in part.outcomes}
-            if len(outcomes) > 1 or not outcomes <= {"pass", "skipped"}:
+            if _fails_or_differs(parts):
                 rows.append([name, *map(_result, parts)])
         if rows:
             title = f"{scenario}: {len(rows)} of {plural(len(names), 'test')} fail or differ"
-            yield Fold(title, [Table(["test", *_columns(suite)], rows)])
+            yield Fold(title, [Table(["test", *_headers(suite)], rows)])
+
+
+def _fails_or_differs(parts: Sequence[CellResult | None]) -> bool:
+    outcomes = {outcome for part in parts if part for outcome in part.outcomes}
+    return len(outcomes) > 1 or not outcomes <= {"pass", "skipped"}
 
 
 def _result(test: CellResult | None) -> str:
     if not test:
         return "absent"
     if not test.trials:
-        return test.records[-1].outcome.replace("-", " ")
+        return labels.without_hyphens(test.records[-1].outcome)
     return f"✗ {labels.counts(test)}" if test.failed else "✓"
 
 
-def _columns(cells: Sequence[CellResult]) -> Iterator[str]:
-    """By what tells the cells apart. A simulated one says so."""
-    stacks = [cell.setup.stack for cell in cells]
-    axes = [a for a in axes_of(stacks) if a == "torchrl" or len({s.get(a) for s in stacks}) > 1]
-    if all(each.has_usual_tensordict for each in stacks):
-        axes = [each for each in axes if each != "tensordict"]
-    has_sites = len({labels.site(cell.setup) for cell in cells}) > 1
-    for setup in (cell.setup for cell in cells):
-        versions = (f"{title_of(axis)} {setup.stack.get(axis) or '-'}" for axis in axes)
-        where = labels.site(setup) if has_sites else "simulated" * setup.simulated
-        yield ", ".join(filter(None, [*versions, where]))
+def _headers(cells: Sequence[CellResult]) -> Iterator[str]:
+    """Name each cell by what tells it from the others. A simulated one says so."""
+    axes = _axes_to_name([cell.setup.stack for cell in cells])
+    has_several_drivers = len({labels.site(cell.setup) for cell in cells}) > 1
+    for cell in cells:
+        parts = [f"{title_of(axis)} {cell.setup.stack.get(axis) or '-'}" for axis in axes]
+        if has_several_drivers:
+            parts.append(labels.site(cell.setup))
+        elif cell.setup.simulated:
+            parts.append("simulated")
+        yield ", ".join(filter(None, parts))
+
+
+def _axes_to_name(stacks: Sequence[Stack]) -> list[str]:
+    """Return torchrl and the axes that vary, but not tensordict if it only follows torchrl."""
+    axes = []
+    for axis in axes_of(stacks):
+        varies = len({stack.get(axis) for stack in stacks}) > 1
+        is_implied = axis == "tensordict" and all(stack.has_usual_tensordict for stack in stacks)
+        if axis == "torchrl" or (varies and not is_implied):
+            axes.append(axis)
+    return axes

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
@@ -10,18 +11,28 @@ import jinja2
 from rlmatrix.model.text import printable
 from rlmatrix.report import bugs, commands, labels, layout, screen
 from rlmatrix.report.html import details
-from rlmatrix.report.tests import tests
+from rlmatrix.report.tests import suite_tables
 from rlmatrix.results.cells import CellResult, grouped
 
 _HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class _HeatMap:
+    """The cells of one driver."""
+
+    scenarios: list[str]
+    rows: dict[str, dict[str, CellResult]]  # by stack, and then by scenario
 
 
 def render(
     cells: Sequence[CellResult],
     folders: Sequence[Path],
     unread: Sequence[str] = (),
+    *,
     everything: bool = False,
 ) -> str:
+    """Return the page. With `everything`, it has no table at the top, and its folds are open."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE),
         autoescape=True,
@@ -30,24 +41,15 @@ def render(
         lstrip_blocks=True,
     )
     script = (_HERE / "page.js").read_text()
-    sites = {
-        site: {
-            "scenarios": list(dict.fromkeys(labels.scenario(cell.setup) for cell in group)),
-            "rows": {
-                stack: {labels.scenario(cell.setup): cell for cell in row}
-                for stack, row in grouped(group, lambda c: labels.stack_name(c.setup)).items()
-            },
-        }
-        for site, group in layout.by_site(cells).items()
-    }
+    heat_maps = {driver: _heat_map(group) for driver, group in layout.by_driver(cells).items()}
     above = layout.left_out(unread)
     top = [*above, screen.headline(cells)] if everything else screen.blocks(cells, above)
     page = environment.get_template("page.html").render(
         first_screen=top,
         bugs=bugs.against_stacks(cells),
-        folds=[*tests(cells), *layout.failures(cells, folders), *layout.remarks(cells)],
+        folds=[*suite_tables(cells), *layout.failures(cells, folders), *layout.remarks(cells)],
         is_open=everything,
-        sites=sites,
+        heat_maps=heat_maps,
         outcomes=sorted({outcome for cell in cells for outcome in details.outcomes(cell)}),
         labels=labels,
         commands=commands,
@@ -58,3 +60,11 @@ def render(
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return printable(page) + "\n"
+
+
+def _heat_map(cells: Sequence[CellResult]) -> _HeatMap:
+    scenarios = list(dict.fromkeys(labels.scenario(cell.setup) for cell in cells))
+    rows = {}
+    for stack, row in grouped(cells, lambda cell: labels.stack_name(cell.setup)).items():
+        rows[stack] = {labels.scenario(cell.setup): cell for cell in row}
+    return _HeatMap(scenarios, rows)

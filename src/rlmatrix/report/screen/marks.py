@@ -12,12 +12,20 @@ from rlmatrix.report import labels
 from rlmatrix.results.bugs import Presence, bug_of, builtin_of, presence_on, probes_of
 from rlmatrix.results.cells import CellResult, Failure
 
-PASSED, FAILED, HIDDEN, NOT_RUN, NO_COLLECTOR = "✓", "✗", "?", "not run", "not checked"
-OTHER, DATA = COLUMNS[-1], "your data"
+PASSED = "✓"
+FAILED = "✗"
+HIDDEN = "?"  # another failure came first
+NOT_RUN = "not run"
+NO_COLLECTOR = "not checked"
+
+_OTHER_COLUMN = COLUMNS[-1]
+_DATA_COLUMN = "your data"
 
 
 @dataclass(frozen=True)
 class Mark:
+    """One entry of the table."""
+
     text: str
     failures: frozenset[str] = frozenset()  # bugs' ids and other signatures
     bug: Bug | None = None  # that it names
@@ -28,15 +36,15 @@ def columns_for(cells: Sequence[CellResult]) -> dict[str, set[str]]:
 
     A stack that was spared one of those would look healthier.
     """
-    names = [*COLUMNS]
+    names = list(COLUMNS)
     if any(_has_data(cell) for cell in cells):
-        names.insert(-1, DATA)
+        names.insert(-1, _DATA_COLUMN)
     failing: dict[str, set[str]] = {name: set() for name in names}
     for cell in cells:
         for failure in cell.unexpected:
             # A search has the case of a known bug that another scenario shows.
-            is_its_own = cell.is_search or not (bug_of(cell, failure) or failure.finding)
-            if is_its_own and not cell.setup.is_narrowed:
+            needs_this_scenario = cell.is_search or not (bug_of(cell, failure) or failure.finding)
+            if needs_this_scenario and not cell.setup.is_narrowed:
                 failing[_column_of(cell, failure)].add(cell.setup.work)
     return failing
 
@@ -44,7 +52,7 @@ def columns_for(cells: Sequence[CellResult]) -> dict[str, set[str]]:
 def marks_of(cells: Sequence[CellResult], columns: Mapping[str, set[str]]) -> tuple[Mark, ...]:
     """Return a mark for each column, from the cells of one stack on one driver."""
     return tuple(
-        _failed(cells, column) or _not_failed(cells, column, failing_elsewhere)
+        _mark_of_failures(cells, column) or _mark_without_failures(cells, column, failing_elsewhere)
         for column, failing_elsewhere in columns.items()
     )
 
@@ -56,55 +64,72 @@ def _has_data(cell: CellResult) -> bool:
 
 def _column_of(cell: CellResult, failure: Failure) -> str:
     if failure.outcome == "wrong-data" and _has_data(cell):
-        return DATA
+        return _DATA_COLUMN
     return column_of(failure.outcome, failure.signature)
 
 
-def _failed(cells: Sequence[CellResult], column: str) -> Mark | None:
+def _mark_of_failures(cells: Sequence[CellResult], column: str) -> Mark | None:
     """Return the mark of a column that has failures: its worst bug, and what has no record."""
-    seen, signatures, parts = set[Bug](), set[str](), list[str]()
+    seen: set[Bug] = set()
+    signatures: set[str] = set()
+    parts = []
     for cell in cells:
-        here = [failure for failure in cell.unexpected if _column_of(cell, failure) == column]
-        seen.update(filter(None, (bug_of(cell, failure) for failure in here)))
-        if unknown := [failure for failure in here if not bug_of(cell, failure)]:
+        unknown = []
+        for failure in cell.unexpected:
+            if _column_of(cell, failure) != column:
+                continue
+            if bug := bug_of(cell, failure):
+                seen.add(bug)
+            else:
+                unknown.append(failure)
+        if unknown:
             signatures.update(failure.signature for failure in unknown)
-            parts.append(_without_a_record(cell, unknown, column, is_alone=len(cells) == 1))
-    worst = min(seen, key=lambda bug: bug.severity, default=None)
-    if worst and column == OTHER:
-        parts.insert(0, _count_of_other_bugs(cells, len(seen)))
-    elif worst:
+            parts.append(_count_unknown(cell, unknown, column, is_only_cell=len(cells) == 1))
+
+    worst = None
+    if seen and column == _OTHER_COLUMN:
+        parts.insert(0, _count_other_bugs(cells, len(seen)))
+    elif seen:
+        worst = min(seen, key=lambda bug: bug.severity)
         parts.insert(0, f"{worst.id} +{len(seen) - 1}" if len(seen) > 1 else worst.id)
     if not parts:
         return None
     names = frozenset({bug.id for bug in seen} | signatures)
-    return Mark(f"{FAILED} {', '.join(parts)}", names, None if column == OTHER else worst)
+    return Mark(f"{FAILED} {', '.join(parts)}", names, worst)
 
 
-def _without_a_record(
-    cell: CellResult, failures: list[Failure], column: str, *, is_alone: bool
+def _count_unknown(
+    cell: CellResult, failures: list[Failure], column: str, *, is_only_cell: bool
 ) -> str:
+    """Count a cell's failures that have no record: as findings, as tests or as trials."""
     if cell.cases:
         return f"{len(failures)} new"
-    words = [] if is_alone else [labels.scenario(cell.setup)]
-    if tests := {failure.test for failure in failures if failure.test}:
+    words = [] if is_only_cell else [labels.scenario(cell.setup)]
+    tests = {failure.test for failure in failures if failure.test}
+    if tests:
         return " ".join([*words, plural(len(tests), "test")])
-    outcomes = {failure.outcome for failure in failures}
-    if column == OTHER and is_alone and len(outcomes) == 1:
-        words.append(labels.outcome_name(*outcomes))
+    has_one_outcome = len({failure.outcome for failure in failures}) == 1
+    if column == _OTHER_COLUMN and is_only_cell and has_one_outcome:
+        words.append(labels.outcome_name(failures[0].outcome))
     trials = {trial.id for failure in failures for trial in failure.trials}
     return " ".join([*words, f"{len(trials)}/{len(cell.trials)}"])
 
 
-def _count_of_other_bugs(cells: Sequence[CellResult], seen: int) -> str:
-    """Count them out of those that can run here, if all of those were looked for."""
-    others = [bug for bug in bugs.known() if bug.column == OTHER]
-    if not any(_has_probed(cell, others) for cell in cells):
+def _count_other_bugs(cells: Sequence[CellResult], seen: int) -> str:
+    """Count the last column's bugs: out of those that can run here, if all were looked for."""
+    known = _bugs_in(_OTHER_COLUMN)
+    if not any(_has_probed(cell, known) for cell in cells):
         return plural(seen, "bug")
-    possible = sum(presence_on(cells, bug) is not Presence.CANNOT_RUN for bug in others)
+    possible = sum(presence_on(cells, bug) is not Presence.CANNOT_RUN for bug in known)
     return f"{seen} of {possible}"
 
 
+def _bugs_in(column: str) -> list[Bug]:
+    return [bug for bug in bugs.known() if bug.column == column]
+
+
 def _has_probed(cell: CellResult, known: Sequence[Bug]) -> bool:
+    """Whether it is a search that tried every case of each of these bugs."""
     return cell.is_search and all(all(probes_of(cell, bug)) for bug in known)
 
 
@@ -115,39 +140,50 @@ def _has_searched(cell: CellResult, known: Sequence[Bug]) -> bool:
     return _has_probed(cell, known) and (could_run_one or is_whole)
 
 
-def _not_failed(cells: Sequence[CellResult], column: str, failing_elsewhere: set[str]) -> Mark:
-    if column == DATA:
-        own = [cell for cell in cells if _has_data(cell)]
-        if not own or not all(cell.trials for cell in own):
-            return Mark(NOT_RUN)
-        return Mark(PASSED if all(cell.has_checked_data for cell in own) else NO_COLLECTOR)
-    known = [bug for bug in bugs.known() if bug.column == column]
+def _mark_without_failures(
+    cells: Sequence[CellResult], column: str, failing_elsewhere: set[str]
+) -> Mark:
+    """Return a pass only if everything that could fail in this column ran, and had its chance."""
+    if column == _DATA_COLUMN:
+        return _mark_of_data(cells)
+    known = _bugs_in(column)
     searches = [cell for cell in cells if _has_searched(cell, known)]
     others = [
         cell
         for cell in cells
         if not cell.is_search and (cell.setup.work in failing_elsewhere or looks_for(cell, column))
     ]
-    ran = {cell.setup.work for cell in (*searches, *others) if cell.trials}
-    is_whole = ran >= failing_elsewhere and all(cell.trials for cell in others)
-    if not ran or not is_whole:
+    looking = searches + others
+
+    scenarios_run = {cell.setup.work for cell in looking if cell.trials}
+    is_complete = scenarios_run >= failing_elsewhere and all(cell.trials for cell in others)
+    if not scenarios_run or not is_complete:
         return Mark(NOT_RUN)
-    had_the_chance = any(t.met_every_check for cell in (*searches, *others) for t in cell.trials)
-    is_in_doubt = any(presence_on(searches, bug) is Presence.CANNOT_TELL for bug in known)
-    if (searches and is_in_doubt) or not (had_the_chance or column == OTHER):
+    if searches and any(presence_on(searches, bug) is Presence.CANNOT_TELL for bug in known):
         return Mark(HIDDEN)
-    return Mark(PASSED)
+    had_the_chance = any(trial.met_every_check for cell in looking for trial in cell.trials)
+    return Mark(PASSED if had_the_chance or column == _OTHER_COLUMN else HIDDEN)
+
+
+def _mark_of_data(cells: Sequence[CellResult]) -> Mark:
+    """Return the mark of the user's own programs, none of which delivered wrong data."""
+    programs = [cell for cell in cells if _has_data(cell)]
+    if not programs or not all(cell.trials for cell in programs):
+        return Mark(NOT_RUN)
+    return Mark(PASSED if all(cell.has_checked_data for cell in programs) else NO_COLLECTOR)
 
 
 def looks_for(cell: CellResult, column: str) -> bool:
     """Whether a pass of this cell speaks against the column."""
-    setup, builtin = cell.setup, builtin_of(cell.setup)
-    if setup.expect and column_of(setup.expect, "") == column != OTHER:
+    setup = cell.setup
+    expects_such_a_failure = setup.expect and column_of(setup.expect, "") == column
+    if expects_such_a_failure and column != _OTHER_COLUMN:
         return False
+    builtin = builtin_of(setup)
     if not builtin:
         return True
     if column == "segfault" and setup.simulated:  # the built-in ones look inside the driver
         return False
-    # The first release passed a cpu-fanout that took contexts.
-    is_its_column = column in (builtin.looks_for or (OTHER,))
-    return is_its_column and not (column == "OOM" and cell.cuda_contexts)
+    if column == "OOM" and cell.cuda_contexts:
+        return False  # the first release passed a cpu-fanout that took contexts
+    return column in (builtin.looks_for or (_OTHER_COLUMN,))

@@ -1,6 +1,7 @@
 """The part of a report about the user's own programs: their notes, and what a stack changes."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from rlmatrix.model.setup import Mode
@@ -13,44 +14,54 @@ from rlmatrix.results import own_work
 from rlmatrix.results.bugs import builtin_of
 from rlmatrix.results.cells import CellResult, grouped
 
-_MOST_NOTES, _MOST_KEYS = 20, 8
+_MOST_NOTES = 20
+_MOST_KEYS = 8
 
 
 def blocks(cells: Sequence[CellResult], reruns: Sequence[CellResult]) -> Iterator[Block]:
-    own = [cell for cell in cells if not builtin_of(cell.setup)]
-    if notes := [*_notes(own)]:
+    """Yield the notes on the user's programs, and for each what an upgrade changes."""
+    programs = [cell for cell in cells if not builtin_of(cell.setup)]
+    notes = list(_notes(programs))
+    if notes:
         yield Bullets(notes)
-    watched = [cell for cell in own if any(trial.collectors for trial in cell.trials)]
-    by_work = grouped(watched, lambda cell: (labels.scenario(cell.setup), labels.site(cell.setup)))
-    for (scenario, _), stacks in by_work.items():
-        if len(stacks) > 1:
-            stacks.sort(key=lambda cell: natural(cell.setup.stack.torchrl))
+    watched = [cell for cell in programs if any(trial.collectors for trial in cell.trials)]
+    groups = grouped(watched, lambda cell: (labels.scenario(cell.setup), labels.site(cell.setup)))
+    for (scenario, _), group in groups.items():
+        if len(group) > 1:
+            group.sort(key=lambda cell: natural(cell.setup.stack.torchrl))
             yield Heading(f"What an upgrade changes for {scenario}")
-            yield from _upgrades(stacks, reruns)
+            yield from _upgrades(group, reruns)
 
 
 def _notes(cells: Sequence[CellResult]) -> Iterator[str]:
     """Yield each note once, with its stacks unless it holds on all."""
-    places = ((note, cell) for cell in cells for note in (*labels.matches(cell), *cell.notes))
-    by_note = grouped(places, lambda place: (place[0], labels.scenario(place[1].setup)))
-    has_one_scenario = len({labels.scenario(cell.setup) for cell in cells}) == 1
-    for (note, scenario), found in [*by_note.items()][:_MOST_NOTES]:
-        where = [] if has_one_scenario else [scenario]
-        if len(found) < sum(labels.scenario(cell.setup) == scenario for cell in cells):
-            releases = dict.fromkeys(cell.setup.stack.torchrl for _, cell in found)
+    cell_counts = Counter(labels.scenario(cell.setup) for cell in cells)
+    cells_by_note: dict[tuple[str, str], list[CellResult]] = {}
+    for cell in cells:
+        for note in (*labels.matches(cell), *cell.notes):
+            cells_by_note.setdefault((note, labels.scenario(cell.setup)), []).append(cell)
+
+    for note, scenario in list(cells_by_note)[:_MOST_NOTES]:
+        noted = cells_by_note[note, scenario]
+        where = []
+        if len(cell_counts) > 1:
+            where.append(scenario)
+        if len(noted) < cell_counts[scenario]:
+            releases = dict.fromkeys(cell.setup.stack.torchrl for cell in noted)
             where.append(f"torchrl {', '.join(releases)}")
         yield one_line(f"Note ({', '.join(where)}): {note}" if where else f"Note: {note}")
-    if len(by_note) > _MOST_NOTES:
-        yield f"And {plural(len(by_note) - _MOST_NOTES, 'more note')}."
+    if len(cells_by_note) > _MOST_NOTES:
+        yield f"And {plural(len(cells_by_note) - _MOST_NOTES, 'more note')}."
 
 
-def _upgrades(stacks: Sequence[CellResult], reruns: Sequence[CellResult]) -> Iterator[Block]:
-    for old, new in itertools.pairwise(stacks):
+def _upgrades(cells: Sequence[CellResult], reruns: Sequence[CellResult]) -> Iterator[Block]:
+    """Yield what changes from each of a program's stacks to the next, and which are clean."""
+    for old, new in itertools.pairwise(cells):
         yield Paragraph(f"From {old.setup.stack} to {new.setup.stack}:")
-        yield Bullets([*_changes(old, new, reruns)])
+        yield Bullets(list(_changes(old, new, reruns)))
     clean = [
         str(cell.setup.stack)
-        for cell in stacks
+        for cell in cells
         if cell.has_checked_data and not cell.failed and not own_work.matching_bugs(cell)
     ]
     if clean:
@@ -64,41 +75,56 @@ def _upgrades(stacks: Sequence[CellResult], reruns: Sequence[CellResult]) -> Ite
 
 
 def _changes(old: CellResult, new: CellResult, reruns: Sequence[CellResult]) -> Iterator[str]:
-    before, after = own_work.matching_bugs(old), own_work.matching_bugs(new)
-    for verb, ones, others in (("gains", after, before), ("loses", before, after)):
-        if ids := [bug.id for bug in ones if bug not in others]:
-            yield f"{verb} the known {'bugs' if ids[1:] else 'bug'} {', '.join(ids)}"
-    keys = own_work.differing_keys(_with_reruns(old, reruns), _with_reruns(new, reruns))
-    if keys is None:
-        yield "data: not compared, since no seed was run twice on each stack"
-    elif keys:
-        more = f" and {len(keys) - _MOST_KEYS} more" if len(keys) > _MOST_KEYS else ""
-        yield f"data: the first batch of one seed differs in {', '.join(keys[:_MOST_KEYS])}{more}"
-    else:
-        yield "data: the first batch differs in no entry on which two runs of one stack agree"
-    yield from (f"new warning: {warning}" for warning in own_work.new_warnings(old, new))
+    bugs_before = own_work.matching_bugs(old)
+    bugs_after = own_work.matching_bugs(new)
+    gained = [bug.id for bug in bugs_after if bug not in bugs_before]
+    lost = [bug.id for bug in bugs_before if bug not in bugs_after]
+    if gained:
+        yield f"gains {_name_bugs(gained)}"
+    if lost:
+        yield f"loses {_name_bugs(lost)}"
+    yield f"data: {_compare_data(old, new, reruns)}"
+    for warning in own_work.new_warnings(old, new):
+        yield f"new warning: {warning}"
     for shift in own_work.shifts(old, new):
-        yield _in_words(shift, is_simulated=new.setup.simulated)
+        yield _describe_shift(shift, is_simulated=new.setup.simulated)
     if min(len(old.trials), len(new.trials)) < 2:
         yield "contexts, memory and speed: not compared, since one trial has no spread"
 
 
+def _name_bugs(ids: Sequence[str]) -> str:
+    noun = "bugs" if len(ids) > 1 else "bug"
+    return f"the known {noun} {', '.join(ids)}"
+
+
+def _compare_data(old: CellResult, new: CellResult, reruns: Sequence[CellResult]) -> str:
+    keys = own_work.differing_keys(_with_reruns(old, reruns), _with_reruns(new, reruns))
+    if keys is None:
+        return "not compared, since no seed was run twice on each stack"
+    if not keys:
+        return "the first batch differs in no entry on which two runs of one stack agree"
+    text = f"the first batch of one seed differs in {', '.join(keys[:_MOST_KEYS])}"
+    if len(keys) > _MOST_KEYS:
+        text += f" and {len(keys) - _MOST_KEYS} more"
+    return text
+
+
 def _with_reruns(cell: CellResult, reruns: Sequence[CellResult]) -> list[Trial]:
-    """Return its trials, and those that repeat one of their seeds on the same code."""
-    trials = [*cell.trials]
-    for other in reruns:
-        is_seeded = other.setup.mode == str(Mode(seed=Mode.parse(other.setup.mode).seed))
-        if (
-            is_seeded
-            and other.setup.work == cell.setup.work
-            and not cell.setup.differences(other.setup)
-        ):
-            trials += other.trials
+    """Return a cell's trials, and those that repeat one of their seeds on the same code."""
+    trials = list(cell.trials)
+    for rerun in reruns:
+        seed = Mode.parse(rerun.setup.mode).seed
+        has_only_a_seed = rerun.setup.mode == str(Mode(seed=seed))
+        is_same_work = rerun.setup.work == cell.setup.work
+        if has_only_a_seed and is_same_work and not cell.setup.differences(rerun.setup):
+            trials += rerun.trials
     return trials
 
 
-def _in_words(shift: own_work.Shift, *, is_simulated: bool) -> str:
-    scale, unit = (2**20, " MiB") if "memory" in shift.name else (1, "")
-    text = f"{shift.name}: {shift.before / scale:,.0f} to {shift.after / scale:,.0f}{unit}"
-    is_the_cpus = is_simulated and shift.name == "frames a second"
-    return f"{text}, which on the simulated GPU is the CPU's speed" if is_the_cpus else text
+def _describe_shift(shift: own_work.Shift, *, is_simulated: bool) -> str:
+    if "memory" in shift.name:
+        return f"{shift.name}: {shift.before / 2**20:,.0f} to {shift.after / 2**20:,.0f} MiB"
+    text = f"{shift.name}: {shift.before:,.0f} to {shift.after:,.0f}"
+    if is_simulated and shift.name == "frames a second":
+        text += ", which on the simulated GPU is the CPU's speed"
+    return text
