@@ -1,6 +1,6 @@
 """Writes the tables of findings.md from the records in bugs/. Run it as `./nox -s findings`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rlmatrix.model.bug import Bug
@@ -9,8 +9,9 @@ from rlmatrix.plan import bugs
 from rlmatrix.report.bugs import links_of
 
 PAGE = Path(__file__).with_suffix(".md")
-_START, _END = "<!-- `./nox -s findings` writes from here -->", "<!-- to here -->"
-Columns = Mapping[str, Callable[[Bug], str | None]]
+_START = "<!-- `./nox -s findings` writes from here -->"
+_END = "<!-- to here -->"
+Columns = dict[str, Callable[[Bug], str | None]]  # by header, what gives a bug's text
 
 
 def with_new_tables(page: str) -> str:
@@ -22,24 +23,24 @@ def with_new_tables(page: str) -> str:
 
 def _sections() -> list[str]:
     known = sorted(bugs.known(), key=lambda bug: bug.severity)
-    of_the_columns = [bug for bug in known if bug.column != "other"]
+    with_a_column = [bug for bug in known if bug.column != "other"]
     unfixed = [bug for bug in known if bug.column == "other" and not bug.fixed_in]
     fixed = [bug for bug in known if bug.column == "other" and bug.fixed_in]
     fixed.sort(key=lambda bug: natural(bug.fixed_in or ""), reverse=True)
 
     usual: Columns = {"what goes wrong": _what_goes_wrong, "way round": lambda bug: bug.way_round}
-    fix: Columns = {"fixed in": lambda bug: bug.fixed_in}
+    fixed_in: Columns = {"fixed in": lambda bug: bug.fixed_in}
     column: Columns = {"column": lambda bug: bug.column}
-    axis: Columns = {"follows": lambda bug: bug.follows}
+    follows: Columns = {"follows": lambda bug: bug.follows}
     return [
         "## Segfaults, OOM and child CUDA",
-        _table(of_the_columns, {**column, **usual, **fix, **axis}),
+        _table(with_a_column, column | usual | fixed_in | follows),
         "## Wrong data, without any error",
         _table([bug for bug in unfixed if bug.outcome == "wrong-data"], usual),
         "## Exceptions and hangs",
         _table([bug for bug in unfixed if bug.outcome != "wrong-data"], usual),
         "## Other bugs that an upgrade avoids",
-        _table(fixed, {**usual, **fix}),
+        _table(fixed, usual | fixed_in),
     ]
 
 
@@ -50,7 +51,8 @@ def _what_goes_wrong(bug: Bug) -> str:
 
 
 def _table(listed: Sequence[Bug], columns: Columns) -> str:
-    rows = [["bug", *columns], ["---" for _ in range(len(columns) + 1)]]
+    headers = ["bug", *columns]
+    rows = [headers, ["---"] * len(headers)]
     for bug in listed:
         cells = [text_of(bug) or "" for text_of in columns.values()]
         rows.append([f"[{bug.id}](../bugs/{bug.id}.yaml)", *cells])

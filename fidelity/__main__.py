@@ -1,17 +1,19 @@
-"""Needs only the standard library until the fetched wheels are installed."""
+"""The command line. It needs only the standard library until the fetched wheels are installed."""
 
 import argparse
 import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import NoReturn
 
 from fidelity import state, wheels
 
 _PURPOSE = "Runs the same work on this host's GPU and on the simulated one, and compares them."
+_RESTARTED_WITH = "RLMATRIX_FIDELITY"  # a variable that names the folder whose wheels are in use
 
 
-def _arguments() -> argparse.Namespace:
+def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./nox -s fidelity --", description=_PURPOSE)
     add = parser.add_argument
     add("--fetch", action="store_true", help="download the wheels; needs a network and no GPU")
@@ -25,35 +27,43 @@ def _arguments() -> argparse.Namespace:
 
 
 def _why_no_card() -> str | None:
-    """Asked in a child, so that this process never initialises CUDA."""
-    ask = "from rlmatrix_harness.libcuda import Driver; Driver().devices()[0]"
-    done = subprocess.run(
-        [sys.executable, "-c", ask], cwd=wheels.ROOT / "harness", capture_output=True, text=True
+    """Return why CUDA finds no GPU, or None if it finds one."""
+    # Asked in a child, so that this process never initialises CUDA.
+    program = "from rlmatrix_harness.libcuda import Driver; Driver().devices()[0]"
+    child = subprocess.run(
+        [sys.executable, "-c", program], cwd=wheels.ROOT / "harness", capture_output=True, text=True
     )
-    last_line = ["the driver crashed", *done.stderr.splitlines()][-1]
-    return last_line if done.returncode else None
+    if not child.returncode:
+        return None
+    lines = child.stderr.splitlines()
+    return lines[-1] if lines else "the driver crashed"
+
+
+def _restart_with_the_wheels(folder: Path) -> NoReturn:
+    """Install the fetched wheels, and replace this process with one that can import them."""
+    packages = folder / f"python{wheels.THIS_PYTHON}/site-packages"
+    wheels.install(folder, packages)
+    variables = {**wheels.environment(folder, packages), _RESTARTED_WITH: str(folder)}
+    os.execve(sys.executable, [sys.executable, "-m", "fidelity", *sys.argv[1:]], variables)
 
 
 def main() -> int:
-    given = _arguments()
-    folder = given.folder.absolute()
-    if given.fetch:
-        size = wheels.fetch(folder, given.python or wheels.PYTHONS)
+    """Fetch the wheels or run one part, and return the exit status."""
+    arguments = _parse_arguments()
+    folder = arguments.folder.absolute()
+    if arguments.fetch:
+        size = wheels.fetch(folder, arguments.python or wheels.PYTHONS)
         print(f"{folder} has {size / 1e6:.0f} MB. Take it to the GPU host with the checkout.")
         return 0
-    if os.environ.get("RLMATRIX_FIDELITY") != str(folder):
+    if os.environ.get(_RESTARTED_WITH) != str(folder):
         if reason := _why_no_card():
             raise wheels.CannotStart(f"this needs an NVIDIA GPU, and CUDA finds none: {reason}")
-        site = wheels.install(
-            folder, folder / "python{}.{}/site-packages".format(*sys.version_info)
-        )
-        variables = {**wheels.environment(folder, site), "RLMATRIX_FIDELITY": str(folder)}
-        os.execve(sys.executable, [sys.executable, "-m", "fidelity", *sys.argv[1:]], variables)
-    from fidelity.session import settle
+        _restart_with_the_wheels(folder)
+    from fidelity.session import run_part  # which needs the wheels
 
-    state_file = (given.state or folder / "trials.zip").absolute()
+    state_file = (arguments.state or folder / "trials.zip").absolute()
     with state.unpacked(state_file) as trials:
-        status = settle(trials, given.reports, given.scenario, given.minutes * 60)
+        status = run_part(trials, arguments.reports, arguments.scenario, arguments.minutes * 60)
     print(f"fidelity: the trials so far are in {state_file}", file=sys.stderr)
     return status
 

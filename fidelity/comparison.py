@@ -1,6 +1,6 @@
 """Where the two devices disagree, and what the real one answers."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rlmatrix.model.setup import Setup
@@ -10,101 +10,135 @@ from rlmatrix.results.cells import CellResult
 
 
 class Question(NamedTuple):
+    """An assumption of rlmatrix that a probe tests, with what the probe ends in if it holds."""
+
     text: str
-    is_as_assumed: Callable[[CellResult], bool]
-
-
-def _ends_in(outcome: str, word: str = "") -> Callable[[CellResult], bool]:
-    def holds(cell: CellResult) -> bool:
-        return all(t.outcome == outcome and word in (t.signature or "") for t in cell.trials)
-
-    return holds
+    outcome: str
+    in_signature: str = ""
 
 
 # By scenario. They run on the real device only.
 QUESTIONS = {
-    "forked-driver": Question(
-        "Is a forked child's driver call `child-cuda`?", _ends_in("child-cuda")
-    ),
-    "forked-torch": Question(
-        "Is a forked child's first tensor `child-cuda`?", _ends_in("child-cuda")
-    ),
-    "no-room": Question("Is a context that does not fit `gpu-oom`?", _ends_in("gpu-oom")),
-    "room": Question("Does ballast leave room for just the contexts asked for?", _ends_in("pass")),
-    "driver-fault": Question(
-        "Is a fault in the driver named?", _ends_in("segfault", "libcuda.so.1")
-    ),
-    "early-read": Question("Is a copy stale before a synchronisation?", _ends_in("error", "stale")),
+    "forked-driver": Question("Is a forked child's driver call `child-cuda`?", "child-cuda"),
+    "forked-torch": Question("Is a forked child's first tensor `child-cuda`?", "child-cuda"),
+    "no-room": Question("Is a context that does not fit `gpu-oom`?", "gpu-oom"),
+    "room": Question("Does ballast leave room for just the contexts asked for?", "pass"),
+    "driver-fault": Question("Is a fault in the driver named?", "segfault", "libcuda.so.1"),
+    "early-read": Question("Is a copy stale before a synchronisation?", "error", "stale"),
 }
 
 
 class Pair(NamedTuple):
+    """The verdicts of one scenario or test on the two devices."""
+
     work: str
     real: str | None  # None without a verdict
     simulated: str | None
 
     @property
+    def has_both(self) -> bool:
+        return self.real is not None and self.simulated is not None
+
+    @property
     def differs(self) -> bool:
-        return None not in (self.real, self.simulated) and self.real != self.simulated
+        return self.has_both and self.real != self.simulated
 
 
 def compare(real: Sequence[CellResult], simulated: Sequence[CellResult]) -> list[Pair]:
-    """Of each scenario, and of each test of a suite."""
-    left, right = (dict(each for c in side for each in _verdicts(c)) for side in (real, simulated))
-    return [Pair(work, left.get(work), right.get(work)) for work in {**left, **right}]
+    """Pair the verdicts of each scenario, and of each test of a suite."""
+    on_real = _verdicts_by_work(real)
+    on_simulated = _verdicts_by_work(simulated)
+    return [
+        Pair(work, on_real.get(work), on_simulated.get(work)) for work in on_real | on_simulated
+    ]
 
 
-def _verdicts(cell: CellResult) -> Iterator[tuple[str, str | None]]:
-    name = cell.setup.scenario
-    if name in QUESTIONS:
-        return
-    if cell.tests:
-        yield from ((test.rpartition("::")[2], _told(part)) for test, part in cell.tests.items())
-    else:
-        contexts = f", {plural(cell.cuda_contexts or 0, 'context')}"
-        yield name, (told := _told(cell)) and told + contexts * (not cell.failed and not cell.cases)
+def _verdicts_by_work(cells: Sequence[CellResult]) -> dict[str, str | None]:
+    verdicts = {}
+    for cell in cells:
+        if cell.setup.scenario in QUESTIONS:
+            continue
+        if cell.tests:
+            for test, part in cell.tests.items():
+                verdicts[test.rpartition("::")[2]] = _verdict(part)
+        else:
+            verdict = _verdict(cell)
+            if verdict and not cell.failed and not cell.cases:
+                verdict += f", {plural(cell.cuda_contexts or 0, 'context')}"
+            verdicts[cell.setup.scenario] = verdict
+    return verdicts
 
 
-def _told(cell: CellResult) -> str | None:
-    failures = sorted(
-        f"{e.outcome}: {e.signature.removesuffix(f' <- {e.test}')}" for e in cell.failures
-    )
-    return ("; ".join(failures) or "pass") if cell.trials else None
+def _verdict(cell: CellResult) -> str | None:
+    """Return a cell's failures or "pass", or None if it has no verdict."""
+    if not cell.trials:
+        return None
+    failures = []
+    for failure in cell.failures:
+        signature = failure.signature.removesuffix(f" <- {failure.test}")
+        failures.append(f"{failure.outcome}: {signature}")
+    return "; ".join(sorted(failures)) or "pass"
 
 
 def report(setup: Setup, pairs: Sequence[Pair], real: Sequence[CellResult]) -> list[Block]:
-    different = [each for each in pairs if each.differs]
-    undecided = [each for each in pairs if None in (each.real, each.simulated)]
-    alike = [each for each in pairs if each not in (*different, *undecided)]
-    counts = [f"{len(different)} disagree", f"{len(alike)} agree"]
+    """Return where the devices disagree, the real one's answers, and where they agree."""
+    different = [pair for pair in pairs if pair.differs]
+    undecided = [pair for pair in pairs if not pair.has_both]
+    agreeing = [pair for pair in pairs if pair.has_both and not pair.differs]
+    counts = [
+        f"{len(different)} disagree",
+        f"{len(agreeing)} agree",
+        f"{len(undecided)} without a verdict on both devices",
+    ]
     blocks: list[Block] = [
-        Headline([*counts, f"{len(undecided)} without a verdict on both devices"]),
+        Headline(counts),
         Paragraph(f"{setup.gpu}, driver {setup.driver_version}, {setup.stack}."),
     ]
-    blocks += [_table(different + undecided)] if different or undecided else []
-    for cell in (each for each in real if each.setup.scenario in QUESTIONS):
-        blocks += _answer(QUESTIONS[cell.setup.scenario], cell)
-    blocks += (Paragraph(f"{c.setup.scenario}: {why}") for c in real for why in c.reasons)
-    return [*blocks, Fold("Where they agree", [_table(alike)])] if alike else blocks
+    if different or undecided:
+        blocks.append(_table(different + undecided))
+    for cell in _probes_among(real):
+        blocks += _answer(cell)
+    for cell in real:
+        blocks += [Paragraph(f"{cell.setup.scenario}: {reason}") for reason in cell.reasons]
+    if agreeing:
+        blocks.append(Fold("Where they agree", [_table(agreeing)]))
+    return blocks
 
 
 def _table(pairs: Sequence[Pair]) -> Table:
-    rows = [[each or "no verdict" for each in pair] for pair in pairs]
+    rows = [[text or "no verdict" for text in pair] for pair in pairs]
     return Table(["work", "real", "simulated"], rows)
 
 
+def _probes_among(cells: Sequence[CellResult]) -> list[CellResult]:
+    return [cell for cell in cells if cell.setup.scenario in QUESTIONS]
+
+
 def unanswered(real: Sequence[CellResult]) -> list[str]:
-    return [c.setup.scenario for c in real if c.setup.scenario in QUESTIONS and not c.trials]
+    """Return the scenarios of the probes that reached no verdict."""
+    return [cell.setup.scenario for cell in _probes_among(real) if not cell.trials]
 
 
 def says_no(cell: CellResult) -> bool:
-    question = QUESTIONS.get(cell.setup.scenario)
-    return bool(question and not question.is_as_assumed(cell))
+    """Whether the cell is a probe with a trial that ended otherwise than rlmatrix assumes."""
+    assumed = QUESTIONS.get(cell.setup.scenario)
+    if not assumed:
+        return False
+    return any(
+        trial.outcome != assumed.outcome or assumed.in_signature not in (trial.signature or "")
+        for trial in cell.trials
+    )
 
 
-def _answer(question: Question, cell: CellResult) -> list[Block]:
-    if not cell.trials:
-        return [Heading(f"{question.text} No answer")]
-    said = "NO" if says_no(cell) else "Yes"
-    lines = [line for each in cell.failures for line in (each.signature, *each.lines)]
-    return [Heading(f"{question.text} {said}"), *[Code(lines)] * bool(lines)]
+def _answer(probe: CellResult) -> Iterator[Block]:
+    """Yield a probe's question with its answer, and the driver's own words."""
+    text = QUESTIONS[probe.setup.scenario].text
+    if not probe.trials:
+        yield Heading(f"{text} No answer")
+        return
+    yield Heading(f"{text} {'NO' if says_no(probe) else 'Yes'}")
+    lines = []
+    for failure in probe.failures:
+        lines += [failure.signature, *failure.lines]
+    if lines:
+        yield Code(lines)

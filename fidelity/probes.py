@@ -21,12 +21,13 @@ def _in_a_fork(work: Callable[[], object]) -> None:
 
 
 def forked_driver() -> None:
+    """Call the driver in the forked child of a process that has started it."""
     driver = Driver()
     _in_a_fork(lambda: driver.open_context(0))
 
 
 def forked_torch() -> None:
-    """After a question that starts the driver without torch knowing."""
+    """Make a tensor in a forked child, after a call that starts the driver unknown to torch."""
     import torch
 
     torch.cuda.is_available()
@@ -34,6 +35,7 @@ def forked_torch() -> None:
 
 
 def no_room() -> None:
+    """Take a context on a card that has no room for one."""
     import torch
 
     with leave_room_for(0):
@@ -41,25 +43,31 @@ def no_room() -> None:
 
 
 def room() -> None:
-    command, pipe = [sys.executable, "-c", _HOLD_A_CONTEXT], subprocess.PIPE
+    """Check that ballast leaves room for as many contexts as it is asked to, and no more."""
+    command = [sys.executable, "-c", _HOLD_A_CONTEXT]
     with leave_room_for(_ROOM), contextlib.ExitStack() as holders:
         fitted = 0
         for _ in range(_ROOM + 1):
-            holder = holders.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe))
-            fitted += bool(holder.stdout and holder.stdout.readline())
+            holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            holders.enter_context(holder)
+            if holder.stdout and holder.stdout.readline():  # it prints once it has its context
+                fitted += 1
     if fitted != _ROOM:
         raise ValueError(f"{fitted} contexts fitted where room was left for {_ROOM}")
 
 
 def driver_fault() -> None:
+    """Make the driver write to an address that is not mapped."""
     Driver()
     ctypes.CDLL("libcuda.so.1").cuDeviceGetCount(ctypes.c_void_p(8))
 
 
 def early_read() -> None:
+    """Read the end of an asynchronous copy without waiting for it, and raise if it is stale."""
     import torch
 
-    pinned, values = torch.zeros(2**24).pin_memory(), torch.ones(2**24, device="cuda")
+    pinned = torch.zeros(2**24).pin_memory()
+    values = torch.ones(2**24, device="cuda")
     last = pinned.numpy()[-1:]
     pinned.copy_(values, non_blocking=True)
     if not last[0]:
@@ -67,6 +75,7 @@ def early_read() -> None:
 
 
 def bad_index() -> None:
+    """Index a tensor on the GPU out of its bounds."""
     import torch
 
     torch.ones(3, device="cuda")[torch.tensor([7], device="cuda")].cpu()
