@@ -1,6 +1,5 @@
 """Builds a project's wheel on the host, for a stack's Python and against its torch."""
 
-import contextlib
 import os
 import re
 import shutil
@@ -24,82 +23,130 @@ _NATIVE = re.compile(
 )
 # uv says only that the build failed. The compiler's first complaint, Python's, or setuptools'.
 _CAUSES = [
-    re.compile(each, re.MULTILINE)
-    for each in (r"^\S+:\d+: (fatal )?error: .*", r"^[\w.]+Error: .*", r"^error: (?!Failed to).*")
+    re.compile(r"^\S+:\d+: (fatal )?error: .*", re.MULTILINE),
+    re.compile(r"^[\w.]+Error: .*", re.MULTILINE),
+    re.compile(r"^error: (?!Failed to).*", re.MULTILINE),
 ]
 
 
 def native_files(checkout: Checkout) -> list[str]:
-    """With whatever else but Python lies beside them, below the top."""
+    """Return the native sources, and whatever else but Python lies beside them in a subfolder."""
     native = {name for name in checkout.names if _NATIVE.search(name)}
-    folders = {*map(os.path.dirname, native)} - {""}
-    beside = {e for e in checkout.names if os.path.dirname(e) in folders and not e.endswith(".py")}
+    subfolders = {os.path.dirname(name) for name in native} - {""}
+    beside = {
+        name
+        for name in checkout.names
+        if os.path.dirname(name) in subfolders and not name.endswith(".py")
+    }
     return sorted(native | beside)
 
 
-def wheel_of(
-    name: str, checkout: Checkout, key: str, torch: Lock, source: MatrixFile, sees_git: bool = False
+def build_wheel(
+    name: str,
+    checkout: Checkout,
+    key: str,
+    torch: Lock,
+    source: MatrixFile,
+    *,
+    sees_git: bool = False,
 ) -> Path:
-    """Built once for each `key`. A project may take its version from git, if it `sees_git`."""
+    """Return the project's wheel, which is built once for each `key`, Python and torch.
+
+    With `sees_git`, the project may take its version from git.
+    """
 
     def fill(folder: Path) -> None:
         with (
             logs.step(f"building {name} for torch {torch.stack.torch}"),
             tempfile.TemporaryDirectory(dir=paths.cache("sources")) as scratch,
         ):
-            checkout.copy_to(copy := Path(scratch, "source"))
+            copy = Path(scratch, "source")
+            checkout.copy_to(copy)
             if sees_git and (checkout.folder / ".git").is_dir():
                 (copy / ".git").write_text(f"gitdir: {checkout.folder.absolute() / '.git'}\n")
-            _build(f"build {name}", copy, torch, source, _compiled(checkout, torch))
-            shutil.move(next(Path(scratch).glob("dist/*.whl")), folder)
+            _build(f"build {name}", copy, torch, source, _extensions_folder(checkout, torch))
+            wheel = next(Path(scratch).glob("dist/*.whl"))
+            shutil.move(wheel, folder)
 
-    home = paths.cache("sources") / f"built-{digest(key, _stands_on(torch))}"
-    return next(files.make_once(home, fill).glob("*.whl"))
+    folder = paths.cache("sources") / f"built-{digest(key, _python_and_torch(torch))}"
+    files.make_once(folder, fill)
+    return next(folder.glob("*.whl"))
 
 
-def _stands_on(torch: Lock) -> object:
+def _python_and_torch(torch: Lock) -> list[str]:
+    """Return the parts of a lock that a compiled wheel depends on."""
     return [torch.stack.python, *(pin.requirement for pin in torch.pins if pin.name == "torch")]
 
 
-def _compiled(checkout: Checkout, torch: Lock) -> Path:
-    """Where reusing.py keeps the extensions of these native sources."""
-    key = digest(checkout.digest_of(native_files(checkout)), _stands_on(torch))
+def _extensions_folder(checkout: Checkout, torch: Lock) -> Path:
+    """Return where reusing.py keeps the extensions of these native sources."""
+    key = digest(checkout.digest_of(native_files(checkout)), _python_and_torch(torch))
     return paths.cache("sources", f"compiled-{key}")
 
 
-def _build(purpose: str, copy: Path, torch: Lock, source: MatrixFile, compiled: Path) -> None:
-    scratch, mirrors, needs = copy.parent, source.mirrors, _build_requirements(copy)
-    tool = python.interpreter(foundation.python_build(source, torch.stack.python), mirrors.conda)
-    options, variables = list[str](), {"GIT_OPTIONAL_LOCKS": "0"}
-    setup = (copy / "setup.py").read_bytes() if (copy / "setup.py").is_file() else b""
-    if any(each.name == "torch" for each in needs) or re.search(rb"(import|from) torch\b", setup):
-        uv.run(purpose, "venv", "--no-project", "--python", tool, "venv", cwd=scratch)
-        tool, pins = scratch / "venv/bin/python", torch.stored.pins
-        uv.install(pins, tool, torch_index.url_for(pins, mirrors.torch, torch.stack), scratch)
-        others = ["setuptools", "wheel", *(str(each) for each in needs if each.name != "torch")]
-        uv.run(purpose, "pip", "install", "--python", tool, "--", *others, cwd=scratch)
-        packages = next(scratch.glob("venv/lib/*/site-packages"))
-        shutil.copy(Path(__file__).with_name("reusing.py"), packages / "sitecustomize.py")
-        variables["RLMATRIX_COMPILED"] = str(compiled)
-        options = ["--no-build-isolation"]
-        variables["PATH"] = f"{tool.parent}:{uv.environment().get('PATH', '')}"
-    command = ("build", "--wheel", "--python", str(tool), "--out-dir", "dist", *options, "source")
+def _build(purpose: str, copy: Path, torch: Lock, source: MatrixFile, extensions: Path) -> None:
+    """Build the project in `copy`, and leave its wheel in the folder `dist` beside it."""
+    scratch = copy.parent
+    needs = _build_requirements(copy)
+    python_build = foundation.python_build(source, torch.stack.python)
+    interpreter = python.interpreter(python_build, source.mirrors.conda)
+    options = []
+    variables = {"GIT_OPTIONAL_LOCKS": "0"}
+    if _needs_torch_to_build(copy, needs):
+        interpreter = _make_environment(purpose, scratch, interpreter, torch, needs, source)
+        options.append("--no-build-isolation")
+        variables["RLMATRIX_COMPILED"] = str(extensions)
+        variables["PATH"] = f"{interpreter.parent}:{uv.environment().get('PATH', '')}"
+    command = ["build", "--wheel", "--python", str(interpreter), "--out-dir", "dist", *options]
     try:
-        uv.run(purpose, *command, cwd=scratch, **variables)
+        uv.run(purpose, *command, "source", cwd=scratch, **variables)
     except tools.Failed as error:
-        said = next((found[0] for each in _CAUSES if (found := each.search(error.said))), None)
-        message = (
-            f"could not {purpose}: {one_line(without_url_paths(said))}" if said else str(error)
-        )
-        message = re.sub(rf"{re.escape(str(copy))}/?", "./", message)
+        message = re.sub(rf"{re.escape(str(copy))}/?", "./", _explain_failure(purpose, error))
         raise BuildFailed(message, "trouble" if uv.blames_the_network(error) else None) from None
 
 
-def _build_requirements(source: Path) -> list[Requirement]:
-    with contextlib.suppress(FileNotFoundError):
-        try:
-            declared = tomli.loads((source / "pyproject.toml").read_text())
-            return [*map(Requirement, declared.get("build-system", {}).get("requires", []))]
-        except ValueError as error:
-            raise BuildFailed(f"the source's pyproject.toml cannot be read: {error}") from None
-    return []
+def _needs_torch_to_build(project: Path, needs: list[Requirement]) -> bool:
+    setup = project / "setup.py"
+    script = setup.read_bytes() if setup.is_file() else b""
+    declares_torch = any(need.name == "torch" for need in needs)
+    imports_torch = bool(re.search(rb"(import|from) torch\b", script))
+    return declares_torch or imports_torch
+
+
+def _make_environment(
+    purpose: str,
+    scratch: Path,
+    base_interpreter: Path,
+    torch: Lock,
+    needs: list[Requirement],
+    source: MatrixFile,
+) -> Path:
+    """Make an environment with the locked torch and the other `needs`, and return its Python."""
+    uv.run(purpose, "venv", "--no-project", "--python", base_interpreter, "venv", cwd=scratch)
+    interpreter = scratch / "venv/bin/python"
+    pins = torch.stored.pins
+    index = torch_index.url_for(pins, source.mirrors.torch, torch.stack)
+    uv.install(pins, interpreter, index, scratch)
+    others = ["setuptools", "wheel", *(str(need) for need in needs if need.name != "torch")]
+    uv.run(purpose, "pip", "install", "--python", interpreter, "--", *others, cwd=scratch)
+    site_packages = next(scratch.glob("venv/lib/*/site-packages"))
+    shutil.copy(Path(__file__).with_name("reusing.py"), site_packages / "sitecustomize.py")
+    return interpreter
+
+
+def _explain_failure(purpose: str, error: tools.Failed) -> str:
+    for pattern in _CAUSES:
+        if cause := pattern.search(error.said):
+            return f"could not {purpose}: {one_line(without_url_paths(cause[0]))}"
+    return str(error)
+
+
+def _build_requirements(project: Path) -> list[Requirement]:
+    try:
+        pyproject = tomli.loads((project / "pyproject.toml").read_text())
+        requires = pyproject.get("build-system", {}).get("requires", [])
+        return [Requirement(text) for text in requires]
+    except FileNotFoundError:
+        return []
+    except ValueError as error:
+        raise BuildFailed(f"the source's pyproject.toml cannot be read: {error}") from None

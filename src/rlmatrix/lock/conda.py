@@ -16,7 +16,7 @@ from rattler import Client, Config, Gateway, GenericVirtualPackage, PackageName,
 _TARGET = {"__glibc": "2.28", "__linux": "4.18", "__unix": "0"}
 
 
-async def _find(cache: Path, specifier: str, folder: str = "", prefix_in_image: str = "") -> None:
+async def _main(cache: Path, specifier: str, folder: str = "", prefix_in_image: str = "") -> None:
     client = Client.from_config(Config.from_toml('tls-root-certs = "system"'))
     records = await rattler.solve(
         [os.environ["RLMATRIX_MIRROR_CONDA"]],
@@ -28,7 +28,7 @@ async def _find(cache: Path, specifier: str, folder: str = "", prefix_in_image: 
             for name, number in _TARGET.items()
         ],
     )
-    (python,) = (each for each in records if each.name.normalized == "python")
+    (python,) = [record for record in records if record.name.normalized == "python"]
     print(f"{python.version}-{python.build}", flush=True)
     if not folder:
         return
@@ -45,7 +45,7 @@ async def _find(cache: Path, specifier: str, folder: str = "", prefix_in_image: 
 
 if __name__ == "__main__":
     try:
-        asyncio.run(_find(Path(sys.argv[1]), *sys.argv[2:]))
+        asyncio.run(_main(Path(sys.argv[1]), *sys.argv[2:]))
     except Exception as error:
         print(error, file=sys.stderr, flush=True)
         os._exit(1)

@@ -4,7 +4,7 @@ What comes from the index is stored, with the commit or the hash of each URL. Th
 folders and wheels are taken as they are now.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -21,77 +21,122 @@ from rlmatrix.model.stack import CORE_PACKAGES
 from rlmatrix.plan import projects
 from rlmatrix.system import downloads, git, paths
 
+_AXES_THAT_TAKE_A_SOURCE = CORE_PACKAGES[:2]
+
 
 class Extras:
-    def __init__(self, stack: Lock, requires: Sequence[str], source: MatrixFile) -> None:
-        self._stack, self._source = stack, source
-        self._named = [each for each in requires if not requirements.direct(each)]
-        direct = [*filter(None, map(requirements.direct, requires))]
-        self._remote = [each for each in direct if each.is_remote]
-        self._local = {each: self._from_disk(each) for each in direct if not each.is_remote}
-        needs = map(wheels.needs_of, self._local.values())
-        self.key = digest(stack.stored.digest, sorted(requires), *needs)
+    """The packages that a scenario requires, on one stack. `key` names their stored lock."""
 
-    def resolve(self, anew: bool) -> Lock:
+    def __init__(self, lock: Lock, requires: Sequence[str], source: MatrixFile) -> None:
+        self._lock = lock
+        self._source = source
+        self._from_index: list[str] = []
+        self._remote: list[Direct] = []
+        local: list[Direct] = []
+        for requirement in requires:
+            direct = requirements.direct(requirement)
+            if direct is None:
+                self._from_index.append(requirement)
+            elif direct.is_remote:
+                self._remote.append(direct)
+            else:
+                local.append(direct)
+        self._local_wheels = {direct: self._wheel_from_disk(direct) for direct in local}
+        needs = [wheels.needs_of(wheel) for wheel in self._local_wheels.values()]
+        self.key = digest(lock.stored.digest, sorted(requires), *needs)
+
+    def resolve(self, *, refresh: bool) -> Lock:
+        """Return the lock to store: the stack's pins, and the extras that come from the index."""
         revisions: dict[str, str] = {}
-        given = self._wheels(revisions)
-        direct = [
-            f"{wheels.pin_of(wheel).name}{each.extras} @ {wheel.as_uri()}"
-            + f" ; {each.marker}" * bool(each.marker)
-            for each, wheel in given.items()
-        ]
-        mirror, leaning = self._source.mirrors.torch, Leaning(asks_anew=anew)
-        pins = resolve.add_requirements(self._stack, self._named, direct, mirror, leaning)
-        # One that is built here has another hash on each machine, so only its name is stored.
-        names = {wheels.pin_of(each).name for each in given.values()}
-        revisions |= {pin.name: "direct" for pin in pins if pin.name in names}
-        indexed = (pin for pin in pins if pin.name not in names)
-        stack = self._stack
-        return Lock(stack.stack, (*stack.pins, *indexed), revisions=(*revisions.items(),))
+        direct_wheels = self._direct_wheels(revisions)
+        pins = resolve.add_requirements(
+            self._lock,
+            self._from_index,
+            [_requirement_for(direct, wheel) for direct, wheel in direct_wheels.items()],
+            self._source.mirrors.torch,
+            Leaning(refresh=refresh),
+        )
+        direct_names = {wheels.pin_of(wheel).name for wheel in direct_wheels.values()}
+        stored_pins = list(self._lock.pins)
+        for pin in pins:
+            # One that is built here has another hash on each machine, so only its name is stored.
+            if pin.name in direct_names:
+                revisions[pin.name] = "direct"
+            else:
+                stored_pins.append(pin)
+        return Lock(self._lock.stack, tuple(stored_pins), revisions=tuple(revisions.items()))
 
-    def completing(self, stored: Lock) -> Lock:
-        revisions, pins = dict(stored.revisions), {e.name: e for e in stored.pins if e.extra}
-        for each, wheel in self._wheels(revisions).items():
-            if (pin := wheels.pin_of(wheel)).name in revisions:  # or its marker rules it out
-                is_folder = not each.is_remote and not each.is_wheel
-                pins[pin.name] = replace(pin, extra=True, origin="folder" if is_folder else "wheel")
-        return replace(self._stack, pins=(*self._stack.pins, *pins.values()))
+    def complete(self, stored: Lock) -> Lock:
+        """Return the stack's lock with the stored extras, and with pins for the direct ones."""
+        revisions = dict(stored.revisions)
+        extra_pins = {pin.name: pin for pin in stored.pins if pin.extra}
+        for direct, wheel in self._direct_wheels(revisions).items():
+            pin = wheels.pin_of(wheel)
+            if pin.name not in revisions:  # its marker rules it out
+                continue
+            is_folder = not direct.is_remote and not direct.is_wheel
+            extra_pins[pin.name] = replace(
+                pin, extra=True, origin="folder" if is_folder else "wheel"
+            )
+        return replace(self._lock, pins=(*self._lock.pins, *extra_pins.values()))
 
-    def _wheels(self, revisions: dict[str, str]) -> Mapping[Direct, Path]:
-        found = {**self._local, **{each: self._from_url(each, revisions) for each in self._remote}}
-        own = {pin.name for pin in self._stack.pins}
-        for each, wheel in found.items():
-            if (name := wheels.pin_of(wheel).name) in own:
-                hint = f"; give it as the `{name}` axis" * (name in CORE_PACKAGES[:2])
-                raise Unavailable(
-                    f"{each.place} is {name}, which is the stack's own{hint}", "broken"
-                )
-        return found
+    def _direct_wheels(self, revisions: dict[str, str]) -> dict[Direct, Path]:
+        """Return a wheel for each path and URL. A URL that `revisions` lacks is added to it."""
+        direct_wheels = dict(self._local_wheels)
+        for direct in self._remote:
+            if direct.is_wheel:
+                direct_wheels[direct] = _download_wheel(direct, revisions)
+            else:
+                direct_wheels[direct] = self._wheel_from_git(direct, revisions)
+        in_the_stack = {pin.name for pin in self._lock.pins}
+        for direct, wheel in direct_wheels.items():
+            name = wheels.pin_of(wheel).name
+            if name in in_the_stack:
+                message = f"{direct.place} is {name}, which is the stack's own"
+                if name in _AXES_THAT_TAKE_A_SOURCE:
+                    message += f"; give it as the `{name}` axis"
+                raise Unavailable(message, "broken")
+        return direct_wheels
 
-    def _from_disk(self, given: Direct) -> Path:
-        path = paths.source_folder(given.place, self._source.folder).resolve()
-        if given.is_wheel:
+    def _wheel_from_disk(self, direct: Direct) -> Path:
+        path = paths.source_folder(direct.place, self._source.folder).resolve()
+        if direct.is_wheel:
             return wheels.keep(path.name, path.read_bytes())
-        files = checkout.Checkout(path, projects.files_in(path, self._source), "")
-        return self._built(given, files, files.digest_of(files.names))
+        project = checkout.Checkout(path, projects.files_in(path, self._source), revision="")
+        return self._build(direct, project, project.digest_of(project.names))
 
-    def _from_url(self, given: Direct, revisions: dict[str, str]) -> Path:
-        """At its revision, which is added to these if it has none yet."""
-        key = digest(given.place)
-        if not given.is_wheel:
-            url, ref = git.url_and_ref(given.place)
-            repository = git.Repository(url)
-            commit = revisions[key] = repository.commit(revisions.get(key, ref))
-            files = checkout.at_commit(repository, commit, given.subdirectory)
-            return self._built(given, files, digest(commit, given.subdirectory))
-        url, _, asked = given.place.partition("#sha256=")
-        name, sha256 = Path(unquote(url)).name, revisions.get(key, asked)
-        if not sha256 or not (wheel := uv.built_wheels(sha256) / name).exists():
-            wheel = wheels.keep(name, downloads.fetch(url, name, sha256))
-        revisions[key] = wheel.parent.name
-        return wheel
+    def _wheel_from_git(self, direct: Direct, revisions: dict[str, str]) -> Path:
+        """Build the commit that `revisions` has. Without one, add the one that the URL names."""
+        key = digest(direct.place)
+        url, ref = git.url_and_ref(direct.place)
+        repository = git.Repository(url)
+        commit = repository.commit(revisions.get(key, ref))
+        revisions[key] = commit
+        project = checkout.at_commit(repository, commit, direct.subdirectory)
+        return self._build(direct, project, digest(commit, direct.subdirectory))
 
-    def _built(self, given: Direct, files: checkout.Checkout, key: str) -> Path:
-        name = f"the project in {given.place}"
-        wheel = compiling.wheel_of(name, files, key, self._stack, self._source, sees_git=True)
-        return wheels.packed(wheel, wheels.members_of(wheel))
+    def _build(self, direct: Direct, project: checkout.Checkout, key: str) -> Path:
+        name = f"the project in {direct.place}"
+        wheel = compiling.build_wheel(name, project, key, self._lock, self._source, sees_git=True)
+        return wheels.pack(wheel, wheels.members_of(wheel))
+
+
+def _download_wheel(direct: Direct, revisions: dict[str, str]) -> Path:
+    """Return the wheel whose hash `revisions` has. Without one, add that of the URL's wheel."""
+    key = digest(direct.place)
+    url, _, sha256_in_url = direct.place.partition("#sha256=")
+    name = Path(unquote(url)).name
+    sha256 = revisions.get(key, sha256_in_url)
+    if sha256 and (uv.wheel_folder(sha256) / name).exists():
+        wheel = uv.wheel_folder(sha256) / name
+    else:
+        wheel = wheels.keep(name, downloads.fetch(url, name, sha256))
+    revisions[key] = wheel.parent.name
+    return wheel
+
+
+def _requirement_for(direct: Direct, wheel: Path) -> str:
+    requirement = f"{wheels.pin_of(wheel).name}{direct.extras} @ {wheel.as_uri()}"
+    if direct.marker:
+        requirement += f" ; {direct.marker}"
+    return requirement

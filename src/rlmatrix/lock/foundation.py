@@ -19,32 +19,39 @@ _NAME = "foundation.json"
 _PINS = TypeAdapter(dict[str, str])
 
 
-def pinned(
-    source: MatrixFile, name: str, obtain: Callable[[str | None], str], anew: bool = False
+def obtain_pinned(
+    source: MatrixFile, name: str, obtain: Callable[[str | None], str], *, anew: bool = False
 ) -> str:
-    """`obtain` is given the pin, if there is one, and returns the build that it could get."""
+    """Return the build of `name` to use, and pin it in each file that has no pin for it.
+
+    `obtain` is given the pin, if there is one, and returns the build that it could get.
+    With `anew`, the pins that there are get ignored and replaced.
+    """
     with _exclusive():
-        pins = {path: _read(path) for path in _files(source)}
-        known = next((each[name] for each in pins.values() if name in each), None)
-        found = obtain(None if anew else known)
-        for path, each in pins.items():
-            if anew or name not in each:
-                _write(path, {**each, name: found})
-        return found
+        pins_by_file = {path: _read(path) for path in _files(source)}
+        known = [pins[name] for pins in pins_by_file.values() if name in pins]
+        build = obtain(known[0] if known and not anew else None)
+        for path, pins in pins_by_file.items():
+            if anew or name not in pins:
+                _write(path, {**pins, name: build})
+        return build
 
 
-def python_build(source: MatrixFile, version: str, anew: bool = False) -> str:
+def python_build(source: MatrixFile, version: str, *, anew: bool = False) -> str:
+    """Return the pinned build of a Python version. Without a pin, or `anew`, pin the newest."""
+
     def obtain(pin: str | None) -> str:
-        return pin or python.newest(version, source.mirrors.conda)
+        return pin or python.newest_build(version, source.mirrors.conda)
 
-    return pinned(source, f"python {version}", obtain, anew)
+    return obtain_pinned(source, f"python {version}", obtain, anew=anew)
 
 
 def unpin_base(source: MatrixFile) -> None:
-    """Only an engine can fetch one, so the next build pins it."""
+    """Drop the base image's pin. Only an engine can fetch a base, so the next build pins it."""
     with _exclusive():
         for path in _files(source):
-            if (pins := _read(path)).pop(source.matrix.base_image, None):
+            pins = _read(path)
+            if pins.pop(source.matrix.base_image, None):
                 _write(path, pins)
 
 
@@ -53,7 +60,10 @@ def _exclusive() -> FileLock:
 
 
 def _files(source: MatrixFile) -> list[Path]:
-    """A folder without a pin takes the cache's, whose layers it then shares."""
+    """Return the files of pins, the matrix's first.
+
+    A folder without a pin takes the cache's, whose layers it then shares.
+    """
     folders = (source.folder / source.matrix.locks, paths.cache("base"))
     return [folder / _NAME for folder in folders if folder.is_dir()]
 

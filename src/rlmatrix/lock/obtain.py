@@ -23,47 +23,77 @@ from rlmatrix.system import logs, paths
 
 
 def settled_plan(source: MatrixFile, selection: Selection) -> Plan:
-    """First locks the stacks for which that decides the selection, as `<2` and numpy=1.26."""
+    """Return the plan, after locking each stack whose versions decide whether it is selected.
+
+    Only a lock tells whether a row with numpy `<2` is one with numpy=1.26, for example.
+    """
     whole = make_plan(source, replace(selection, shard=None))  # or runners would disagree
     in_doubt = whole.in_doubt()
     for stack in in_doubt:
         with contextlib.suppress(Unavailable):  # it stays in the plan, and its cells will say why
             whole.locks.just_settled[stack.wanted] = obtain(whole, stack).stack
-    return make_plan(source, selection, locks=whole.locks) if in_doubt or selection.shard else whole
+    if in_doubt or selection.shard:
+        return make_plan(source, selection, locks=whole.locks)
+    return whole
 
 
 def obtain(
     plan: Plan, stack: PlannedStack, requires: Sequence[str] = (), upgrade: bool = False
 ) -> Lock:
-    """With `requires`, an upgrade is of those alone, on the stack as it is locked."""
-    wanted, mirror = stack.wanted, plan.source.mirrors.torch
+    """Return the stack's lock with `requires` on top, resolving and storing what is not stored.
 
-    def stored(what: str, suffix: str, anew: bool, make: Callable[[], Lock]) -> Lock:
-        if anew or not (lock := store.find(wanted, suffix)):
-            with logs.step(f"locking {what}"):
-                lock = make()
-        # One that ships with rlmatrix is copied, so that upgrading rlmatrix does not move it.
-        if anew or not store.is_own(wanted, suffix):
-            store.save(wanted, lock, suffix)
-        return lock
-
+    With `requires`, an upgrade is of those alone, on the stack as it is locked.
+    """
+    wanted = stack.wanted
     with FileLock(paths.cache("locking") / f"{name_of(wanted)}.lock"):
         # Read anew, since another run may just have locked it.
         store = LockStore(paths.cache("sources") if wanted.sources else plan.locks.folder)
-        anew = upgrade and not requires
-        if wanted.sources:
-            own = lock_from_source(wanted, plan.source, anew)
-        else:
-            own = stored(str(wanted), "", anew, lambda: _resolve(wanted, mirror, store, anew))
-            store.pin(stack.typed, wanted)
+        lock = _obtain_stack(store, stack, plan.source, upgrade=upgrade and not requires)
         if not requires:
-            return own
-        extras = Extras(own, requires, plan.source)
-        what, suffix = f"{one_line(', '.join(requires), 100)} on {wanted}", f"-with-{extras.key}"
-        return extras.completing(stored(what, suffix, upgrade, lambda: extras.resolve(upgrade)))
+            return lock
+        extras = Extras(lock, requires, plan.source)
+        stored = _find_or_make(
+            store,
+            wanted,
+            lambda: extras.resolve(refresh=upgrade),
+            title=f"{one_line(', '.join(requires), 100)} on {wanted}",
+            suffix=f"-with-{extras.key}",
+            anew=upgrade,
+        )
+        return extras.complete(stored)
 
 
-def _resolve(wanted: Stack, mirror: str, store: LockStore, upgrade: bool) -> Lock:
-    """With its neighbour's dependencies, it differs only by its axes, and shares the layers."""
-    leaning = Leaning(asks_anew=True) if upgrade else Leaning(store.versions_beside(wanted))
-    return resolve.lock_stack(wanted, mirror, leaning, built={})
+def _obtain_stack(
+    store: LockStore, stack: PlannedStack, source: MatrixFile, *, upgrade: bool
+) -> Lock:
+    wanted = stack.wanted
+    if wanted.sources:
+        return lock_from_source(wanted, source, anew=upgrade)
+
+    def make() -> Lock:
+        # With its neighbour's dependencies, it differs only by its axes, and shares the layers.
+        leaning = Leaning(refresh=True) if upgrade else Leaning(store.versions_beside(wanted))
+        return resolve.lock_stack(wanted, source.mirrors.torch, leaning, built={})
+
+    lock = _find_or_make(store, wanted, make, title=str(wanted), suffix="", anew=upgrade)
+    store.pin(stack.typed, wanted)
+    return lock
+
+
+def _find_or_make(
+    store: LockStore,
+    wanted: Stack,
+    make: Callable[[], Lock],
+    *,
+    title: str,
+    suffix: str,
+    anew: bool,
+) -> Lock:
+    lock = None if anew else store.find(wanted, suffix)
+    if lock is None:
+        with logs.step(f"locking {title}"):
+            lock = make()
+    # One that ships with rlmatrix is copied, so that upgrading rlmatrix does not move it.
+    if anew or not store.is_own(wanted, suffix):
+        store.save(wanted, lock, suffix)
+    return lock

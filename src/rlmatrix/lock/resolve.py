@@ -1,6 +1,5 @@
 """What a stack requires, and which stack the pins that satisfy it come to."""
 
-import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -19,25 +18,29 @@ _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?")
 
 
 def lock_stack(wanted: Stack, mirror: str, leaning: Leaning, built: Mapping[str, Path]) -> Lock:
-    """`built` are the wheels that were built from source."""
-    return _from_its_index(wanted, mirror, leaning, functools.partial(_lock, built, leaning))
+    """Resolve the stack. `built` has the wheels that were built from source, by package."""
+
+    def lock_with(stack: Stack, index: str | None) -> Lock:
+        return _lock(stack, index, leaning, built)
+
+    return _lock_from_its_index(wanted, mirror, leaning, lock_with)
 
 
 def lock_torch(wanted: Stack, mirror: str) -> Lock:
-    """torch alone, to compile against."""
+    """Resolve torch alone, to compile against."""
 
-    def lock(stack: Stack, index: str | None) -> Lock:
+    def lock_with(stack: Stack, index: str | None) -> Lock:
         needs = [_requirement("torch", stack.torch), "numpy"]
-        return _settle(
-            stack, solver.pins_for("resolve torch", needs, stack.python, index, ()), index
-        )
+        pins = solver.pins_for("resolve torch", needs, stack.python, index, overrides=())
+        return _settle(stack, pins, index)
 
-    return _from_its_index(wanted, mirror, Leaning(), lock)
+    return _lock_from_its_index(wanted, mirror, Leaning(), lock_with)
 
 
-def _from_its_index(
+def _lock_from_its_index(
     wanted: Stack, mirror: str, leaning: Leaning, lock_with: Callable[[Stack, str | None], Lock]
 ) -> Lock:
+    """Lock with PyPI's torch if that is the wanted variant, and else with PyTorch's own index."""
     if not torch_index.is_needed_for(wanted):
         lock = lock_with(wanted, None)
         if wanted.cuda in ("pypi", lock.stack.cuda):
@@ -53,22 +56,28 @@ def _from_its_index(
 def add_requirements(
     lock: Lock, requires: Sequence[str], direct: Sequence[str], mirror: str, leaning: Leaning
 ) -> list[Pin]:
-    """The stack's own packages stay as they are, or there is no lock. Whatever asks for a package
-    that is `direct` gets that file."""
-    stack, own = lock.stack, {pin.name: _exactly(pin) for pin in lock.pins}
-    names = ", ".join([*requires, *(each.partition(" @ ")[0] for each in direct)])
+    """Return the pins that the requirements add to a lock.
+
+    The stack's own packages stay as they are, or there is no lock. Whatever asks for a package
+    that is `direct` gets that file.
+    """
+    stack = lock.stack
+    locked = {pin.name: _exact_requirement(pin) for pin in lock.pins}
+    direct_names = [requirement.partition(" @ ")[0] for requirement in direct]
+    names = ", ".join([*requires, *direct_names])
+    forced = [locked["torch"]] if stack.force else []
     pins = solver.pins_for(
         f"add {one_line(names, 100)} without moving the stack's own packages",
-        [*own.values(), *requires, *direct],
+        [*locked.values(), *requires, *direct],
         stack.python,
         index=torch_index.url_for(lock.pins, mirror, stack),
-        overrides=[*[own["torch"]] * stack.force, *direct],
+        overrides=[*forced, *direct],
         leaning=leaning,
     )
-    return [replace(pin, extra=True) for pin in pins if pin.name not in own]
+    return [replace(pin, extra=True) for pin in pins if pin.name not in locked]
 
 
-def _exactly(pin: Pin) -> str:
+def _exact_requirement(pin: Pin) -> str:
     if pin.is_in_cache:
         return _requirement(pin.name, wheels.of_pin(pin))
     return f"{pin.name}=={pin.version}"
@@ -82,32 +91,32 @@ def _requirement(name: str, version: str | Path) -> str:
     return name + specifier(version)
 
 
-def _lock(built: Mapping[str, Path], leaning: Leaning, wanted: Stack, index: str | None) -> Lock:
-    # Old torchrl releases accept any newer tensordict, and then fail to import.
+def _lock(wanted: Stack, index: str | None, leaning: Leaning, built: Mapping[str, Path]) -> Lock:
     torchrl = built["torchrl"].name.split("-")[1] if "torchrl" in built else wanted.torchrl
+    # Old torchrl releases accept any newer tensordict, and then fail to import.
     tensordict = wanted.tensordict or minor(torchrl)
     versions = {"torch": wanted.torch, "torchrl": torchrl, "tensordict": tensordict}
-    needs = {name: _requirement(name, built.get(name, each)) for name, each in versions.items()}
+    core = {
+        name: _requirement(name, built.get(name, version)) for name, version in versions.items()
+    }
+    others = [_requirement(name, version) for name, version in wanted.packages.items()]
     pins = solver.pins_for(
         "resolve the stack",
-        [
-            *needs.values(),
-            *HARNESS_NEEDS,
-            *(_requirement(*each) for each in wanted.packages.items()),
-        ],
+        [*core.values(), *HARNESS_NEEDS, *others],
         wanted.python,
         index,
-        overrides=[needs["torch"]] * wanted.force,
-        binary_only=list(needs),
+        overrides=[core["torch"]] if wanted.force else [],
+        binary_only=list(core),
         leaning=leaning,
     )
     lock = _settle(wanted, pins, index)
     if tensordict == "matching":  # the resolver has now chosen the torchrl to match
-        return _lock(built, leaning, wanted.with_(torchrl=lock.stack.torchrl), index)
+        return _lock(wanted.with_(torchrl=lock.stack.torchrl), index, leaning, built)
     return lock
 
 
 def _settle(wanted: Stack, pins: tuple[Pin, ...], index: str | None) -> Lock:
+    """Return a lock whose stack has the exact versions of the pins."""
     versions = {pin.name: pin.version for pin in pins}
     number, _, variant = versions["torch"].partition("+")
     if index and variant != wanted.cuda:
@@ -123,6 +132,7 @@ def _settle(wanted: Stack, pins: tuple[Pin, ...], index: str | None) -> Lock:
 
 
 def _variant_of(versions: dict[str, str]) -> str:
+    """Return the CUDA variant of a torch from PyPI, whose version does not tell it."""
     for name, version in versions.items():
         if _CUDA_RUNTIME.fullmatch(name):
             return "cu" + minor(version).replace(".", "")

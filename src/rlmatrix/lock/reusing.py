@@ -16,8 +16,9 @@ _VARIABLES = ("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS")
 
 
 def _key(extension: Any) -> str:
-    told = sorted({**vars(extension), "sources": sorted(extension.sources)}.items())
-    text = repr([told, *map(os.environ.get, _VARIABLES)])
+    settings = {**vars(extension), "sources": sorted(extension.sources)}
+    variables = [os.environ.get(name) for name in _VARIABLES]
+    text = repr([sorted(settings.items()), *variables])
     # Each build has a folder of its own, which holds both the source and this environment.
     return hashlib.sha256(text.replace(os.path.dirname(sys.prefix), "").encode()).hexdigest()
 
@@ -26,17 +27,20 @@ def _install(folder: Path) -> None:
     command = importlib.import_module("setuptools.command.build_ext").build_ext
     build = command.build_extension
 
-    def reusing(self: Any, extension: Any) -> None:
-        kept, target = folder / _key(extension), Path(self.get_ext_fullpath(extension.name))
+    def build_or_reuse(self: Any, extension: Any) -> None:
+        kept = folder / _key(extension)
+        target = Path(self.get_ext_fullpath(extension.name))
         if kept.exists():
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(kept, target)
             return
         build(self, extension)
         if target.exists():
-            os.replace(shutil.copy(target, f"{kept}.{os.getpid()}"), kept)
+            partial = f"{kept}.{os.getpid()}"
+            shutil.copy(target, partial)
+            os.replace(partial, kept)
 
-    command.build_extension = reusing
+    command.build_extension = build_or_reuse
 
 
 if _folder := os.environ.get("RLMATRIX_COMPILED"):

@@ -23,16 +23,24 @@ class Leaning:
     """Which versions to take, where several would do."""
 
     preferred: Mapping[str, str] = field(default_factory=dict)  # else the newest
-    asks_anew: bool = False  # whatever uv remembers of the index
+    refresh: bool = False  # ask the index again, whatever uv remembers of it
 
 
 def newest_release(
     requirement: str, python: str, index: str | None = None, leaning: Leaning = Leaning()
 ) -> str:
-    """Of those that have a wheel. `index` serves torch, and the user's own index the rest."""
-    options = ("--no-deps", "--only-binary=:all:")
-    (package,) = _packages(
-        f"find {requirement}", [requirement], python, index, (), options, leaning
+    """Return the newest version that satisfies the requirement and has a wheel.
+
+    `index` serves torch, and the user's own index the rest.
+    """
+    (package,) = _solve(
+        f"find {requirement}",
+        [requirement],
+        python,
+        index,
+        overrides=(),
+        options=("--no-deps", "--only-binary=:all:"),
+        leaning=leaning,
     )
     return str(package["version"])
 
@@ -46,13 +54,18 @@ def pins_for(
     binary_only: Sequence[str] = (),
     leaning: Leaning = Leaning(),
 ) -> tuple[Pin, ...]:
+    """Return a pin for each of `needs` and for all that they depend on.
+
+    An override replaces whatever any package asks for under that name.
+    """
     options = [f"--only-binary={name}" for name in binary_only]
     if index and "/nightly/" in index:  # its triton is on no other index
         options += [f"--find-links={page}" for page in torch_index.triton_pages(index)]
-    return tuple(map(_pin, _packages(purpose, needs, python, index, overrides, options, leaning)))
+    packages = _solve(purpose, needs, python, index, overrides, options, leaning)
+    return tuple(_pin_of(package) for package in packages)
 
 
-def _packages(
+def _solve(
     purpose: str,
     needs: list[str],
     python: str,
@@ -61,49 +74,55 @@ def _packages(
     options: Sequence[str],
     leaning: Leaning,
 ) -> list[dict[str, Any]]:
-    # A project file, since only there can an index be made to serve torch and nothing else.
-    project = f'[project]\nname = "stack"\nversion = "0"\ndependencies = {json.dumps(needs)}\n'
-    if overrides:
-        project += f"[tool.uv]\noverride-dependencies = {json.dumps([*overrides])}\n"
-    if index:
-        project += '[tool.uv.sources]\ntorch = {index = "torch"}\n'
-        project += (
-            f'[[tool.uv.index]]\nname = "torch"\nurl = {json.dumps(index)}\nexplicit = true\n'
-        )
-    if index and any(
-        each.startswith("torch=") for each in overrides
-    ):  # an override loses its index
-        options = [*options, f"--find-links={index}/torch/"]
+    """Run uv's resolver, and return the packages of the pylock.toml that it writes."""
+    command = ["pip", "compile", "pyproject.toml", "--output-file", "pylock.toml"]
+    command += ["--python", sys.executable, "--python-version", python]
+    command += ["--python-platform", uv.PLATFORM, "--generate-hashes", "--no-header", *options]
+    overrides_torch = any(override.startswith("torch=") for override in overrides)
+    if index and overrides_torch:  # an override loses its index
+        command.append(f"--find-links={index}/torch/")
+    if leaning.refresh:
+        command.append("--refresh")
     with tempfile.TemporaryDirectory(prefix="rlmatrix-") as scratch:
         folder = Path(scratch)
-        (folder / "pyproject.toml").write_text(project)
+        # A project file, since only there can an index be made to serve torch and nothing else.
+        (folder / "pyproject.toml").write_text(_pyproject(needs, index, overrides))
         # uv keeps what it can of the file that it is about to write.
-        earlier = (f'{{name = "{a}", version = "{b}"}}' for a, b in leaning.preferred.items())
-        (folder / "pylock.toml").write_text(
-            f'lock-version = "1.0"\ncreated-by = "rlmatrix"\npackages = [{", ".join(earlier)}]\n'
-        )
-        uv.run(
-            purpose,
-            *("pip", "compile", "pyproject.toml", "--output-file", "pylock.toml"),
-            *("--python", sys.executable, "--python-version", python),
-            *("--python-platform", uv.PLATFORM, "--generate-hashes", "--no-header"),
-            *options,
-            *["--refresh"] * leaning.asks_anew,
-            cwd=folder,
-        )
+        (folder / "pylock.toml").write_text(_pylock(leaning.preferred))
+        uv.run(purpose, *command, cwd=folder)
         return list(tomli.loads((folder / "pylock.toml").read_text())["packages"])
 
 
-def _pin(package: dict[str, Any]) -> Pin:
-    name, archives = package["name"], package.get("wheels")
+def _pyproject(needs: list[str], index: str | None, overrides: Sequence[str]) -> str:
+    text = f'[project]\nname = "stack"\nversion = "0"\ndependencies = {json.dumps(needs)}\n'
+    if overrides:
+        text += f"[tool.uv]\noverride-dependencies = {json.dumps(list(overrides))}\n"
+    if index:
+        text += '[tool.uv.sources]\ntorch = {index = "torch"}\n'
+        text += f'[[tool.uv.index]]\nname = "torch"\nurl = {json.dumps(index)}\nexplicit = true\n'
+    return text
+
+
+def _pylock(versions: Mapping[str, str]) -> str:
+    packages = ", ".join(
+        f'{{name = "{name}", version = "{version}"}}' for name, version in versions.items()
+    )
+    return f'lock-version = "1.0"\ncreated-by = "rlmatrix"\npackages = [{packages}]\n'
+
+
+def _pin_of(package: dict[str, Any]) -> Pin:
+    name = package["name"]
     if "vcs" in package or "directory" in package:
         advice = "list that under `requires` too"
         raise Unavailable(f"a package asks for {name} by its URL; {advice}", "broken")
-    archives = archives or [package.get("sdist") or package.get("archive", {})]
+    archives = package.get("wheels") or [package.get("sdist") or package.get("archive", {})]
     hashes = {archive.get("hashes", {}).get("sha256") for archive in archives} - {None}
-    # PyTorch's index has at times listed none.
-    hashes = hashes or {downloads.sha256_of(each.get("url", ""), name) for each in archives}
+    if not hashes:  # PyTorch's index has at times listed none
+        hashes = {downloads.sha256_of(archive.get("url", ""), name) for archive in archives}
     # PyTorch's index and many mirrors list no sizes, and the disk is planned from them.
-    size = archives[0].get("size") or downloads.size_of(archives[0].get("url", ""))
-    size = size or _USUAL_SIZE.get(name.partition("-")[0], 0)
+    size = (
+        archives[0].get("size")
+        or downloads.size_of(archives[0].get("url", ""))
+        or _USUAL_SIZE.get(name.partition("-")[0], 0)
+    )
     return Pin(name, package["version"], tuple(sorted(hashes)), size)
