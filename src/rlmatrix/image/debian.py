@@ -1,6 +1,7 @@
 """A minimal Debian root made from its packages, where no image registry answers or a pin asks.
 
-Packages are unpacked and not configured, so this needs neither root nor dpkg.
+Packages are unpacked and not configured, so this needs neither root nor dpkg. pysequoia and
+python-debian are imported late, since `--engine current` runs without them.
 """
 
 import io
@@ -9,11 +10,15 @@ import re
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rlmatrix.model.digest import digest
 from rlmatrix.model.errors import Unavailable
 from rlmatrix.system import progress
 from rlmatrix.system.downloads import fetch
+
+if TYPE_CHECKING:
+    from debian.deb822 import Packages
 
 PREFIX = "debian-packages:"
 # Debian 12's release and archive keys, from its debian-archive-keyring. They expire in 2031.
@@ -30,16 +35,15 @@ _WRITTEN_BY_SCRIPTS = {
     # Before 1.18, NVIDIA's CDI hook lists the driver's libraries here only if this file exists.
     "etc/ld.so.cache": b"",
 }
-Package = dict[str, str]
 
 
 def bootstrap(mirror: str, destination: Path) -> str:
-    """Returns a name for exactly these packages."""
+    """Write the root as a tar, and return a name for exactly the packages that it has."""
     progress.say("making the base from Debian's packages")
     mirror = mirror.rstrip("/")
     packages = _with_dependencies(read_index(mirror))
     with ThreadPoolExecutor(8) as pool, tarfile.open(destination, "w") as root:
-        for deb in pool.map(lambda each: download(mirror, each), packages):
+        for deb in pool.map(lambda package: download(mirror, package), packages):
             _unpack(deb, root)
         for name, content in _WRITTEN_BY_SCRIPTS.items():
             info = tarfile.TarInfo(name)
@@ -48,14 +52,18 @@ def bootstrap(mirror: str, destination: Path) -> str:
     return PREFIX + digest([package["SHA256"] for package in packages])
 
 
-def download(mirror: str, package: Package) -> bytes:
+def download(mirror: str, package: "Packages") -> bytes:
+    """Return a package's .deb file, checked against the index's checksum."""
     what = f"Debian's {package['Package']}"
     return fetch(f"{mirror}/{package['Filename']}", what, package["SHA256"])
 
 
 def signed_part(release: bytes) -> str:
-    """The signature covers the index's checksum, and the index each package's."""
-    import pysequoia  # late: `--engine current` runs without it
+    """Return the text of an InRelease file that Debian's signature covers.
+
+    That text has the index's checksum, and the index has each package's.
+    """
+    import pysequoia
 
     keys = pysequoia.Cert.split_file(str(KEYS))
     try:
@@ -65,38 +73,71 @@ def signed_part(release: bytes) -> str:
 
 
 def read_index(mirror: str, component: str = "main", suite: str = _SUITE) -> dict[str, str]:
-    """Each package's stanza, by its name."""
+    """Return the text of each package's stanza, by the package's name.
+
+    Parsing all of some 60,000 takes long, so that is left to `described_by` for the few in use.
+    """
     path = f"{component}/binary-amd64/Packages.xz"
     release = signed_part(fetch(f"{mirror}/dists/{suite}/InRelease", "Debian's InRelease file"))
-    if not (listed := re.search(rf"^ ([0-9a-f]{{64}}) +\d+ {path}$", release, re.MULTILINE)):
-        raise Unavailable(f"the Debian mirror's InRelease file does not list {path}")
-    index = fetch(f"{mirror}/dists/{suite}/{path}", "Debian's package list", listed[1])
-    stanzas = lzma.decompress(index).decode().split("\n\n")
-    return {stanza.partition("\n")[0].removeprefix("Package: "): stanza for stanza in stanzas}
+    sha256 = _checksum_of(path, release)
+    index = fetch(f"{mirror}/dists/{suite}/{path}", "Debian's package list", sha256)
+    stanzas = {}
+    for stanza in lzma.decompress(index).decode().split("\n\n"):
+        first_line, _, _ = stanza.partition("\n")
+        stanzas[first_line.removeprefix("Package: ")] = stanza
+    return stanzas
 
 
-def described_by(stanza: str) -> Package:
-    return dict(re.findall(r"^(\S+): (.*)", stanza, re.MULTILINE))
+def _checksum_of(path: str, release: str) -> str:
+    from debian.deb822 import Release
+
+    for entry in Release(release).get("SHA256", ()):
+        if entry["name"] == path:
+            return str(entry["sha256"])
+    raise Unavailable(f"the Debian mirror's InRelease file does not list {path}")
 
 
-def _with_dependencies(stanzas: dict[str, str]) -> list[Package]:
-    chosen: dict[str, Package] = {}
-    wanted = list(_WANTED)
-    for name in wanted:
-        if name not in chosen and name not in _ONLY_FOR_INSTALLING:
-            chosen[name] = package = described_by(stanzas[name])
-            needs = f"{package.get('Pre-Depends', '')},{package.get('Depends', '')}"
-            wanted += re.findall(r"(?:^|,)\s*([a-z0-9+.-]+)", needs)  # the first of alternatives
+def described_by(stanza: str) -> "Packages":
+    """Parse one package's stanza."""
+    from debian.deb822 import Packages
+
+    return Packages(stanza)
+
+
+def _with_dependencies(stanzas: dict[str, str]) -> list["Packages"]:
+    """Return the wanted packages and all that they depend on, in the order of their names."""
+    chosen = {}
+    pending = list(_WANTED)
+    while pending:
+        name = pending.pop()
+        if name in chosen or name in _ONLY_FOR_INSTALLING:
+            continue
+        chosen[name] = described_by(stanzas[name])
+        pending += _dependencies_of(chosen[name])
     return [chosen[name] for name in sorted(chosen)]
 
 
+def _dependencies_of(package: "Packages") -> list[str]:
+    """Return the names that a package depends on, taking the first of any alternatives."""
+    from debian.deb822 import PkgRelation
+
+    names = []
+    for field in ("Pre-Depends", "Depends"):
+        if field in package:
+            for alternatives in PkgRelation.parse_relations(package[field]):
+                names.append(alternatives[0]["name"])
+    return names
+
+
 def _unpack(deb: bytes, root: tarfile.TarFile) -> None:
-    position = 8  # a .deb is an ar archive: a signature, then 60-byte headers and their files
-    while not deb.startswith(b"data.tar", position):
-        size = int(deb[position + 48 : position + 58])
-        position += 60 + size + size % 2
+    """Add a package's files to the root, but for those that it has or does not want."""
+    from debian.arfile import ArFile
+
+    # Not DebFile, whose members' names cannot be hashed.
+    parts = ArFile(fileobj=io.BytesIO(deb)).getmembers()
+    (data_tar,) = [part for part in parts if part.name.startswith("data.tar")]
     present = {".", *root.getnames()}
-    with tarfile.open(fileobj=io.BytesIO(deb[position + 60 :])) as data:
+    with tarfile.open(fileobj=io.BytesIO(data_tar.read())) as data:
         for member in data:
             member.name = member.name.removeprefix("./")
             if member.name not in present and not _LEFT_OUT.match(member.name):
