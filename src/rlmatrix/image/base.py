@@ -18,17 +18,21 @@ from rlmatrix.model.errors import Unavailable
 from rlmatrix.model.text import one_line
 from rlmatrix.system import files, logs, paths, progress
 
-Way = Callable[[Path], str]  # writes the tar there, and returns its name
+Fetcher = Callable[[Path], str]  # writes the tar there, and returns its name
 
 
 def layer_of(base: str) -> Path:
+    """Return where the cache keeps the tar of the base that has this name."""
     return paths.cache("base") / digest(base) / "layer.tar"
 
 
 def obtain(api: APIClient, source: MatrixFile, labels: dict[str, str], pin: str | None) -> str:
-    """The pinned base, or else the nearest that can be had. Trials record which it was."""
+    """Put the pinned base into the cache, or else the nearest that can be had, and return its name.
+
+    Trials record which it was.
+    """
     if not pin:
-        return _fetch(api, source, labels, "")
+        return _fetch(api, source, labels, pin="")
     if files.is_complete(layer_of(pin).parent):
         return pin
 
@@ -36,13 +40,14 @@ def obtain(api: APIClient, source: MatrixFile, labels: dict[str, str], pin: str 
         (folder / "found").write_text(_fetch(api, source, labels, pin))
 
     # Once, since a pin that is gone stays gone, and what is built must run without a network.
-    tried = files.make_once(paths.cache("base") / f"for-{digest(pin)}", remember)
-    if (found := (tried / "found").read_text()) != pin:
+    attempt = files.make_once(paths.cache("base") / f"for-{digest(pin)}", remember)
+    base = (attempt / "found").read_text()
+    if base != pin:
         progress.say(
-            f"the pinned base ({pin}) could not be had, so trials run on {found}. "
+            f"the pinned base ({pin}) could not be had, so trials run on {base}. "
             "`rlmatrix lock --upgrade` drops the pin, and after `rlmatrix clean` it is tried again."
         )
-    return found
+    return base
 
 
 def _fetch(api: APIClient, source: MatrixFile, labels: dict[str, str], pin: str) -> str:
@@ -50,33 +55,39 @@ def _fetch(api: APIClient, source: MatrixFile, labels: dict[str, str], pin: str)
         logs.step(f"fetching {source.matrix.base_image}"),
         tempfile.TemporaryDirectory(dir=paths.cache("base")) as scratch,
     ):
-        made = Path(scratch, "layer.tar")
-        found = _by_the_first(_ways(api, source, labels, pin), made)
+        tar = Path(scratch, "layer.tar")
+        base = _try_in_turn(_fetchers(api, source, labels, pin), tar)
 
         def fill(folder: Path) -> None:
-            made.rename(folder / made.name)
+            tar.rename(folder / tar.name)
 
-        files.make_once(layer_of(found).parent, fill)
-    return found
+        files.make_once(layer_of(base).parent, fill)
+    return base
 
 
-def _ways(api: APIClient, source: MatrixFile, labels: dict[str, str], pin: str) -> list[Way]:
+def _fetchers(
+    api: APIClient, source: MatrixFile, labels: dict[str, str], pin: str
+) -> list[Fetcher]:
+    """Return the ways to get the base, beginning with the one that could give the pinned files."""
     image = source.matrix.base_image
-    by_digest = [f"{parse_repository_tag(image)[0]}@{pin}"] if pin.startswith("sha256:") else []
-    pulls: list[Way] = [
-        functools.partial(_export, api, reference, labels) for reference in (*by_digest, image)
-    ]
+    pulls: list[Fetcher] = []
+    if pin.startswith("sha256:"):
+        repository, _ = parse_repository_tag(image)
+        pulls.append(functools.partial(_export, api, f"{repository}@{pin}", labels))
+    pulls.append(functools.partial(_export, api, image, labels))
     if image != DEFAULT_BASE:
         return pulls
     bootstrap = functools.partial(debian.bootstrap, source.mirrors.debian)
-    return [bootstrap, *pulls] if pin.startswith(debian.PREFIX) else [*pulls, bootstrap]
+    if pin.startswith(debian.PREFIX):
+        return [bootstrap, *pulls]
+    return [*pulls, bootstrap]
 
 
-def _by_the_first(ways: list[Way], destination: Path) -> str:
+def _try_in_turn(fetchers: list[Fetcher], destination: Path) -> str:
     refusals = []
-    for way in ways:
+    for fetch in fetchers:
         try:
-            return way(destination)
+            return fetch(destination)
         except Unavailable as refusal:
             logs.note(str(refusal))
             refusals.append(str(refusal))
@@ -84,6 +95,7 @@ def _by_the_first(ways: list[Way], destination: Path) -> str:
 
 
 def _export(api: APIClient, image: str, labels: dict[str, str], destination: Path) -> str:
+    """Write an image's files as a tar, and return their name. An image pulled for it is removed."""
     with contextlib.ExitStack() as cleanup:
         try:
             try:
@@ -101,5 +113,6 @@ def _export(api: APIClient, image: str, labels: dict[str, str], destination: Pat
         with destination.open("wb") as file:
             file.writelines(api.export(container))
     # Only a registry's digest can be pulled again.
-    pullable = (each.partition("@")[2] for each in facts.get("RepoDigests") or ())
-    return str(next(pullable, f"local:{facts['Id']}"))
+    if references := facts.get("RepoDigests"):
+        return str(references[0].partition("@")[2])
+    return f"local:{facts['Id']}"

@@ -21,11 +21,13 @@ _COMMON = (
 )
 # torch 2.3 and 2.4 have the same toolkit but not the same cuDNN, as do 2.5 and 2.6.
 _GROUPS = (_CUDA_TOOLKIT, "nvidia-.*", "torch|(pytorch-)?triton", _COMMON, ".*")
-_BELOW_PYTHON = 2
+_GROUPS_BELOW_PYTHON = 2
 
 
 @dataclass(frozen=True)
 class Layer:
+    """One layer of an image. Packages that lie below Python, for any version, are `libraries`."""
+
     kind: Literal["base", "python", "libraries", "packages"]
     key: str  # stands for this layer and all below it
     pins: tuple[Pin, ...] = ()
@@ -40,19 +42,28 @@ def unpacked_size(pins: tuple[Pin, ...]) -> int:
 
 
 def layers_of(lock: Lock) -> list[Layer]:
-    groups: list[list[Pin]] = [[] for _ in range(len(_GROUPS) + 1)]
-    for pin in lock.pins:
-        first = next(i for i, pattern in enumerate(_GROUPS) if re.fullmatch(pattern, pin.name))
-        is_on_top = pin.extra or pin.name in lock.stack.packages
-        groups[-1 if is_on_top else first].append(pin)
-
+    """Return the layers of the lock's image, from the bottom."""
     layers = [Layer("base", digest(_LAYOUT, lock.base))]
-    for index, group in enumerate(groups):
-        if index == _BELOW_PYTHON:
+    for index, group in enumerate(_group_pins(lock)):
+        if index == _GROUPS_BELOW_PYTHON:
             layers.append(Layer("python", digest(layers[-1].key, lock.python_build)))
         if group:
             key = digest(layers[-1].key, requirements(group))
-            layers.append(
-                Layer("libraries" if index < _BELOW_PYTHON else "packages", key, (*group,))
-            )
+            is_below_python = index < _GROUPS_BELOW_PYTHON
+            layers.append(Layer("libraries" if is_below_python else "packages", key, tuple(group)))
     return layers
+
+
+def _group_pins(lock: Lock) -> list[list[Pin]]:
+    """Return the pins of each of `_GROUPS`, and then those that an axis or `requires` adds."""
+    groups: list[list[Pin]] = [[] for _ in _GROUPS]
+    on_top = []
+    for pin in lock.pins:
+        if pin.extra or pin.name in lock.stack.packages:
+            on_top.append(pin)
+            continue
+        for pattern, group in zip(_GROUPS, groups, strict=True):
+            if re.fullmatch(pattern, pin.name):
+                group.append(pin)
+                break
+    return [*groups, on_top]

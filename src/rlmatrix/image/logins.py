@@ -10,7 +10,10 @@ from rlmatrix.system import progress
 
 
 def for_image(image: str) -> dict[str, Any]:
-    """Empty without one. A public image needs none, so a helper that fails stops nothing."""
+    """Return the login for the image's registry, which is empty if the user has none.
+
+    A public image needs none, so a credential helper that fails stops nothing.
+    """
     registry, _ = auth.resolve_repository_name(image)
     logins = auth.load_config()
     try:

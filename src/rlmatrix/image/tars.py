@@ -5,6 +5,7 @@ import stat
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from rlmatrix.system import tools
 
@@ -15,6 +16,7 @@ Content = Path | bytes
 
 
 def header(name: str, size: int = 0, **fields: object) -> bytes:
+    """Return a member's header. `fields` are attributes of `tarfile.TarInfo`."""
     info = tarfile.TarInfo(name)
     info.size = size
     for field, value in fields.items():
@@ -23,50 +25,78 @@ def header(name: str, size: int = 0, **fields: object) -> bytes:
 
 
 def padding(size: int) -> bytes:
+    """Return the zeros that fill the last block of a member of this size."""
     return bytes(-size % BLOCK)
 
 
 def tree(folder: Path, under: str) -> dict[str, Content]:
-    found: dict[str, Content] = {}
+    """Return a folder's files and links, by the names that they get below `under`."""
+    contents: dict[str, Content] = {}
     for parent, folders, names in os.walk(folder):
-        inside = under + parent.removeprefix(str(folder))
+        parent_in_tar = under + parent.removeprefix(str(folder))
         links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
-        found.update({f"{inside}/{name}": Path(parent, name) for name in (*names, *links)})
-    return found
+        for name in names + links:
+            contents[f"{parent_in_tar}/{name}"] = Path(parent, name)
+    return contents
+
+
+class _Member(NamedTuple):
+    header: bytes
+    content: Content = b""
+    size: int = 0
 
 
 class Tar:
+    """A tar of these files and their folders, which can be streamed more than once."""
+
     def __init__(
-        self, contents: Mapping[str, Content], owner: int = 0, follow_links: bool = False
+        self, contents: Mapping[str, Content], owner: int = 0, *, follow_links: bool = False
     ) -> None:
-        self._members: list[tuple[bytes, Content, int]] = []
-        ids = {"uid": owner, "gid": owner}
-        parents = {name.rpartition("/")[0] for name in contents} - {""}
-        folders = {str(up) for each in parents for up in PurePosixPath(each, "x").parents} - {"."}
-        for name in sorted(folders):
-            self._members.append((header(name, type=tarfile.DIRTYPE, mode=0o755, **ids), b"", 0))
+        self._members: list[_Member] = []
+        for name in sorted(_folders_of(contents)):
+            folder = header(name, type=tarfile.DIRTYPE, mode=0o755, uid=owner, gid=owner)
+            self._members.append(_Member(folder))
         for name, content in sorted(contents.items()):
-            if isinstance(content, bytes):
-                self._members.append((header(name, len(content), **ids), content, len(content)))
-            elif stat.S_ISLNK((status := os.stat(content, follow_symlinks=follow_links)).st_mode):
-                link = header(name, type=tarfile.SYMTYPE, linkname=os.readlink(content), **ids)
-                self._members.append((link, b"", 0))
-            else:
-                size, mode = status.st_size, 0o755 if status.st_mode & 0o111 else 0o644
-                self._members.append((header(name, size, mode=mode, **ids), content, size))
+            self._members.append(_member_for(name, content, owner, follow_links=follow_links))
 
     def __iter__(self) -> Iterator[bytes]:
         return _in_large_pieces(self._pieces())
 
     def _pieces(self) -> Iterator[bytes]:
-        for head, content, size in self._members:
-            yield head
-            yield from [content] if isinstance(content, bytes) else chunks_of(content)
-            yield padding(size)
+        for member in self._members:
+            yield member.header
+            if isinstance(member.content, bytes):
+                yield member.content
+            else:
+                yield from chunks_of(member.content)
+            yield padding(member.size)
         yield END
 
 
+def _folders_of(names: Iterable[str]) -> set[str]:
+    """Return every folder that has one of these files anywhere below it."""
+    parents = {name.rpartition("/")[0] for name in names} - {""}
+    folders = set()
+    for parent in parents:
+        path = PurePosixPath(parent)
+        folders.add(str(path))
+        folders.update(str(ancestor) for ancestor in path.parents)
+    return folders - {"."}
+
+
+def _member_for(name: str, content: Content, owner: int, *, follow_links: bool) -> _Member:
+    ids = {"uid": owner, "gid": owner}
+    if isinstance(content, bytes):
+        return _Member(header(name, len(content), **ids), content, len(content))
+    status = os.stat(content, follow_symlinks=follow_links)
+    if stat.S_ISLNK(status.st_mode):
+        return _Member(header(name, type=tarfile.SYMTYPE, linkname=os.readlink(content), **ids))
+    mode = 0o755 if status.st_mode & 0o111 else 0o644
+    return _Member(header(name, status.st_size, mode=mode, **ids), content, status.st_size)
+
+
 def chunks_of(path: Path) -> Iterator[bytes]:
+    """Yield a file's content. Raises Stopped as soon as the run is ending."""
     with path.open("rb", buffering=0) as file:
         while chunk := file.read(_CHUNK):
             tools.raise_if_stopping()
@@ -74,12 +104,15 @@ def chunks_of(path: Path) -> Iterator[bytes]:
 
 
 def _in_large_pieces(pieces: Iterable[bytes]) -> Iterator[bytes]:
-    """Each piece becomes an HTTP chunk, and an empty one would end the request."""
-    held, size = [], 0
+    """Join small pieces. Each becomes an HTTP chunk, and an empty one would end the request."""
+    held = []
+    size = 0
     for piece in pieces:
         held.append(piece)
-        if (size := size + len(piece)) >= _CHUNK:
+        size += len(piece)
+        if size >= _CHUNK:
             yield b"".join(held)
-            held, size = [], 0
+            held = []
+            size = 0
     if size:
         yield b"".join(held)
