@@ -17,6 +17,8 @@ _GPU_LOCKS = Path("/tmp")
 
 @dataclass(frozen=True)
 class Need:
+    """What a job asks of a host's capacity."""
+
     cores: int = 1
     memory: int = 0
     gpus: int = 0
@@ -30,29 +32,38 @@ class Need:
 
 @dataclass
 class Lease:
+    """What a job holds until it gives it back."""
+
     need: Need
-    locks: dict[str, int] = field(default_factory=dict)
+    locks: dict[str, int] = field(default_factory=dict)  # each card's UUID and lock descriptor
 
     @property
     def gpus(self) -> list[str]:
         return list(self.locks)
 
     def unlock(self) -> None:
+        """Let other jobs and other runs have the cards."""
         while self.locks:
-            os.close(self.locks.popitem()[1])
+            _, descriptor = self.locks.popitem()
+            os.close(descriptor)
 
 
 class Capacity:
+    """What one host has, and the leases that are out on it."""
+
     places_trials = False  # whether the host chooses each trial's node and cards
 
-    def __init__(self, cores: int, memory: int, is_here: bool = False) -> None:
-        self.cores, self.memory, self._is_here = cores, memory, is_here
+    def __init__(self, cores: int, memory: int, *, is_here: bool = False) -> None:
+        self.cores = cores
+        self.memory = memory
+        self._is_here = is_here
         self._leases: list[Lease] = []
         self._turn = 0
         self._left_alone_until: dict[str, float] = {}
 
     @classmethod
     def here(cls) -> "Capacity":
+        """Return this process's share of this machine."""
         return cls(allocation.cores(), allocation.memory(), is_here=True)
 
     def try_take(self, need: Need) -> Lease | None:
@@ -66,7 +77,10 @@ class Capacity:
         # In turn, so that a failure confined to one card can show.
         start = self._turn % max(len(cards), 1)
         for uuid in cards[start:] + cards[:start]:
-            if len(lease.locks) < wanted and (lock := _try_lock(uuid)) is not None:
+            if len(lease.locks) >= wanted:
+                break
+            lock = _try_lock(uuid)
+            if lock is not None:
                 lease.locks[uuid] = lock
         if len(lease.locks) < wanted:
             lease.unlock()
@@ -76,7 +90,10 @@ class Capacity:
         return lease
 
     def _has_room_for(self, need: Need) -> bool:
-        """A job that needs more than there is gets all of it, and so runs alone."""
+        """Return whether the need fits beside the leases that are out.
+
+        A job that needs more than there is gets all of it, and so runs alone.
+        """
         if not self._leases:
             return True
         needs = [need, *(lease.need for lease in self._leases)]
@@ -90,7 +107,7 @@ class Capacity:
         self._left_alone_until[uuid] = time.monotonic() + seconds
 
     def give_back(self, lease: Lease) -> None:
-        self._leases = [each for each in self._leases if each is not lease]
+        self._leases = [other for other in self._leases if other is not lease]
         lease.unlock()
 
 
@@ -107,6 +124,7 @@ class Slots(Capacity):
 
 
 def _try_lock(uuid: str) -> int | None:
+    """Lock a card and return the lock's descriptor, or None if another job has the card."""
     path = _GPU_LOCKS / f"rlmatrix-gpu-{digest(uuid)}.lock"
     # Made apart from opening it: in /tmp, O_CREAT is refused on another user's file.
     with contextlib.suppress(FileExistsError):

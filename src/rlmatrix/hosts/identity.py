@@ -21,7 +21,10 @@ from rlmatrix.system import files, logs, paths
 
 
 def identify(launcher: Launcher, handle: str, built_from: Lock | None = None) -> Lock:
-    """Of what is really installed."""
+    """Import the stack in a trial, and return a lock of what is really installed.
+
+    Whether TorchRL's extension loads is recorded for `extension_error`.
+    """
     packages = wheels.carried_files(built_from) if built_from else {}
     request = Request(["-m", "rlmatrix_harness.selftests.identify"], packages=packages)
     evidence = launcher.run(handle, request)
@@ -31,20 +34,22 @@ def identify(launcher: Launcher, handle: str, built_from: Lock | None = None) ->
         is_the_stacks_fault = verdict.outcome in ("error", "segfault")
         obstacle = "broken" if is_the_stacks_fault else obstacle_of(verdict)
         raise Unusable(f"the stack cannot be imported: {what_failed(verdict)}", obstacle)
-    python, facts = evidence.host.python, evidence.facts
+    python = evidence.host.python
+    facts = evidence.facts
     installed = digest(python, facts["installed"])
     if not built_from:  # the user's own interpreter, which may import code that they edit
-        on_the_path = filter(os.path.isabs, os.environ.get("PYTHONPATH", "").split(":"))
-        if folders := [*facts["editable"], *on_the_path]:
+        python_path = os.environ.get("PYTHONPATH", "").split(":")
+        folders = [*facts["editable"], *(entry for entry in python_path if os.path.isabs(entry))]
+        if folders:
             installed = digest(installed, files.digest_of_modules(map(Path, folders)))
-    found = Lock(Stack(facts["stack"]), (), python, installed=installed)
+    lock = Lock(Stack(facts["stack"]), pins=(), python_build=python, installed=installed)
     error = re.sub(r"/\S*/", "", one_line(facts["extension_error"] or ""))  # without its folder
-    files.write_atomically(_extension_record(built_from or found), error)
-    return found
+    files.write_atomically(_extension_record(built_from or lock), error)
+    return lock
 
 
 def extension_error(launcher: Launcher, handle: str, lock: Lock) -> str | None:
-    """Why TorchRL's compiled extension does not load. Known since the stack was first imported."""
+    """Return why TorchRL's compiled extension did not load when the stack was first imported."""
     if not _extension_record(lock).exists():
         identify(launcher, handle, lock)
     return _extension_record(lock).read_text(encoding="utf-8") or None
@@ -56,8 +61,13 @@ def _extension_record(lock: Lock) -> Path:
 
 
 def verify(launcher: Launcher, handle: str, lock: Lock) -> None:
-    """Other packages are as their hashes have them, and need not import."""
-    asked = lock.stack.with_(python=minor(lock.stack.python))
-    for axis, found in identify(launcher, handle, lock).stack.items() if lock.pins else ():
-        if not is_within(found, asked[axis] or ""):
-            raise Unavailable(f"the build has {axis} {found}, not {asked[axis]}", "broken")
+    """Raise Unavailable unless a build imports, with the versions that its lock has.
+
+    Other packages than the axes' are as their hashes have them, and need not import.
+    """
+    wanted = lock.stack.with_(python=minor(lock.stack.python))
+    if not lock.pins:
+        return
+    for axis, version in identify(launcher, handle, lock).stack.items():
+        if not is_within(version, wanted[axis] or ""):
+            raise Unavailable(f"the build has {axis} {version}, not {wanted[axis]}", "broken")

@@ -26,36 +26,41 @@ from rlmatrix.system.session import Session
 def open_host(
     where: str, source: MatrixFile, session: Session, python: str | None = None
 ) -> Iterator[Host]:
-    """`where` is a row's `host`, or one of this machine's engines."""
+    """Open the host that `where` names: a row's `host`, or one of this machine's engines."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):  # layers are made here
         raise CannotRun("trials need Linux on x86-64, natively or in WSL2")
     with contextlib.ExitStack() as cleanup:
         if where.startswith("kubernetes:"):
-            yield _cluster(where, source, session, cleanup)
+            yield _cluster_host(where, source, session, cleanup)
         elif where.startswith("ssh:"):
-            far = ssh.RemoteEngine(cleanup.enter_context(ssh.Tunnel(where)))
-            yield _containers(far, source, session, cleanup, where)
-        elif where in ("auto", "docker") and (near := _engine_here(required=where == "docker")):
-            yield _containers(near, source, session, cleanup)
+            tunnel = cleanup.enter_context(ssh.Tunnel(where))
+            yield _docker_host(ssh.RemoteEngine(tunnel), source, session, cleanup, where)
+        elif docker := _connect_here(where):
+            yield _docker_host(docker, source, session, cleanup)
+        elif where == "current":
+            yield _current_host(session, python)
         else:
-            yield _processes(where == "current", source, session, python)
+            yield _venv_host(source, session)
 
 
-def _engine_here(required: bool) -> engine.Engine | None:
+def _connect_here(where: str) -> engine.Engine | None:
+    """Connect to this machine's Docker engine, or return None if trials are to be processes."""
+    if where not in ("auto", "docker"):
+        return None
     try:
-        found = engine.Engine(engine.connect())
+        docker = engine.Engine(engine.connect())
     except engine.NoDocker as error:
-        if required:
+        if where == "docker":
             raise engine.NoDocker(f"{error}. `--engine venv` needs none.") from None
         progress.say(f"{error}; using the venv engine")
         return None
-    if not found.is_local:
-        other = found.info.get("Name")
-        progress.say(f"{engine.chosen_by()} leads to {other}, so this machine's rows run there")
-    return found
+    if not docker.is_local:
+        machine = docker.info.get("Name")
+        progress.say(f"{engine.chosen_by()} leads to {machine}, so this machine's rows run there")
+    return docker
 
 
-def _containers(
+def _docker_host(
     docker: engine.Engine,
     source: MatrixFile,
     session: Session,
@@ -63,25 +68,36 @@ def _containers(
     url: str | None = None,
 ) -> Host:
     launcher = cleanup.enter_context(contextlib.closing(ContainerLauncher(docker, session)))
-    info, store = docker.info, ImageStore(docker, launcher, session, source)
-    is_here = docker.shares_this_machine
-    capacity = Capacity.here() if is_here else Capacity(info["NCPU"], info["MemTotal"])
-    kind = hardware.platform_of(info.get("KernelVersion", ""))
-    return Host("docker", store, launcher, capacity, kind, url)
+    store = ImageStore(docker, launcher, session, source)
+    if docker.shares_this_machine:
+        capacity = Capacity.here()
+    else:
+        capacity = Capacity(docker.info["NCPU"], docker.info["MemTotal"])
+    kernel = docker.info.get("KernelVersion", "")
+    return Host("docker", store, launcher, capacity, hardware.platform_of(kernel), url)
 
 
-def _processes(is_current: bool, source: MatrixFile, session: Session, python: str | None) -> Host:
-    here = (Capacity.here(), hardware.platform_of(os.uname().release))
-    if not is_current:
-        launcher = ProcessLauncher(session, bare_environment)
-        return Host("venv", VenvStore(launcher, session, source), launcher, *here)
+def _venv_host(source: MatrixFile, session: Session) -> Host:
+    launcher = ProcessLauncher(session, bare_environment)
+    store = VenvStore(launcher, session, source)
+    return Host("venv", store, launcher, Capacity.here(), _platform_here())
+
+
+def _current_host(session: Session, python: str | None) -> Host:
     launcher = ProcessLauncher(session, lambda _interpreter: dict(os.environ))
     # Under nox, rlmatrix has an environment of its own, and nox says which one it came from.
     interpreter = python or os.environ.get("RLMATRIX_PYTHON") or sys.executable
-    return Host("current", CurrentStore(launcher, interpreter), launcher, *here)
+    store = CurrentStore(launcher, interpreter)
+    return Host("current", store, launcher, Capacity.here(), _platform_here())
 
 
-def _cluster(url: str, source: MatrixFile, session: Session, cleanup: contextlib.ExitStack) -> Host:
+def _platform_here() -> str:
+    return hardware.platform_of(os.uname().release)
+
+
+def _cluster_host(
+    url: str, source: MatrixFile, session: Session, cleanup: contextlib.ExitStack
+) -> Host:
     if not importlib.util.find_spec("kubernetes"):
         raise CannotRun("Kubernetes needs an extra: install `rlmatrix[kubernetes]`")
     from rlmatrix.hosts.cluster.launcher import PodLauncher
@@ -91,12 +107,11 @@ def _cluster(url: str, source: MatrixFile, session: Session, cleanup: contextlib
     if not settings.registry:
         raise EngineFailed("the matrix needs `kubernetes: {registry: ...}` for the images")
     try:
-        near = engine.Engine(engine.connect())
+        docker = engine.Engine(engine.connect())
     except engine.NoDocker as error:
         raise EngineFailed(f"its images are built and pushed here, but {error}") from None
-    store = _containers(near, source, session, cleanup).store  # checked here, before any push
-    pods = PodLauncher(
-        url, settings, Registry(near.api, settings.registry, session.labels), session
-    )
-    cleanup.callback(pods.close)
-    return Host("kubernetes", store, pods, Slots(settings.max_jobs), url=url)
+    store = _docker_host(docker, source, session, cleanup).store  # checked here, before any push
+    registry = Registry(docker.api, settings.registry, session.labels)
+    launcher = PodLauncher(url, settings, registry, session)
+    cleanup.callback(launcher.close)
+    return Host("kubernetes", store, launcher, Slots(settings.max_jobs), url=url)

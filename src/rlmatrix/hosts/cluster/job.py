@@ -1,6 +1,5 @@
 """A trial as a Job's manifest."""
 
-import itertools
 import math
 import re
 from typing import Any
@@ -11,16 +10,19 @@ from rlmatrix.matrix.model import Cluster
 from rlmatrix.model.request import SUPERVISOR_ALLOWANCE, Placement, Request
 
 Object = dict[str, Any]
-PULL_SECONDS = NEW_NODE_SECONDS = 1800
+PULL_SECONDS = 1800
+NEW_NODE_SECONDS = 1800
 CONTAINER = "trial"  # a service mesh may add others
 _GPU = "nvidia.com/gpu"
-_DRIVER_LABEL, _MODEL_LABEL = "nvidia.com/cuda.driver-version", "nvidia.com/gpu.product"
+_DRIVER_LABEL = "nvidia.com/cuda.driver-version"
+_MODEL_LABEL = "nvidia.com/gpu.product"
 _SHARING_LABEL = "nvidia.com/gpu.sharing-strategy"
 _GKE_SHARING_LABEL = "cloud.google.com/gke-gpu-sharing-strategy"
 _GKE_DRIVER = "/usr/local/nvidia/lib64"  # its device plugin mounts this, and tells no loader
 _KEPT_SECONDS = 300  # after it ends, for a controller that is gone
 # A whole core for each of 73 processes would fit on no node.
-_MILLICORES_PER_PROCESS, _MOST_MILLICORES = 200, 8000
+_MILLICORES_PER_PROCESS = 200
+_MOST_MILLICORES = 8000
 # On cgroup v2 the kubelet has an OOM kill take the whole container, evidence included. So the
 # supervisor enforces `memory`, and the cgroup allows for what comes between two of its samples.
 _MEMORY_HEADROOM = 2**30
@@ -29,10 +31,11 @@ _MEMORY_HEADROOM = 2**30
 def manifest(
     name: str, image: str, request: Request, settings: Cluster, labels: dict[str, str]
 ) -> Object:
-    running = math.ceil(request.timeout + SUPERVISOR_ALLOWANCE)
+    """Return the Job that runs a trial."""
+    run_seconds = math.ceil(request.timeout + SUPERVISOR_ALLOWANCE)
     pod: Object = {
         "restartPolicy": "Never",
-        "activeDeadlineSeconds": PULL_SECONDS + running,
+        "activeDeadlineSeconds": PULL_SECONDS + run_seconds,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
         "terminationGracePeriodSeconds": 10,
@@ -60,6 +63,10 @@ def manifest(
         "labels": {**labels, "sidecar.istio.io/inject": "false"},
         "annotations": {"linkerd.io/inject": "disabled"},
     }
+    # The Job's deadline counts the time in the queue too, behind our own other Jobs.
+    deadline = (
+        int(settings.wait) + NEW_NODE_SECONDS + PULL_SECONDS + run_seconds * settings.max_jobs
+    )
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -67,11 +74,7 @@ def manifest(
         "spec": {
             "backoffLimit": 0,
             "podReplacementPolicy": "Failed",
-            # It counts the time in the queue too, behind our own other Jobs.
-            "activeDeadlineSeconds": int(settings.wait)
-            + NEW_NODE_SECONDS
-            + PULL_SECONDS
-            + running * settings.max_jobs,
+            "activeDeadlineSeconds": deadline,
             "ttlSecondsAfterFinished": _KEPT_SECONDS,
             "template": {"metadata": without_a_mesh, "spec": pod},
         },
@@ -80,8 +83,8 @@ def manifest(
 
 def secret_for(job: Object, request: Request) -> Object:
     """Return the Secret that holds the values of `pass_env`. It is deleted with its Job."""
-    name, uid = job["metadata"]["name"], job["metadata"]["uid"]
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid}
+    name = job["metadata"]["name"]
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": job["metadata"]["uid"]}
     return {
         "apiVersion": "v1",
         "kind": "Secret",
@@ -94,15 +97,17 @@ def secret_for(job: Object, request: Request) -> Object:
 def _container(job_name: str, image: str, request: Request) -> Object:
     placement = request.placement
     millicores = min(placement.processes * _MILLICORES_PER_PROCESS, _MOST_MILLICORES)
-    limits = {"memory": str(request.memory + _MEMORY_HEADROOM)} if request.memory else {}
-    if request.gpus is not None:
+    limits = {}
+    if request.memory:
+        limits["memory"] = str(request.memory + _MEMORY_HEADROOM)
+    env = dict(container.ENVIRONMENT)
+    if request.gpus is None:
+        env.update(container.NO_GPU)
+    else:
         limits[_GPU] = str(placement.gpus)
-    env = {
-        **container.ENVIRONMENT,
-        **(container.NO_GPU if request.gpus is None else {"LD_LIBRARY_PATH": _GKE_DRIVER}),
-        # Kubernetes expands $(NAME) in a value, and turns $$ into $.
-        "RLMATRIX_REQUEST": request.as_json(contained=True, watch_memory=True).replace("$", "$$"),
-    }
+        env["LD_LIBRARY_PATH"] = _GKE_DRIVER
+    # Kubernetes expands $(NAME) in a value, and turns $$ into $.
+    env["RLMATRIX_REQUEST"] = request.as_json(contained=True, watch_memory=True).replace("$", "$$")
     variables: list[Object] = [{"name": name, "value": value} for name, value in env.items()]
     if request.passed:
         reference = {"secretKeyRef": {"name": job_name, "key": payload.PASSED_FILE}}
@@ -122,7 +127,7 @@ def _container(job_name: str, image: str, request: Request) -> Object:
 
 
 def _driver_labels(placement: Placement) -> dict[str, str]:
-    """As GPU feature discovery sets them."""
+    """Return the labels that GPU feature discovery gives a node with the wanted driver."""
     parts = (placement.driver or "").split(".")
     # The model is known once a probe has seen the node, and with it the whole version.
     if len(parts) == 3 or placement.gpu_model:
@@ -132,8 +137,11 @@ def _driver_labels(placement: Placement) -> dict[str, str]:
 
 
 def _affinity(placement: Placement) -> Object:
-    """A node without labels will do, since each trial checks what it sees. GKE's have none, and
-    nor has one that an autoscaler is yet to start."""
+    """Return the rules that put a pod on a node with the wanted driver and model of GPU.
+
+    A node without labels will do, since each trial checks what it sees. GKE's have none, and nor
+    has one that an autoscaler is yet to start.
+    """
     # A shared card's memory is also another pod's, which would pass for a failure.
     unshared: list[Object] = [
         {"key": _SHARING_LABEL, "operator": "NotIn", "values": ["time-slicing", "mps"]},
@@ -143,12 +151,15 @@ def _affinity(placement: Placement) -> Object:
     if model := placement.gpu_model:
         product = "-".join(re.sub(r"[^\w. -]", "", model, flags=re.ASCII).split())[:63]
         wanted.append({_MODEL_LABEL: product})
-    choices = [(_having(each), _lacking(each)) for each in wanted]
-    terms = [[*unshared, *itertools.chain(*each)] for each in itertools.product(*choices)]
+    # A node must match one term, and so have or lack each set of labels. The first has them all.
+    terms = [unshared]
+    for labels in wanted:
+        choices = (_having(labels), _lacking(labels))
+        terms = [term + choice for term in terms for choice in choices]
     return {
         "nodeAffinity": {
             "requiredDuringSchedulingIgnoredDuringExecution": {
-                "nodeSelectorTerms": [{"matchExpressions": each} for each in terms]
+                "nodeSelectorTerms": [{"matchExpressions": term} for term in terms]
             },
             "preferredDuringSchedulingIgnoredDuringExecution": [
                 {"weight": 100, "preference": {"matchExpressions": terms[0]}}

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import itertools
 import time
 import uuid
 from collections.abc import Callable
@@ -24,7 +23,8 @@ from rlmatrix.model.text import one_line
 from rlmatrix.system import tools
 from rlmatrix.system.session import OWNER_LABEL, SESSION_LABEL, Session
 
-_POLL_SECONDS, _LOOKS_FOR_A_LOG = 0.5, 4
+_POLL_SECONDS = 0.5
+_LOOKS_FOR_A_LOG = 4  # the log is read at every fourth look at a running pod
 _FAULT_SECONDS = 60  # for an API server that is away, or a pull that fails, to recover
 _ROOM_FOR_ARTIFACTS = 4 * 2**20  # they leave in the log, which the kubelet rotates at 10 MiB
 _ADDING_A_NODE = ("TriggeredScaleUp", "Nominated")  # Cluster Autoscaler's event, and Karpenter's
@@ -38,11 +38,15 @@ _TOO_LONG = {
 
 
 class PodLauncher(Launcher):
+    """Runs trials in one namespace. A handle is the tag of an image in this machine's engine."""
+
     def __init__(self, url: str, settings: Cluster, registry: Registry, session: Session) -> None:
-        self._settings, self._registry, self._session = settings, registry, session
+        self._settings = settings
+        self._registry = registry
+        self._session = session
         self._namespace = Namespace(url, min(settings.wait, _FAULT_SECONDS))
-        self._on_a_node: set[str] = set()
-        self._hopeless: dict[str, Unavailable] = {}
+        self._jobs_on_a_node: set[str] = set()
+        self._never_started: dict[str, Unavailable] = {}  # by the kind of trial
         self._sweep(is_ending=False)
 
     def find_gpus(
@@ -60,9 +64,10 @@ class PodLauncher(Launcher):
         request = replace(request, room_for_artifacts=_ROOM_FOR_ARTIFACTS)
         # What could not start once is not waited for again.
         kind = digest(handle, repr(request.placement), request.gpus is None)
-        if kind in self._hopeless:
-            raise self._hopeless[kind]
-        image, name = self._registry.image_for(handle, request), f"rlmatrix-{uuid.uuid4().hex[:16]}"
+        if kind in self._never_started:
+            raise self._never_started[kind]
+        image = self._registry.image_for(handle, request)
+        name = f"rlmatrix-{uuid.uuid4().hex[:16]}"
         try:
             self._namespace.create_job(
                 job.manifest(name, image, request, self._settings, self._session.labels)
@@ -71,75 +76,94 @@ class PodLauncher(Launcher):
                 self._namespace.create_secret(job.secret_for(self._namespace.job(name), request))
             evidence = self._follow(name, request)
         except _NeverStarted as error:
-            self._hopeless[kind] = error
+            self._never_started[kind] = error
             self._namespace.delete_job(name)
             raise
         except (Unavailable, tools.Stopped):
             self._namespace.delete_job(name)
             raise
         finally:
-            self._on_a_node.discard(name)
+            self._jobs_on_a_node.discard(name)
         with contextlib.suppress(RlmatrixError):  # the evidence stands, and the Job will expire
             self._namespace.delete_job(name)
         return evidence
 
     def _follow(self, name: str, request: Request) -> Evidence:
-        wait = self._settings.wait
-        allowed = {
-            "queued": wait,
-            "scaling": max(wait, job.NEW_NODE_SECONDS),
-            "failing": min(wait, _FAULT_SECONDS),
-            "starting": job.PULL_SECONDS,
-            "running": request.timeout + SUPERVISOR_ALLOWANCE,
-        }
+        """Wait for a Job to end, and return its evidence. Raises if any stage takes too long."""
+        allowed = self._seconds_allowed(request)
         spent: dict[str, float] = dict.fromkeys(allowed, 0)
-        pod, checked, looks = None, time.monotonic(), itertools.count(1)
+        pod = None
+        last_look = time.monotonic()
+        looks_while_running = 0
         while not tools.stopping.wait(_POLL_SECONDS):
             pod, state = self._look_at(name, pod)
             if state.stage == "taken away":
                 raise Unavailable(f"the pod was taken away: {state.detail}")
             if pod and state.stage == "ended":
                 return self._evidence(pod, state, request)
-            if pod and state.stage == "running" and next(looks) % _LOOKS_FOR_A_LOG == 0:
-                with contextlib.suppress(Unavailable):  # the next look tells what became of it
-                    log = self._namespace.log(pod, tail_lines=payload.lines_to_read(request))
-                    payload.pass_on_progress(request, log)
+            if pod and state.stage == "running":
+                looks_while_running += 1
+                if looks_while_running % _LOOKS_FOR_A_LOG == 0:
+                    self._pass_on_progress(pod, request)
             is_waiting = state.stage in ("queued", "scaling")
             if not is_waiting:
-                self._on_a_node.add(name)
+                self._jobs_on_a_node.add(name)
             # Time spent behind our own Jobs is not the cluster's fault.
-            if not is_waiting or not self._on_a_node:
-                spent[state.stage] += time.monotonic() - checked
-            checked = time.monotonic()
+            is_behind_our_own = is_waiting and bool(self._jobs_on_a_node)
+            if not is_behind_our_own:
+                spent[state.stage] += time.monotonic() - last_look
+            last_look = time.monotonic()
             if spent[state.stage] > allowed[state.stage]:
-                kind = Unavailable if state.stage == "running" else _NeverStarted
-                raise kind(
-                    one_line(": ".join(filter(None, [_TOO_LONG[state.stage], state.detail])))
-                )
+                raise _took_too_long(state)
         raise tools.Stopped
 
+    def _seconds_allowed(self, request: Request) -> dict[str, float]:
+        """Return how long a pod may stay in each stage."""
+        wait = self._settings.wait
+        return {
+            "queued": wait,
+            "scaling": max(wait, job.NEW_NODE_SECONDS),
+            "failing": min(wait, _FAULT_SECONDS),
+            "starting": job.PULL_SECONDS,
+            "running": request.timeout + SUPERVISOR_ALLOWANCE,
+        }
+
+    def _pass_on_progress(self, pod: str, request: Request) -> None:
+        with contextlib.suppress(Unavailable):  # the next look tells what became of it
+            log = self._namespace.log(pod, tail_lines=payload.lines_to_read(request))
+            payload.pass_on_progress(request, log)
+
     def _look_at(self, name: str, known_pod: str | None) -> tuple[str | None, State]:
-        if found := self._namespace.pods_of(name):
-            pod, state = found[0]["metadata"]["name"], pods.state_of(found[0])
-            events = self._namespace.events_about(pod) if state.stage == "queued" else ()
-            if any(each.get("reason") in _ADDING_A_NODE for each in events):
-                return pod, State("scaling", state.detail)
+        """Return the name of a Job's pod, if it has one, and the trial's state."""
+        job_pods = self._namespace.pods_of(name)
+        if not job_pods:
+            return None, self._state_without_a_pod(name, had_a_pod=bool(known_pod))
+        pod = job_pods[0]["metadata"]["name"]
+        return pod, self._refine_by_events(pod, pods.state_of(job_pods[0]))
+
+    def _refine_by_events(self, pod: str, state: State) -> State:
+        if state.stage == "queued":
+            events = self._namespace.events_about(pod)
+            if any(event.get("reason") in _ADDING_A_NODE for event in events):
+                return State("scaling", state.detail)
+        elif state.stage == "starting":
             # A sandbox or a volume that cannot be made shows only in the events.
-            warning = self._namespace.warning_about(pod) if state.stage == "starting" else None
+            warning = self._namespace.warning_about(pod)
             if warning and warning["reason"] != "FailedScheduling":
-                return pod, State("failing", warning["message"])
-            return pod, state
+                return State("failing", warning["message"])
+        return state
+
+    def _state_without_a_pod(self, name: str, *, had_a_pod: bool) -> State:
         try:
             conditions = self._namespace.job(name).get("status", {}).get("conditions", ())
         except Gone:
-            return None, State("taken away", "its Job was deleted")
-        if known_pod:
-            is_late = any(each.get("reason") == "DeadlineExceeded" for each in conditions)
-            return None, State(
-                "taken away", "past its deadline" if is_late else "evicted, preempted or deleted"
-            )
-        refusal = self._namespace.warning_about(name)  # by a quota or an admission rule
-        return None, State("queued", refusal["message"] if refusal else "")
+            return State("taken away", "its Job was deleted")
+        if not had_a_pod:
+            refusal = self._namespace.warning_about(name)  # by a quota or an admission rule
+            return State("queued", refusal["message"] if refusal else "")
+        if any(condition.get("reason") == "DeadlineExceeded" for condition in conditions):
+            return State("taken away", "past its deadline")
+        return State("taken away", "evicted, preempted or deleted")
 
     def _evidence(self, pod: str, state: State, request: Request) -> Evidence:
         log = self._namespace.log(pod)
@@ -148,21 +172,32 @@ class PodLauncher(Launcher):
             payload.keep_artifacts(request, io.BytesIO(archive))
         if evidence := pods.file_in(log, "evidence"):
             return payload.evidence_in(evidence)
-        said = payload.last_words(log)
-        raise Unavailable(
-            f"the pod left no evidence: {'; '.join(filter(None, [state.detail, said]))}"
-        )
+        causes = [cause for cause in (state.detail, payload.last_words(log)) if cause]
+        raise Unavailable(f"the pod left no evidence: {'; '.join(causes)}")
 
-    def _sweep(self, is_ending: bool) -> None:
-        jobs = self._namespace.jobs(f"{OWNER_LABEL}={self._session.owner}")
-        found = {j["metadata"]["name"]: j["metadata"]["labels"].get(SESSION_LABEL) for j in jobs}
-        for name in self._session.abandoned(found, is_ending):
+    def _sweep(self, *, is_ending: bool) -> None:
+        """Delete the Jobs that runs with this cache have abandoned."""
+        sessions = {}
+        for manifest in self._namespace.jobs(f"{OWNER_LABEL}={self._session.owner}"):
+            metadata = manifest["metadata"]
+            sessions[metadata["name"]] = metadata["labels"].get(SESSION_LABEL)
+        for name in self._session.abandoned(sessions, is_ending=is_ending):
             self._namespace.delete_job(name)
 
     def close(self) -> None:
+        """Delete the Jobs that are left, if the cluster answers."""
         with contextlib.suppress(RlmatrixError, tools.Stopped):
             self._sweep(is_ending=True)
 
 
 class _NeverStarted(Unavailable):
-    pass
+    """A pod did not get as far as running."""
+
+
+def _took_too_long(state: State) -> Unavailable:
+    message = _TOO_LONG[state.stage]
+    if state.detail:
+        message += f": {state.detail}"
+    if state.stage == "running":
+        return Unavailable(one_line(message))
+    return _NeverStarted(one_line(message))

@@ -27,6 +27,7 @@ class Gone(Unavailable):
 
 
 def _connect(context: str) -> Any:
+    """Return a client for a kubeconfig's context, or for the cluster that this process is in."""
     settings = client.Configuration()
     try:
         config.load_kube_config(context=context or None, client_configuration=settings)
@@ -43,11 +44,13 @@ def _connect(context: str) -> Any:
 
 
 class Namespace:
+    """The namespace that a URL names. `patience` is how many seconds the API server may be away."""
+
     def __init__(self, url: str, patience: float) -> None:
-        """`patience` is how many seconds the API server may be away."""
         context, _, self._name = url.removeprefix("kubernetes://").rpartition("/")
         connection = _connect(context)
-        self._batch, self._core = client.BatchV1Api(connection), client.CoreV1Api(connection)
+        self._batch = client.BatchV1Api(connection)
+        self._core = client.CoreV1Api(connection)
         self._patience = patience
 
     def create_job(self, job: Object) -> None:
@@ -58,14 +61,15 @@ class Namespace:
         self._call(self._core.create_namespaced_secret, body=secret, harmless=409)
 
     def delete_job(self, name: str) -> None:
+        """Delete a Job and its pod, unless it is gone already."""
         with contextlib.suppress(Gone):
             self._call(
                 self._batch.delete_namespaced_job, name=name, propagation_policy="Background"
             )
 
     def job(self, name: str) -> Object:
-        found: Object = json.loads(self._call(self._batch.read_namespaced_job, name=name))
-        return found
+        job: Object = json.loads(self._call(self._batch.read_namespaced_job, name=name))
+        return job
 
     def jobs(self, labels: str) -> list[Object]:
         return self._list(self._batch.list_namespaced_job, label_selector=labels)
@@ -78,9 +82,12 @@ class Namespace:
         return self._list(self._core.list_namespaced_event, field_selector=about)
 
     def warning_about(self, name: str) -> Object | None:
-        """Its newest event, if that is a warning."""
+        """Return an object's newest event, if that is a warning."""
         events = self.events_about(name)
-        newest = max(reversed(events), key=lambda each: each.get("lastTimestamp") or "", default={})
+        if not events:
+            return None
+        # Reversed, so that the last of those within one second wins.
+        newest = max(reversed(events), key=lambda event: event.get("lastTimestamp") or "")
         return newest if newest.get("type") == "Warning" else None
 
     def log(self, pod: str, **options: int) -> bytes:
@@ -91,17 +98,24 @@ class Namespace:
         return list(json.loads(self._call(method, **arguments))["items"])
 
     def _call(self, method: Callable[..., Any], harmless: int = 200, **arguments: Any) -> bytes:
+        """Call the API, again after a passing fault, and return the body of its answer.
+
+        The status `harmless` counts as success.
+        """
         give_up_at = time.monotonic() + self._patience
         # Raw, since the client's own models differ between its releases and rewrite a JSON log.
         options = {"_preload_content": False, "_request_timeout": _SECONDS_TO_ANSWER}
         while True:
             try:
                 reply = method(namespace=self._name, **arguments, **options)
-                status, body = reply.status, reply.data
+                status = reply.status
+                body = reply.data
             except client.ApiException as error:
-                status, body = error.status, error.body or error.reason
+                status = error.status
+                body = error.body or error.reason
             except (urllib3.exceptions.HTTPError, OSError):
-                status, body = 0, "no connection"
+                status = 0
+                body = "no connection"
             if 200 <= status < 300 or status == harmless:
                 return body if isinstance(body, bytes) else b""
             if status not in _PASSING_FAULTS or time.monotonic() > give_up_at:
@@ -112,10 +126,14 @@ class Namespace:
 
 def _refusal(status: int, body: str | bytes) -> Exception:
     try:
-        said = one_line(json.loads(body)["message"])
+        cause = one_line(json.loads(body)["message"])
     except (ValueError, KeyError, TypeError):
-        said = one_line(str(body))
+        cause = one_line(str(body))
     if status in _PASSING_FAULTS:
-        return EngineFailed(f"the cluster does not answer ({said}). When it is back, {GO_ON}.")
-    kind = Gone if status == 404 else EngineFailed if status in (401, 403) else Unavailable
-    return kind(f"the cluster refused: {said}")
+        return EngineFailed(f"the cluster does not answer ({cause}). When it is back, {GO_ON}.")
+    message = f"the cluster refused: {cause}"
+    if status == 404:
+        return Gone(message)
+    if status in (401, 403):
+        return EngineFailed(message)
+    return Unavailable(message)

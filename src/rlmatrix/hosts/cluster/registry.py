@@ -22,32 +22,39 @@ from rlmatrix.system import files, progress, tools
 
 
 class Registry:
+    """The repository that the cluster pulls its images from."""
+
     def __init__(self, api: APIClient, repository: str, labels: dict[str, str]) -> None:
-        self._api, self._repository, self._labels = api, repository, labels
+        self._api = api
+        self._repository = repository
+        self._labels = labels
         self._pushed: dict[str, str] = {}
         self._lock = threading.Lock()
         self._digest_of = functools.cache(files.digest_of_files)  # of copies, which never change
 
     def image_for(self, handle: str, request: Request) -> str:
-        """By digest. A pod cannot be handed files, and a ConfigMap holds only 1 MiB."""
-        named = payload.shared_files(request)
-        paths = tuple((name, each) for name, each in named.items() if isinstance(each, Path))
+        """Push the stack with the cell's files, once, and return that image's name by digest.
+
+        A pod cannot be handed files, and a ConfigMap holds only 1 MiB.
+        """
+        cell_files = payload.shared_files(request)
+        paths = tuple((name, path) for name, path in cell_files.items() if isinstance(path, Path))
         key = digest(handle, self._digest_of(paths))  # the harness is the same all run
         with self._lock, engine_errors():
             if key not in self._pushed:
                 tag = f"{handle.rpartition(':')[2][:110]}-{key}"
                 with progress.activity(f"pushing {self._repository}:{tag}"):
-                    self._pushed[key] = self._commit_and_push(handle, named, tag)
+                    self._pushed[key] = self._commit_and_push(handle, cell_files, tag)
             return self._pushed[key]
 
-    def _commit_and_push(self, handle: str, named: dict[str, Path | bytes], tag: str) -> str:
+    def _commit_and_push(self, handle: str, cell_files: payload.Files, tag: str) -> str:
         with contextlib.ExitStack() as cleanup:
             # The client's proxy settings, with any password, would be committed into the image.
             options: dict[str, Any] = {"labels": self._labels, "use_config_proxy": False}
-            made = self._api.create_container(handle, **options)["Id"]
-            cleanup.callback(container.remove, self._api, made)
-            container.put_files(self._api, made, named)
-            self._api.commit(made, self._repository, tag)
+            container_id = self._api.create_container(handle, **options)["Id"]
+            cleanup.callback(container.remove, self._api, container_id)
+            container.put_files(self._api, container_id, cell_files)
+            self._api.commit(container_id, self._repository, tag)
             cleanup.callback(self._untag, tag)
             try:
                 return f"{self._repository}@{self._push(tag)}"
@@ -58,13 +65,16 @@ class Registry:
                 ) from None
 
     def _push(self, tag: str) -> str:
-        name, login = self._repository, logins.for_image(self._repository)
-        for reply in self._api.push(name, tag, stream=True, auth_config=login, decode=True):
+        """Push the tag, and return the image's digest in the registry."""
+        login = logins.for_image(self._repository)
+        replies = self._api.push(self._repository, tag, stream=True, auth_config=login, decode=True)
+        for reply in replies:
             tools.raise_if_stopping()
             if error := error_in(reply):
                 raise DockerException(error)
-            if (said := reply.get("status", "")).startswith(f"{tag}: digest: "):
-                return str(said.split()[2])
+            status = reply.get("status", "")
+            if status.startswith(f"{tag}: digest: "):
+                return str(status.split()[2])
         raise DockerException("the engine named no digest")
 
     def _untag(self, tag: str) -> None:

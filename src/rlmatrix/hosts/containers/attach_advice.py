@@ -13,10 +13,12 @@ _OTHERWISE = (
 
 
 def fix_for(engine: Engine, device_group: int | None) -> str:
+    """Return the steps that let this kind of engine attach a GPU."""
     is_rootless = "name=rootless" in (engine.info.get("SecurityOptions") or ())
     if podman := _podman_version(engine):
         fix = f"Install the NVIDIA Container Toolkit and run {_SPECIFY}."
-        if tuple(map(int, re.findall(r"\d+", podman))) < _PODMAN_WITH_CDI:
+        version = tuple(int(number) for number in re.findall(r"\d+", podman))
+        if version < _PODMAN_WITH_CDI:
             fix = f"Podman {podman} ignores requests for a GPU; upgrade to 5.4 or later. {fix}"
     elif is_rootless:
         fix = (
@@ -54,5 +56,7 @@ def warning_about(method: str, engine: Engine) -> str | None:
 
 @engine_errors()
 def _podman_version(engine: Engine) -> str | None:
-    parts = engine.api.version().get("Components") or ()
-    return next((each["Version"] for each in parts if each["Name"] == "Podman Engine"), None)
+    for component in engine.api.version().get("Components") or ():
+        if component["Name"] == "Podman Engine":
+            return str(component["Version"])
+    return None

@@ -21,10 +21,11 @@ LOST = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError
 
 
 class NoDocker(CannotRun):
-    pass
+    """No Docker engine can be reached."""
 
 
 def connect() -> docker.APIClient:
+    """Connect to the engine that the `docker` command would use."""
     try:
         api = docker.from_env(timeout=10, max_pool_size=64).api
     except (DockerException, *LOST) as error:
@@ -42,11 +43,13 @@ def _why_not(error: Exception) -> str:
 
 
 def chosen_by() -> str:
+    """Return the name of the setting that chooses the engine, for a message."""
     return "DOCKER_HOST" if os.environ.get("DOCKER_HOST") else "the current Docker context"
 
 
 @contextlib.contextmanager
 def engine_errors() -> Iterator[None]:
+    """Turn the Docker SDK's errors into rlmatrix's, or into Stopped if the run is ending."""
     try:
         yield
     except APIError as error:
@@ -58,14 +61,17 @@ def engine_errors() -> Iterator[None]:
 
 
 class Engine:
+    """A Docker engine, with what it says of itself in `info`."""
+
     @engine_errors()
     def __init__(self, api: docker.APIClient) -> None:
-        self.api, self.info = api, api.info()
+        self.api = api
+        self.info = api.info()
         self.is_local = urlsplit(api.base_url).hostname in ("localhost", "127.0.0.1", "::1")
 
     @property
     def shares_this_machine(self) -> bool:
-        """Its cores, memory and disk. Docker Desktop has those of a virtual machine."""
+        """Whether it has this machine's cores, memory and disk. Docker Desktop has a VM's."""
         return self.is_local and self.info.get("OperatingSystem") != "Docker Desktop"
 
     @property
@@ -73,17 +79,21 @@ class Engine:
         return str(self.info.get("DockerRootDir")).startswith("/var/snap/")
 
     def free_bytes(self, folders: Sequence[str]) -> list[int]:
-        """Of those that can be seen from here."""
-        seen = filter(os.path.exists, folders if self.shares_this_machine else ())
-        return [shutil.disk_usage(each).free for each in seen]
+        """Return the free space in each of the engine's folders that can be seen from here."""
+        if not self.shares_this_machine:
+            return []
+        return [shutil.disk_usage(folder).free for folder in folders if os.path.exists(folder)]
 
     def is_apart_from(self, path: Path, folders: Sequence[str]) -> bool:
-        """Whether those folders of the engine's are known to be on other file systems."""
+        """Return whether the engine's folders are known to be on other file systems than `path`."""
         if not self.shares_this_machine:
             return not self.is_local
-        devices = {os.stat(each).st_dev for each in filter(os.path.exists, folders)}
+        devices = {os.stat(folder).st_dev for folder in folders if os.path.exists(folder)}
         return bool(devices) and path.stat().st_dev not in devices
 
     def command_environment(self) -> dict[str, str]:
-        """In which `docker` reaches this engine. It follows the same variables and context."""
+        """Return the environment in which the `docker` command reaches this engine.
+
+        That command follows the same variables and context as `connect`.
+        """
         return dict(os.environ)

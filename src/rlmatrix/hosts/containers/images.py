@@ -1,5 +1,7 @@
 """The store that is a Docker engine: an image for each stack."""
 
+from typing import NamedTuple
+
 from rlmatrix.hosts import identity
 from rlmatrix.hosts.containers.engine import Engine, engine_errors
 from rlmatrix.hosts.host import Launcher, Store, Stored
@@ -12,15 +14,29 @@ from rlmatrix.system import logs, paths
 from rlmatrix.system.session import Session, building
 
 
+class _Space(NamedTuple):
+    """The bytes that a build needs."""
+
+    in_cache: int  # for the wheels
+    in_engine: int  # for the layers, and a copy of the one being sent
+
+
 class ImageStore(Store):
-    def __init__(self, engine: Engine, checker: Launcher, session: Session, source: MatrixFile):
-        self._engine, self._checker, self._owner = engine, checker, session.owner
+    """Keeps stacks as images, which `checker` imports once they are built. A handle is a tag."""
+
+    def __init__(
+        self, engine: Engine, checker: Launcher, session: Session, source: MatrixFile
+    ) -> None:
+        self._engine = engine
+        self._checker = checker
+        self._owner = session.owner
         self._builder = ImageBuilder(engine.api, session, source)
         # That store keeps each layer as it came and unpacked, and outside Docker's own folder.
         uses_containerd = "io.containerd.snapshotter" in str(engine.info.get("DriverStatus"))
         self.copies_of_a_layer = 2 if uses_containerd else 1
         self._folders = [engine.info.get("DockerRootDir", "")]
-        self._folders += ["/var/lib/containerd"] * uses_containerd
+        if uses_containerd:
+            self._folders.append("/var/lib/containerd")
 
     @engine_errors()
     def ground(self, lock: Lock) -> Lock:
@@ -49,7 +65,7 @@ class ImageStore(Store):
         lock = self.ground(Lock(Stack({"python": "3.11"}), ()))
         if not self.has(lock):
             with building():
-                if not self.has(lock):
+                if not self.has(lock):  # another run may have built it meanwhile
                     with logs.step("building an image to probe with"):
                         self.build(lock)
         return self.handle(lock)
@@ -58,21 +74,24 @@ class ImageStore(Store):
         return {layer.key: layer.estimated_size for layer in layers_of(lock.stored)}
 
     def space_to_build(self, lock: Lock) -> int:
-        return sum(self._space_for(lock))
+        space = self._space_for(lock)
+        return space.in_cache + space.in_engine
 
     def space_on_another_disk(self, lock: Lock) -> int:
-        return self._space_for(lock)[1] * self._engine.is_apart_from(paths.cache(), self._folders)
+        space = self._space_for(lock)
+        return space.in_engine if self._engine.is_apart_from(paths.cache(), self._folders) else 0
 
     @engine_errors()
-    def _space_for(self, lock: Lock) -> tuple[int, int]:
-        """In the cache, the wheels; in the engine, the layers and a copy of the one being sent."""
+    def _space_for(self, lock: Lock) -> _Space:
         missing = self._builder.missing_layers(lock.stored)
         sizes = [layer.estimated_size for layer in missing]
-        wheels = sum(unpacked_size(layer.pins) for layer in missing)
-        return wheels, self.copies_of_a_layer * sum(sizes) + max(sizes, default=0)
+        return _Space(
+            in_cache=sum(unpacked_size(layer.pins) for layer in missing),
+            in_engine=self.copies_of_a_layer * sum(sizes) + max(sizes, default=0),
+        )
 
     def space_outside_cache(self) -> tuple[int, int | None]:
-        sizes = {key: size for each in self.stored() for key, size in each.parts.items()}
+        sizes = {key: size for image in self.stored() for key, size in image.parts.items()}
         free = min(self._engine.free_bytes(self._folders), default=None)
         return self.copies_of_a_layer * sum(sizes.values()), free
 

@@ -38,15 +38,20 @@ _POLL_SECONDS = 2
 
 
 class ContainerLauncher(Launcher):
+    """Runs trials in one engine. A handle is the tag of an image."""
+
     def __init__(self, engine: Engine, session: Session) -> None:
-        self._engine, self._api, self._session = engine, engine.api, session
+        self._engine = engine
+        self._api = engine.api
+        self._session = session
         self._attachment: attach.Attachment | None = None
         with engine_errors():
             self._sweep(is_ending=False)
 
     @engine_errors()
     def run(self, handle: str, request: Request) -> Evidence:
-        api, evidence = self._api, None
+        api = self._api
+        evidence = None
         with self._prepared(handle, request, ["supervise.py", FOLDER]) as container:
             try:
                 api.start(container)
@@ -55,13 +60,11 @@ class ContainerLauncher(Launcher):
                     _save_cores(api, container, request.keep_cores_in)
                 if request.artifacts:
                     _save_artifacts(api, container, request)
-                return (evidence := _evidence(api, container))
+                evidence = _evidence(api, container)
+                return evidence
             finally:
                 if payload.is_to_be_kept(request, evidence) and not tools.stopping.is_set():
-                    with contextlib.suppress(APIError):  # it has stopped, unless it overran
-                        api.kill(container)
-                    api.rename(container, name := f"{_KEPT}{request.keep_as}")
-                    progress.say(f"kept its container; `docker cp {name}:{FOLDER} .` has its files")
+                    _keep(api, container, f"{_KEPT}{request.keep_as}")
 
     @engine_errors()
     def open_shell(self, handle: str, request: Request) -> None:
@@ -76,32 +79,37 @@ class ContainerLauncher(Launcher):
         self, bare: Callable[[], str], required: bool, driver: str | None = None
     ) -> HostFacts | None:
         def attached_by(attachment: attach.Attachment) -> Launcher:
-            self._attachment, self.attaches_by = attachment, attachment.method
+            self._attachment = attachment
+            self.attaches_by = attachment.method
             return self
 
-        return attach.find_gpus(self._engine, attached_by, bare, required)
+        return attach.find_gpus(self._engine, attached_by, bare, required=required)
 
     @engine_errors()
     def free_kept(self, dry_run: bool) -> list[str]:
-        names = [name for name in self._ours() if name.startswith(_KEPT)]
-        for name in [] if dry_run else names:
-            remove(self._api, name)
+        names = [name for name in self._our_containers() if name.startswith(_KEPT)]
+        if not dry_run:
+            for name in names:
+                remove(self._api, name)
         return names
 
     def close(self) -> None:
+        """Remove the containers that are left, if the engine answers."""
         with contextlib.suppress(*LOST):
             self._sweep(is_ending=True)
 
-    def _ours(self) -> dict[str, str | None]:
-        """This cache's containers, each with its session."""
+    def _our_containers(self) -> dict[str, str | None]:
+        """Return the names of this cache's containers, each with its session."""
         label = {"label": f"{OWNER_LABEL}={self._session.owner}"}
-        return {
-            (each["Names"] or [each["Id"]])[0].lstrip("/"): each["Labels"].get(SESSION_LABEL)
-            for each in self._api.containers(all=True, filters=label)
-        }
+        sessions = {}
+        for container in self._api.containers(all=True, filters=label):
+            name = container["Names"][0] if container["Names"] else container["Id"]
+            sessions[name.lstrip("/")] = container["Labels"].get(SESSION_LABEL)
+        return sessions
 
-    def _sweep(self, is_ending: bool) -> None:
-        for name in self._session.abandoned(self._ours(), is_ending):
+    def _sweep(self, *, is_ending: bool) -> None:
+        """Remove the containers that runs with this cache have abandoned, but for kept ones."""
+        for name in self._session.abandoned(self._our_containers(), is_ending=is_ending):
             if not name.startswith(_KEPT):
                 remove(self._api, name)
 
@@ -109,11 +117,15 @@ class ContainerLauncher(Launcher):
     def _prepared(
         self, image: str, request: Request, program: list[str], **options: bool
     ) -> Iterator[str]:
-        """A container that holds the trial's files and has not started. One that has been renamed
-        by the end is kept. `program` is the harness's."""
+        """Create a container with the trial's files, yield its name, and then remove it.
+
+        The caller starts it, and keeps it by renaming it. `program` is a script of the harness
+        and its arguments.
+        """
+        script, *arguments = program
         name = f"rlmatrix-{uuid.uuid4().hex[:16]}"
         try:
-            command = ["python", f"{FOLDER}/harness/{program[0]}", *program[1:]]
+            command = ["python", f"{FOLDER}/harness/{script}", *arguments]
             self._create(image, command, request, name=name, **options)
             files = payload.files_of(request, contained=True)
             if request.passed:  # not as variables, which the engine stores and shows to any user
@@ -124,9 +136,9 @@ class ContainerLauncher(Launcher):
             tools.raise_if_stopping()
             cause = one_line(str(error.explanation))
             raise_if_full(cause)
-            is_the_gpus = request.gpus is not None and not isinstance(error, NotFound)
-            kind = Unusable if is_the_gpus else Unavailable
-            raise kind(f"the engine could not run the container: {cause}") from None
+            is_the_gpus_fault = request.gpus is not None and not isinstance(error, NotFound)
+            error_type = Unusable if is_the_gpus_fault else Unavailable
+            raise error_type(f"the engine could not run the container: {cause}") from None
         finally:
             remove(self._api, name)
 
@@ -160,24 +172,34 @@ class ContainerLauncher(Launcher):
         )
 
 
-def put_files(api: APIClient, container: str, named: payload.Files) -> None:
-    placed = {f"{FOLDER[1:]}/{name}": each for name, each in named.items()}
-    api.put_archive(container, "/", iter(Tar(placed, owner=USER, follow_links=True)))
+def put_files(api: APIClient, container: str, files: payload.Files) -> None:
+    """Copy files into the trial's folder in a container."""
+    contents = {f"{FOLDER.removeprefix('/')}/{name}": content for name, content in files.items()}
+    api.put_archive(container, "/", iter(Tar(contents, owner=USER, follow_links=True)))
 
 
 def remove(api: APIClient, container: str) -> None:
+    """Remove a container and its volumes, even if it is running."""
     with contextlib.suppress(APIError):  # gone already, or being removed
         api.remove_container(container, force=True, v=True)
 
 
+def _keep(api: APIClient, container: str, name: str) -> None:
+    with contextlib.suppress(APIError):  # it has stopped, unless it overran
+        api.kill(container)
+    api.rename(container, name)
+    progress.say(f"kept its container; `docker cp {name}:{FOLDER} .` has its files")
+
+
 def _wait(api: APIClient, container: str, request: Request) -> None:
+    """Wait for the container to stop, and pass on its progress meanwhile."""
     end = time.monotonic() + request.timeout + SUPERVISOR_ALLOWANCE
     while time.monotonic() < end:
         if request.can_wrap_up and tools.stopping.is_set():
             _wrap_up(api, container)
             return
         tools.raise_if_stopping()
-        # A timeout and a lost engine raise alike; the inspection then tells them apart.
+        # A timeout and a lost engine raise the same; the inspection then tells them apart.
         with contextlib.suppress(requests.ConnectionError, requests.Timeout):
             api.wait(container, timeout=_POLL_SECONDS)
         is_running = api.inspect_container(container)["State"]["Running"]
@@ -200,7 +222,9 @@ def _wrap_up(api: APIClient, container: str) -> None:
 
 
 def _download(api: APIClient, container: str, name: str, into: IO[bytes]) -> tarfile.TarFile:
-    into.writelines(api.get_archive(container, f"{FOLDER}/{name}")[0])
+    """Fetch a file or folder of the trial as a tar, and open that."""
+    chunks, _ = api.get_archive(container, f"{FOLDER}/{name}")
+    into.writelines(chunks)
     into.seek(0)
     return tarfile.open(fileobj=into)
 
@@ -236,7 +260,9 @@ def _save_cores(api: APIClient, container: str, folder: Path) -> None:
         tempfile.TemporaryFile() as spool,
         _download(api, container, "cores", spool) as tar,
     ):
-        for member in filter(tarfile.TarInfo.isfile, tar):
+        for member in tar:
+            if not member.isfile():
+                continue
             folder.mkdir(parents=True, exist_ok=True)
             with (folder / Path(member.name).name).open("wb") as core:
                 shutil.copyfileobj(tar.extractfile(member) or io.BytesIO(), core)

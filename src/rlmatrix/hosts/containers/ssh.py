@@ -38,6 +38,8 @@ _OPTIONS = {
 
 
 class Tunnel:
+    """While it is entered, each connection to `address` is an ssh session to the remote engine."""
+
     def __init__(self, url: str) -> None:
         if not shutil.which("ssh"):
             raise EngineFailed("this machine has no `ssh` command")
@@ -64,57 +66,68 @@ class Tunnel:
             connection.kill()
             connection.wait()
         if (self._folder / "control").exists():
-            self._ask(self._ssh("-O", "exit"))
+            _run_quietly(self._ssh_command("-O", "exit"))
         files.remove_tree(self._folder)
 
     def complaint(self) -> str:
-        """The end of what ssh, or the command that it ran, has said."""
+        """Return the end of what ssh, or the command that it ran, has said."""
         lines = (self._folder / "log").read_text(errors="replace").splitlines()
         return one_line(" ".join(lines[-2:]))
 
     def output_of(self, command: str) -> str:
-        """Empty if it fails."""
-        return self._ask([*self._ssh(), command])
+        """Run a command on the remote host, and return its output, which is empty if it fails."""
+        return _run_quietly([*self._ssh_command(), command])
 
-    def _ask(self, command: list[str]) -> str:
-        with contextlib.suppress(subprocess.SubprocessError):
-            nothing = subprocess.DEVNULL
-            said = subprocess.check_output(command, stdin=nothing, stderr=nothing, timeout=30)
-            return said.decode(errors="replace")
-        return ""
-
-    def _ssh(self, *more: str) -> list[str]:
-        parts = urlsplit(self.url)
-        user, _, host = parts.netloc.removesuffix(f":{parts.port}").rpartition("@")
+    def _ssh_command(self, *arguments: str) -> list[str]:
+        url = urlsplit(self.url)
+        user, _, host = url.netloc.removesuffix(f":{url.port}").rpartition("@")
         options = {**_OPTIONS, "ControlPath": self._folder / "control"}
-        return [
-            *("ssh", "-T", *more, *(f"-o{name}={value}" for name, value in options.items())),
-            *(("-l", user) if user else ()),
-            *(("-p", str(parts.port)) if parts.port else ()),
-            *("--", host.strip("[]")),
-        ]
+        command = ["ssh", "-T", *arguments]
+        command += [f"-o{name}={value}" for name, value in options.items()]
+        if user:
+            command += ["-l", user]
+        if url.port:
+            command += ["-p", str(url.port)]
+        return [*command, "--", host.strip("[]")]
 
     def _serve(self) -> None:
-        command = [*self._ssh(), "docker system dial-stdio"]
+        """Start an ssh for each connection, until the listener is shut down."""
+        command = [*self._ssh_command(), "docker system dial-stdio"]
         with contextlib.suppress(OSError), (self._folder / "log").open("a") as log:
             while True:
-                with self._listener.accept()[0] as client:
-                    end = client.fileno()
+                client, _ = self._listener.accept()
+                with client:
                     started = subprocess.Popen(
-                        command, stdin=end, stdout=end, stderr=log, start_new_session=True
+                        command,
+                        stdin=client.fileno(),
+                        stdout=client.fileno(),
+                        stderr=log,
+                        start_new_session=True,
                     )
-                alive = (each for each in self._connections if each.poll() is None)
+                alive = [process for process in self._connections if process.poll() is None]
                 self._connections = [*alive, started]
 
 
+def _run_quietly(command: list[str]) -> str:
+    try:
+        output = subprocess.check_output(
+            command, stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=30
+        )
+    except subprocess.SubprocessError:
+        return ""
+    return output.decode(errors="replace")
+
+
 class _OnePool(UnixHTTPAdapter):
-    """The SDK keeps connections apart by URL, and here each one is an ssh session."""
+    """Shares connections between URLs. The SDK keeps them apart, and each is an ssh session."""
 
     def get_connection(self, url: Any, proxies: Any = None) -> Any:
         return super().get_connection("http+docker://localhost", proxies)
 
 
 class RemoteEngine(Engine):
+    """The Docker engine at the other end of a tunnel."""
+
     def __init__(self, tunnel: Tunnel) -> None:
         try:
             api = docker.APIClient(tunnel.address, timeout=_SECONDS_TO_ANSWER)
@@ -125,13 +138,15 @@ class RemoteEngine(Engine):
         api.mount("http+docker://", _OnePool(f"http+{tunnel.address}", max_pool_size=64))
         api.timeout = LOAD_SECONDS
         super().__init__(api)
-        self._tunnel, self.is_local = tunnel, False
-        if (kind := self.info.get("Architecture")) not in ("x86_64", "amd64"):
-            raise EngineFailed(f"it is {kind}, and stacks are for x86-64")
+        self._tunnel = tunnel
+        self.is_local = False
+        architecture = self.info.get("Architecture")
+        if architecture not in ("x86_64", "amd64"):
+            raise EngineFailed(f"it is {architecture}, and stacks are for x86-64")
 
     def free_bytes(self, folders: Sequence[str]) -> list[int]:
         table = self._tunnel.output_of(f"df -Pk {shlex.join(folders)} || true")
-        return [int(each) * 1024 for each in re.findall(r"(\d+) +\d+% ", table)]
+        return [int(kibibytes) * 1024 for kibibytes in re.findall(r"(\d+) +\d+% ", table)]
 
     def command_environment(self) -> dict[str, str]:
         others = {name: text for name, text in os.environ.items() if not name.startswith("DOCKER_")}

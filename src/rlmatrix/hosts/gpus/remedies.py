@@ -21,15 +21,31 @@ _REMEDIES = {
 
 
 def for_the_driver(problem: str) -> str | None:
-    """Where its library did load, so that the fault is the same inside a container."""
-    return next((text for form, text in _REMEDIES.items() if re.search(form, problem)), None)
+    """Return the remedy for a known fault of the driver, or None.
+
+    With these its library did load, so the fault is the same inside a container.
+    """
+    for pattern, remedy in _REMEDIES.items():
+        if re.search(pattern, problem):
+            return remedy
+    return None
 
 
 def for_no_gpu(problem: str) -> str:
-    remedy = _NO_LIBRARY if "libcuda.so.1: cannot open" in problem else for_the_driver(problem)
-    if not remedy and (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        remedy = f"CUDA_VISIBLE_DEVICES is {visible!r}, which may hide every card."
-    if "SLURM_JOB_ID" in os.environ and not os.environ.get("CUDA_VISIBLE_DEVICES"):
-        remedy = "Slurm gave this job no GPU; ask for one with `--gpus=1`."
+    """Return the advice for a process of this machine in which CUDA finds no GPU."""
     check = "`nvidia-smi` must work as this user. `--gpu simulated` needs no card."
+    remedy = _likeliest_remedy(problem)
     return f"{remedy} {check}" if remedy else check
+
+
+def _likeliest_remedy(problem: str) -> str | None:
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if "SLURM_JOB_ID" in os.environ and not visible:
+        return "Slurm gave this job no GPU; ask for one with `--gpus=1`."
+    if "libcuda.so.1: cannot open" in problem:
+        return _NO_LIBRARY
+    if remedy := for_the_driver(problem):
+        return remedy
+    if visible is not None:
+        return f"CUDA_VISIBLE_DEVICES is {visible!r}, which may hide every card."
+    return None

@@ -10,11 +10,14 @@ from rlmatrix.model.lock import Lock
 
 
 class CurrentStore(Store):
+    """Has one stack, which `checker` imports to learn what it is. Its handle is the interpreter."""
+
     def __init__(self, checker: Launcher, interpreter: str) -> None:
-        if not (found := shutil.which(interpreter)):
+        path = shutil.which(interpreter)
+        if not path:
             raise BadInput(f"--python {interpreter}: no such program")
         self._checker = checker
-        self._interpreter = os.path.abspath(found)  # not resolved, which would leave a venv
+        self._interpreter = os.path.abspath(path)  # not resolved, which would leave a venv
 
     def installed(self) -> Lock:
         try:

@@ -21,13 +21,18 @@ _POLL_SECONDS = 1
 
 
 class ProcessLauncher(Launcher):
-    """A handle is the path of an interpreter."""
+    """Runs trials on this machine.
+
+    A handle is the path of an interpreter, and `environment` returns the variables to run it with.
+    """
 
     def __init__(self, session: Session, environment: Callable[[str], dict[str, str]]) -> None:
-        self._session, self._environment = session, environment
+        self._session = session
+        self._environment = environment
 
     def run(self, handle: str, request: Request) -> Evidence:
-        folder, evidence = Path(tempfile.mkdtemp(dir=self._session.folder)), None
+        folder = Path(tempfile.mkdtemp(dir=self._session.folder))
+        evidence = None
         try:
             payload.write(request, folder, contained=False)
             self._supervise(handle, request, folder)
@@ -35,7 +40,8 @@ class ProcessLauncher(Launcher):
                 shutil.move(folder / "cores", request.keep_cores_in)
             if request.artifacts:
                 payload.keep_artifacts(request, folder / payload.ARTIFACTS)
-            return (evidence := payload.evidence_in((folder / "evidence.json").read_bytes()))
+            evidence = payload.evidence_in((folder / "evidence.json").read_bytes())
+            return evidence
         finally:
             if payload.is_to_be_kept(request, evidence) and not tools.stopping.is_set():
                 kept = shutil.move(folder, paths.cache("kept") / f"{request.keep_as}")
@@ -54,17 +60,18 @@ class ProcessLauncher(Launcher):
             env[payload.PASSED_VARIABLE] = request.passed_json
         if request.simulated:
             env.pop("CUDA_VISIBLE_DEVICES", None)  # it speaks of the real ones
-        elif request.gpus != ():
+        elif request.gpus != ():  # () means every card, and None means none
             env["CUDA_VISIBLE_DEVICES"] = ",".join(request.gpus or ())
         return env
 
     def _supervise(self, interpreter: str, request: Request, folder: Path) -> None:
+        """Run the supervisor to its end. Raises Unavailable if it leaves no evidence."""
         env = self._environment_for(interpreter, request)
         command: list[str | Path] = [interpreter, folder / "harness/supervise.py", folder]
         # Its input stays open for as long as we live; when that closes, it ends the trial.
         with (
             (folder / "supervisor.log").open("w") as log,
-            (folder / "supervisor.log").open("rb") as said,
+            (folder / "supervisor.log").open("rb") as log_reader,
             tools.started(
                 command,
                 outlives_a_stop=request.can_wrap_up,
@@ -81,7 +88,7 @@ class ProcessLauncher(Launcher):
                     break
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL_SECONDS)
-                payload.pass_on_progress(request, said.read())
+                payload.pass_on_progress(request, log_reader.read())
             process.kill()
         if not (folder / "evidence.json").exists():
             tools.raise_if_stopping()
@@ -96,9 +103,10 @@ class ProcessLauncher(Launcher):
             return None
         host = probing.probe(self, bare())
         if problem := probing.gpu_problem(host):
-            found = f"this host has an NVIDIA device ({sign}), but " if sign else ""
-            remedy = remedies.for_no_gpu(problem)
-            raise CannotRun(f"{found}CUDA finds no usable GPU: {problem}. {remedy}")
+            message = f"CUDA finds no usable GPU: {problem}. {remedies.for_no_gpu(problem)}"
+            if sign:
+                message = f"this host has an NVIDIA device ({sign}), but {message}"
+            raise CannotRun(message)
         return host
 
 

@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from rlmatrix.model.digest import digest
@@ -15,24 +16,31 @@ _OF_A_STACK = (
 
 
 def inherited(value: str) -> str:
-    """Other folders stay, since the driver or a cluster's Python may be found only there."""
-    folders = filter(os.path.isabs, value.split(":"))
-    return ":".join(str(kept) for each in folders if (kept := _harmless_part(Path(each))))
+    """Return the path without the libraries that would take the place of a stack's own.
+
+    Other folders stay, since the driver or a cluster's Python may be found only there.
+    """
+    folders = [Path(entry) for entry in value.split(":") if os.path.isabs(entry)]
+    parts = [_harmless_part(folder) for folder in folders]
+    return ":".join(str(part) for part in parts if part)
 
 
 def _harmless_part(folder: Path) -> Path | None:
+    """Return the folder itself, a folder of links to only the driver in it, or None."""
     try:
         names = os.listdir(folder)
     except OSError:
         return None
     # A libcuda without NVML beside it is a stub, or the one for forward compatibility.
     has_driver = "libnvidia-ml.so.1" in names
-    if not _matching(names, *_OF_A_STACK):
-        return folder if has_driver or "libcuda.so.1" not in names else None
-    return _links_to(folder, _matching(names, *_OF_THE_DRIVER)) if has_driver else None
+    if _matching(names, _OF_A_STACK):
+        return _links_to(folder, _matching(names, _OF_THE_DRIVER)) if has_driver else None
+    if "libcuda.so.1" in names and not has_driver:
+        return None
+    return folder
 
 
-def _matching(names: list[str], *patterns: str) -> list[str]:
+def _matching(names: list[str], patterns: Sequence[str]) -> list[str]:
     return sorted({name for pattern in patterns for name in fnmatch.filter(names, pattern)})
 
 
