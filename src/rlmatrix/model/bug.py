@@ -16,11 +16,13 @@ _EXCEPTION_OR_SIGNAL = re.compile(r"(?:in a thread, )?([A-Z]\w*|hang at exit|han
 
 
 def name_of(symptom: str) -> str:
-    """Return what a signature says of a symptom. Its place differs between releases."""
+    """Return what a signature says of a symptom, without its place, which differs by release."""
     if " stack overflow in " in symptom:
         return symptom
-    kind = _EXCEPTION_OR_SIGNAL.fullmatch(symptom)
-    return kind[1] if kind else symptom.replace("_", " ").replace("gpu ", "GPU ")
+    exception_or_signal = _EXCEPTION_OR_SIGNAL.fullmatch(symptom)
+    if exception_or_signal:
+        return exception_or_signal[1]
+    return symptom.replace("_", " ").replace("gpu ", "GPU ")
 
 
 @with_config(ConfigDict(extra="forbid"))
@@ -42,14 +44,20 @@ class KnownCase:
 
     @property
     def runs(self) -> int:
-        """How many passes show that the bug is absent, if the next run would have passed too."""
+        """The number of passes that show the bug to be absent.
+
+        Its rate is reckoned as if one more run had been made, and had passed.
+        """
         failures, total = map(int, self.fails.split("/"))
-        return math.ceil(math.log(_CHANCE_OF_A_MISS) / math.log(1 - failures / (total + 1)))
+        chance_of_a_pass = 1 - failures / (total + 1)
+        return math.ceil(math.log(_CHANCE_OF_A_MISS) / math.log(chance_of_a_pass))
 
 
 @with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Bug:
+    """The record of the findings that have one cause."""
+
     id: Annotated[str, Field(pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")]
     title: str
     outcome: Annotated[str, Field(pattern=f"^({'|'.join(FAILURES)})$")]
@@ -66,7 +74,7 @@ class Bug:
 
     @functools.cached_property
     def signatures(self) -> list[str]:
-        return [*(known.signature for known in self.cases), *self.also_seen_as]
+        return [known.signature for known in self.cases] + list(self.also_seen_as)
 
     @property
     def column(self) -> str:
@@ -74,13 +82,16 @@ class Bug:
 
     @property
     def severity(self) -> tuple[int, int, str]:
-        return *severity_of(self.outcome, self.cases[0].signature), self.id
+        """A key that sorts bugs as `severity_of` sorts failures, and then by id."""
+        column_rank, outcome_rank = severity_of(self.outcome, self.cases[0].signature)
+        return column_rank, outcome_rank, self.id
 
     def is_in(self, release: str) -> bool:
-        """Whether this release of torchrl lies between its first sighting and its fix."""
+        """Return whether a release of torchrl lies between the bug's first sighting and its fix."""
         version = natural(release.partition("+")[0])
         is_fixed = self.fixed_in is not None and version >= natural(self.fixed_in)
-        return self.since is not None and natural(self.since) <= version and not is_fixed
+        has_appeared = self.since is not None and natural(self.since) <= version
+        return has_appeared and not is_fixed
 
     def has_symptom(self, symptom: str) -> bool:
         return any(known.symptom == symptom for known in self.cases)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 MASK = "***"
-Span = tuple[int, int]
+Span = tuple[int, int]  # where a credential starts and ends in a text
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
 _SECRET_WORD = re.compile(
@@ -70,128 +70,152 @@ _MAY_NAME_ONE = re.compile(r"(?i)pass|pw|secret|token|key|cred|auth|cookie|pat\b
 
 
 def is_worth_hiding(value: str) -> bool:
-    """Whether a value could be a secret at all. Switches and small numbers cannot."""
+    """Return whether a value could be a secret at all. Switches and small numbers cannot."""
     return not _SWITCH_OR_NUMBER.fullmatch(value.strip()) and not value.startswith(MASK)
 
 
 def is_credential(name: str, value: str) -> bool:
-    """Whether a variable, an option or a key of this name holds a credential."""
+    """Return whether a variable, an option or a key of this name holds a credential."""
     words = [word.lower() for word in _WORD.findall(name)]
     if not words or words[0] == "no" or words[-1] in _DESCRIBING or not is_worth_hiding(value):
         return False
-    before, last = ["", *words][-2:]
-    if any(map(_SECRET_WORD.fullmatch, words)) or last in _SECRET_LAST_WORDS:
+    if any(_SECRET_WORD.fullmatch(word) for word in words) or words[-1] in _SECRET_LAST_WORDS:
         return True
-    if {"token", "tokens", "key", "keys", "pass"} & {*words} and _looks_random(value):
+    has_ambiguous_word = any(word in ("token", "tokens", "key", "keys", "pass") for word in words)
+    if has_ambiguous_word and _looks_random(value):
         return True
-    if any(
-        kind in _KINDS_OF_KEY and word in ("key", "keys")
-        for kind, word in itertools.pairwise(words)
-    ):
-        return True
-    if before in _ORDINARY:
+    for kind, word in itertools.pairwise(words):
+        if kind in _KINDS_OF_KEY and word in ("key", "keys"):
+            return True
+    return _is_named_like_a_credential(name, words)
+
+
+def _is_named_like_a_credential(name: str, words: Sequence[str]) -> bool:
+    """Return whether a name uses "token", "key" or "pass" as a credential's name does."""
+    last = words[-1]
+    is_compound = len(words) > 1
+    if is_compound and words[-2] in _ORDINARY:
         return False
-    if name.isupper() and ("token" in words or (last == "key" and before) or name == "PASS"):
+    if name in ("PASS", "Pwd") or last.endswith("token"):
         return True
-    return last.endswith("token") or (last in ("pass", "pwd") and bool(before)) or name == "Pwd"
+    if is_compound and last in ("pass", "pwd"):
+        return True
+    ends_in_key = is_compound and last == "key"
+    return name.isupper() and ("token" in words or ends_in_key)
 
 
 def _looks_random(value: str) -> bool:
-    """Whether digits and letters alternate as in a token, and not as in Llama-3-8B or Conv2d."""
-    pieces = (piece for piece in re.split(r"[_./:-]", value) if len(piece) >= 10)
-    runs = (len(re.findall(r"\d+|[^\d]+", piece)) for piece in pieces)
-    return any(count >= 5 for count in runs) or bool(_UUID.fullmatch(value))
+    """Return whether digits and letters alternate as in a token, unlike Llama-3-8B or Conv2d."""
+    for piece in re.split(r"[_./:-]", value):
+        if len(piece) >= 10 and len(re.findall(r"\d+|[^\d]+", piece)) >= 5:
+            return True
+    return bool(_UUID.fullmatch(value))
 
 
 def masked(text: str, *, is_code: bool = False) -> str:
     """Return the text with MASK for each credential. In code, a value must be in quotes."""
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for start, end in sorted(_spans(text, is_code=is_code)):
         if start >= position:
             pieces += [text[position:start], MASK]
         position = max(position, end)
-    return "".join([*pieces, text[position:]])
+    pieces.append(text[position:])
+    return "".join(pieces)
 
 
 def in_text(text: str, *, is_code: bool = False) -> set[str]:
     """Return the credentials in a text, and of `user:password` the password too."""
-    found = {text[start:end] for start, end in _spans(text, is_code=is_code)}
+    secrets = {text[start:end] for start, end in _spans(text, is_code=is_code)}
     passwords = {match[1].partition(":")[2] for match in _USER_AND_PASSWORD.finditer(text)}
-    return set(filter(is_worth_hiding, found | passwords))
+    return {secret for secret in secrets | passwords if is_worth_hiding(secret)}
 
 
 def in_variables(variables: Mapping[str, str]) -> set[str]:
     """Return the credentials among the values of environment variables."""
-    found = set()
+    secrets = set()
     for name, value in variables.items():
-        found |= in_text(value)
+        secrets |= in_text(value)
         if is_credential(name, value):
-            found.add(value)
-    return found
+            secrets.add(value)
+    return secrets
 
 
 def in_arguments(words: Sequence[str]) -> set[str]:
     """Return the credentials in a command's words, as in `--token X` and `wandb.api_key=X`."""
-    found = set()
+    secrets = set()
     for previous, word in itertools.pairwise(["", *words]):
-        found |= in_text(word)
+        secrets |= in_text(word)
         name, equals, value = word.partition("=")
         if equals and " " not in name and is_credential(name, value):
-            found.add(value)
-        is_its_value = previous.startswith("-") and "=" not in previous and word[:2] != "--"
+            secrets.add(value)
         if previous in ("-u", "--user"):
-            found |= in_text(f"{previous} {word}")
-        if is_its_value and is_credential(previous, word):
-            found.add(word)
-    return found
+            secrets |= in_text(f"{previous} {word}")
+        follows_an_option = previous.startswith("-") and "=" not in previous
+        if follows_an_option and not word.startswith("--") and is_credential(previous, word):
+            secrets.add(word)
+    return secrets
 
 
 def _spans(text: str, *, is_code: bool) -> Iterator[Span]:
-    yield from (match.span() for match in _TOKENS.finditer(text))
-    yield from (match.span(1) for match in _BEARER.finditer(text))
-    yield from (match.span(match.lastindex or 0) for match in _LOGIN.finditer(text))
+    """Yield the span of each credential. They come in no order, and may overlap."""
+    for match in _TOKENS.finditer(text):
+        yield match.span()
+    for match in _BEARER.finditer(text):
+        yield match.span(1)
+    for match in _LOGIN.finditer(text):
+        yield match.span(match.lastindex or 0)
     if "://" in text:
-        yield from _in_urls(text)
-    if not _MAY_NAME_ONE.search(text):
-        return
+        yield from _spans_in_urls(text)
+    if _MAY_NAME_ONE.search(text):
+        yield from _spans_of_quoted_values(text)
+        if not is_code:
+            yield from _spans_of_unquoted_values(text)
+
+
+def _spans_of_quoted_values(text: str) -> Iterator[Span]:
     for match in _QUOTED.finditer(text):
         is_listed = "," in match[0] and not match["name"].startswith("-")  # as in ["token", "id"]
         has_default = _WITH_A_DEFAULT.search(text, max(0, match.start() - 15), match.start())
         if (has_default or not is_listed) and _is_given_as_credential(match):
             yield match.span("value")
-    for match in () if is_code else _WHOLE_LINE.finditer(text):
+
+
+def _spans_of_unquoted_values(text: str) -> Iterator[Span]:
+    for match in _WHOLE_LINE.finditer(text):
         is_password = _SECRET_WORD.search(match["name"].lower()) and "Error" not in match["name"]
         if is_password and not _CODE.fullmatch(match["value"]) and _is_given_as_credential(match):
             yield match.span("value")
-    for match in () if is_code else _UNQUOTED.finditer(text):
+    for match in _UNQUOTED.finditer(text):
         if _is_assignment(match) and _is_given_as_credential(match):
             yield match.span("value")
 
 
 def _is_given_as_credential(match: re.Match[str]) -> bool:
-    name, value = match["name"], match["value"]
-    return is_credential(name, value) and not _PLACEHOLDER.fullmatch(value)
+    value = match["value"]
+    return is_credential(match["name"], value) and not _PLACEHOLDER.fullmatch(value)
 
 
 def _is_assignment(match: re.Match[str]) -> bool:
-    """Whether this gives a value, as against prose ("invalid token: expired") or source code."""
-    value = match["value"]
-    if _CODE.fullmatch(value) or value in ("Bearer", "Basic") or value == match["name"]:
+    """Return whether this gives a value, and is not prose ("invalid token: expired") or code."""
+    name, sign, value = match.group("name", "sign", "value")
+    if _CODE.fullmatch(value) or value in ("Bearer", "Basic") or value == name:
         return False
-    if match["sign"] == " ":
-        return match["name"].startswith("--") and not value.startswith("-")
-    is_prose = match["sign"] == ": " and value.rstrip(".:").isalpha() and value.islower()
-    return not is_prose or bool(_SECRET_WORD.search(match["name"].lower()))
+    if sign == " ":
+        return name.startswith("--") and not value.startswith("-")
+    is_prose = sign == ": " and value.rstrip(".:").isalpha() and value.islower()
+    return not is_prose or bool(_SECRET_WORD.search(name.lower()))
 
 
-def _in_urls(text: str) -> Iterator[Span]:
+def _spans_in_urls(text: str) -> Iterator[Span]:
     for pattern in (_USER_AND_PASSWORD, _USER_ALONE):
         for match in pattern.finditer(text):
             if not _PLACEHOLDER.fullmatch(match[1].rpartition(":")[2]):
                 yield match.span(1)
     for url in _URL.finditer(text):
         start, end = url.span(1)
-        yield from (match.span(1) for match in _SIGNED.finditer(text, start, end))
+        for match in _SIGNED.finditer(text, start, end):
+            yield match.span(1)
         for match in _RANDOM_SEGMENT.finditer(text, start, end):
             if _looks_random(match[0]):
                 yield match.span()

@@ -11,16 +11,20 @@ GO_ON = "repeat the command (`run` with --resume)"
 
 
 class RlmatrixError(Exception):
+    """An error that the user gets as a message, without a traceback."""
+
     exit_status = 3
     log: Path | None = None  # of the lock or build that failed
 
     @property
     def with_log(self) -> str:
-        """For the terminal. Results are published, so they get the message without the path."""
+        """The message with its log's path, for the terminal only: results are published."""
         return f"{self} (log: {self.log})" if self.log else str(self)
 
 
 class BadInput(RlmatrixError):
+    """The user has to correct an argument or a file."""
+
     exit_status = 2
 
 
@@ -32,8 +36,9 @@ class EngineFailed(CannotRun):
     """One engine is lost or full. Where it is a remote host's, the others go on."""
 
 
-def raise_if_full(engines_words: str) -> None:
-    if "no space left" in engines_words.lower():
+def raise_if_full(engine_message: str) -> None:
+    """Raise EngineFailed if the engine's message says that its disk is full."""
+    if "no space left" in engine_message.lower():
         raise EngineFailed("the engine's disk is full. `rlmatrix clean` frees space.") from None
 
 
@@ -62,8 +67,11 @@ class Unusable(Unavailable):
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:
-    """The end of a message about a name that is not among the valid ones."""
+    """Return the end of a message about an invalid name: the nearest valid one, or all of them."""
     names = list(dict.fromkeys(valid))
-    if close := difflib.get_close_matches(name.lower(), names, n=1):
+    if not names:
+        return "there are none"
+    close = difflib.get_close_matches(name.lower(), names, n=1)
+    if close:
         return f"did you mean {close[0]!r}?"
-    return f"choose from: {', '.join(names)}" if names else "there are none"
+    return f"choose from: {', '.join(names)}"

@@ -15,5 +15,6 @@ class Estimate:
         time = f"about {duration(self.seconds)}"
         if not self.download_bytes:
             return f"{time}, with nothing to download or build"
-        downloads, disk = gigabytes(self.download_bytes), gigabytes(self.disk_bytes)
+        downloads = gigabytes(self.download_bytes)
+        disk = gigabytes(self.disk_bytes)
         return f"{time}, {downloads} of downloads and up to {disk} of disk"

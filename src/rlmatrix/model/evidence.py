@@ -11,12 +11,16 @@ _MOST_ON_AN_IDLE_GPU = 2**30
 
 @dataclass(kw_only=True)
 class Moment:
+    """When something happened in a trial."""
+
     at: float  # seconds since the workload started
     step: int | None = None
 
 
 @dataclass(kw_only=True)
 class Frame:
+    """One frame of a native stack."""
+
     library: str | None
     offset: int
     symbol: str | None = None
@@ -28,6 +32,8 @@ class Frame:
 
 @dataclass(kw_only=True)
 class Fault(Moment):
+    """A crash: its signal, and where the process was when it came."""
+
     signal: str
     address: int | None = None
     mapping: str | None = None
@@ -37,6 +43,8 @@ class Fault(Moment):
 
 @dataclass(kw_only=True)
 class Error(Moment):
+    """An exception, with its traceback as Python prints it."""
+
     pid: int
     text: str
     ignored: bool = False  # by Python: in a destructor or an exit handler
@@ -46,6 +54,8 @@ class Error(Moment):
 
 @dataclass(kw_only=True)
 class Stop(Moment):
+    """The supervisor stopped a trial that had stalled or run out of time."""
+
     stalled: bool
     reports_progress: bool
     silent_for: float
@@ -54,11 +64,15 @@ class Stop(Moment):
 
 @dataclass(kw_only=True)
 class GaveUp(Moment):
+    """The harness found that the workload cannot be run here."""
+
     reason: str
 
 
 @dataclass(kw_only=True)
 class Process:
+    """One process of a trial, and how it ended."""
+
     pid: int
     parent: int | None = None
     command: str = ""
@@ -89,7 +103,7 @@ class Process:
 
 @dataclass(kw_only=True)
 class TestRun:
-    """Of a test, or of a file of them while pytest imports it."""
+    """The run of one test, or pytest's import of one file of them."""
 
     name: str
     at: float
@@ -127,6 +141,8 @@ class CollectorUse:
 
 @dataclass(kw_only=True)
 class Warned:
+    """A warning, and the process that gave it."""
+
     pid: int
     text: str
 
@@ -141,6 +157,8 @@ class Gpu:
 
 @dataclass(kw_only=True)
 class HostFacts:
+    """The system, the packages and the GPUs that a trial saw."""
+
     kernel: str | None = None
     platform: str = "linux"
     python: str | None = None
@@ -155,6 +173,8 @@ class HostFacts:
 
 @dataclass(kw_only=True)
 class Evidence:
+    """All that a trial left, from which `outcome` decides it."""
+
     format: Literal[1] = 1
     seconds: float = 0
     traced: bool = False
@@ -187,8 +207,20 @@ class Evidence:
     earlier_sessions: "list[Evidence]" = field(default_factory=list)  # which a test each ended
 
     @property
+    def main_process(self) -> Process | None:
+        for process in self.processes:
+            if process.role == "main":
+                return process
+        return None
+
+    @property
     def context_holders(self) -> list[Process]:
-        return [each for each in self.processes if each.took_context and each.role != "helper"]
+        """The workload's processes that took a CUDA context."""
+        return [
+            process
+            for process in self.processes
+            if process.took_context and process.role != "helper"
+        ]
 
     @property
     def busy_gpus(self) -> dict[str, int]:

@@ -15,12 +15,15 @@ from rlmatrix.model.versions import is_built_from_source
 TRITONS = ("triton", "pytorch-triton")
 _HEADER = "# rlmatrix lock, format 1: "
 _PIN = re.compile(
-    r"([a-z0-9][a-z0-9-]*)==([\w.+!]+)((?: --hash=sha256:[0-9a-f]{64})+)  # (\d+) bytes"
+    r"(?P<name>[a-z0-9][a-z0-9-]*)==(?P<version>[\w.+!]+)"
+    r"(?P<hashes>(?: --hash=sha256:[0-9a-f]{64})+)  # (?P<size>\d+) bytes"
 )
 
 
 @dataclass(frozen=True)
 class Pin:
+    """One package of a lock, at an exact version."""
+
     name: str
     version: str
     hashes: tuple[str, ...]
@@ -32,7 +35,7 @@ class Pin:
 
     @property
     def requirement(self) -> str:
-        hashes = "".join(f" --hash=sha256:{each}" for each in self.hashes)
+        hashes = "".join(f" --hash=sha256:{sha256}" for sha256 in self.hashes)
         return f"{self.name}=={self.version}{hashes}"
 
     @property
@@ -51,6 +54,8 @@ class Pin:
 
 @dataclass(frozen=True)
 class Lock:
+    """A stack with every package pinned."""
+
     stack: Stack
     pins: tuple[Pin, ...]
     # What it stands on in one store. All locks of a folder share these, so they are stored apart.
@@ -62,52 +67,68 @@ class Lock:
 
     @property
     def carried(self) -> tuple[Pin, ...]:
-        """They travel with each trial, so that an edit builds no stack."""
-        return tuple(pin for pin in self.pins if pin.is_from_source and self.carries_sources)
+        """The pins that travel with each trial, so that an edit to a source builds no stack."""
+        if not self.carries_sources:
+            return ()
+        return tuple(pin for pin in self.pins if pin.is_from_source)
 
     @functools.cached_property
     def stored(self) -> "Lock":
-        """The rest, which a store builds."""
-        if not (carried := self.carried):
+        """The lock without its carried pins, which is what a store builds."""
+        carried = self.carried
+        if not carried:
             return self
-        stack = self.stack.with_(**{pin.name: "source" for pin in carried if not pin.extra})
-        return replace(self, stack=stack, pins=tuple(p for p in self.pins if p not in carried))
+        source_axes = {pin.name: "source" for pin in carried if not pin.extra}
+        pins = tuple(pin for pin in self.pins if pin not in carried)
+        return replace(self, stack=self.stack.with_(**source_axes), pins=pins)
 
     @functools.cached_property
     def digest(self) -> str:
         return self.installed or digest(self.stack.python, requirements(self.pins))
 
     def to_text(self) -> str:
-        extras = [pin.name for pin in self.pins if pin.extra]
-        stack = {**self.stack.as_json(), "force": self.stack.force}
-        revisions = {"revisions": dict(self.revisions)} if self.revisions else {}
-        header = json.dumps({"stack": stack, "extras": extras, **revisions})
-        lines = [f"{pin.requirement}  # {pin.size} bytes" for pin in self.pins]
-        return "\n".join([_HEADER + header, *lines, f"# {len(lines)} packages", ""])
+        """Return the text of the lock's file, which `parse_lock` reads."""
+        header: dict[str, object] = {
+            "stack": {**self.stack.as_json(), "force": self.stack.force},
+            "extras": [pin.name for pin in self.pins if pin.extra],
+        }
+        if self.revisions:
+            header["revisions"] = dict(self.revisions)
+        lines = [_HEADER + json.dumps(header)]
+        lines += [f"{pin.requirement}  # {pin.size} bytes" for pin in self.pins]
+        lines.append(f"# {len(self.pins)} packages")
+        return "\n".join(lines) + "\n"
 
 
 def requirements(pins: Iterable[Pin]) -> str:
+    """Return the text of a requirements file for these pins."""
     return "".join(f"{pin.requirement}\n" for pin in pins)
 
 
 def parse_lock(text: str) -> Lock:
-    """Raises ValueError, with the line, for anything that `to_text` would not write."""
+    """Return the lock that `Lock.to_text` wrote.
+
+    Raise ValueError, with the line's number, for anything that it would not write.
+    """
     header, *lines = text.strip().splitlines() or [""]
     try:
         facts = json.loads(header.removeprefix(_HEADER))
-        stack, extras = Stack.from_json(facts["stack"]), facts["extras"]
+        stack = Stack.from_json(facts["stack"])
+        extras = facts["extras"]
         revisions = dict(facts.get("revisions", {}))
         words = (*stack, *stack.values(), *revisions.values())
-        if not all(re.fullmatch(r"\w[\w.+!-]*", str(each)) for each in words):
+        if not all(re.fullmatch(r"\w[\w.+!-]*", str(word)) for word in words):
             raise ValueError
     except (ValueError, TypeError, KeyError):
         raise ValueError("1: not the header of a lock that this rlmatrix can read") from None
     pins = []
     for number, line in enumerate(lines[:-1], start=2):
-        if not (found := _PIN.fullmatch(line)):
+        match = _PIN.fullmatch(line)
+        if not match:
             raise ValueError(f"{number}: not a pinned package")
-        hashes = tuple(found[3].split(" --hash=sha256:")[1:])
-        pins.append(Pin(found[1], found[2], hashes, int(found[4]), found[1] in extras))
+        name = match["name"]
+        hashes = tuple(match["hashes"].split(" --hash=sha256:")[1:])
+        pins.append(Pin(name, match["version"], hashes, int(match["size"]), extra=name in extras))
     if lines[-1:] != [f"# {len(pins)} packages"]:
         raise ValueError(f"{len(lines) + 1}: packages are missing or were added by hand")
-    return Lock(stack, tuple(pins), revisions=(*revisions.items(),))
+    return Lock(stack, tuple(pins), revisions=tuple(revisions.items()))

@@ -7,7 +7,8 @@ from pathlib import Path
 
 # On top of its timeout: waiting out a silence, waking the GPU, taking stacks, ending what is left.
 SUPERVISOR_ALLOWANCE = 360
-_STALL_SECONDS = (5, 30)
+_SHORTEST_STALL_SECONDS = 5
+_LONGEST_STALL_SECONDS = 30
 # The limit on open files, unless a scenario sets one. Hosts' own range from 1024 to a billion.
 USUAL_DESCRIPTORS = 16384
 
@@ -25,6 +26,8 @@ class Placement:
 
 @dataclass(frozen=True)
 class Suite:
+    """How to run a workload that is a suite of tests."""
+
     timeout: float  # for each test
     only: str | None = None  # a test's id
 
@@ -64,26 +67,37 @@ class Request:
 
     @property
     def passed_json(self) -> str:
-        return json.dumps({**self.passed})
+        return json.dumps(dict(self.passed))
 
-    def as_json(self, contained: bool, watch_memory: bool = False) -> str:
-        """`watch_memory` has the supervisor enforce the limit even in a container."""
-        shortest, longest = _STALL_SECONDS
-        same_name = "seed timeout memory shm descriptors trace debug simulated isolate".split()
-        same_name += ["program", "room_for_artifacts"]
+    def as_json(self, contained: bool, *, watch_memory: bool = False) -> str:
+        """Return the text of request.json, which the supervisor reads.
+
+        `watch_memory` has the supervisor enforce the limit even in a container.
+        """
+        stall = min(_LONGEST_STALL_SECONDS, max(_SHORTEST_STALL_SECONDS, self.timeout / 4))
         request = {
             "format": 1,
-            "arguments": [*self.arguments],
-            "env": {**self.env},
+            "arguments": list(self.arguments),
+            "env": dict(self.env),
             "gpu": self.simulated or self.gpus is not None,
-            "stall": min(longest, max(shortest, self.timeout / 4)),
+            "stall": stall,
             "contained": contained,
             "usual_descriptors": USUAL_DESCRIPTORS,
             "tells_progress": bool(self.on_progress),
             "streams": bool(self.on_output),
-            "suite": self.suite and asdict(self.suite),
-            "artifacts": [*self.artifacts],
+            "suite": asdict(self.suite) if self.suite else None,
+            "artifacts": list(self.artifacts),
             "watch_memory": watch_memory or not contained,
-            **{name: getattr(self, name) for name in same_name},
+            "seed": self.seed,
+            "timeout": self.timeout,
+            "memory": self.memory,
+            "shm": self.shm,
+            "descriptors": self.descriptors,
+            "trace": self.trace,
+            "debug": self.debug,
+            "simulated": self.simulated,
+            "isolate": self.isolate,
+            "program": self.program,
+            "room_for_artifacts": self.room_for_artifacts,
         }
         return json.dumps(request)

@@ -12,6 +12,7 @@ from pydantic import PlainSerializer, PlainValidator
 
 from rlmatrix.model.stack import Stack
 
+# The fields that `Setup.differences` compares, each with its name for the user.
 _COMPARED = {
     "lock": "lock",
     "code": "workload's code",
@@ -21,11 +22,16 @@ _COMPARED = {
     "engine": "engine",
 }
 _COMPARED_IF_KNOWN = {"python_build": "Python build", "base": "base image"}
-_StoredStack = Annotated[
-    Stack,
-    PlainValidator(Stack.from_json),
-    PlainSerializer(lambda stack: stack.as_json() | ({"force": True} if stack.force else {})),
-]
+
+
+def _serialize_stack(stack: Stack) -> Any:
+    stored = stack.as_json()
+    if stack.force:
+        stored["force"] = True
+    return stored
+
+
+_StoredStack = Annotated[Stack, PlainValidator(Stack.from_json), PlainSerializer(_serialize_stack)]
 
 
 @dataclass(frozen=True)
@@ -38,13 +44,22 @@ class Mode:
     seed: int | None = None
 
     def __str__(self) -> str:
-        words = ["debug"] * self.debug + ["untraced"] * (not self.trace)
-        words += [f"vary {self.variation}"] if self.variation else []
-        return " ".join(words + ([] if self.seed is None else [f"seed {self.seed}"]))
+        words = []
+        if self.debug:
+            words.append("debug")
+        if not self.trace:
+            words.append("untraced")
+        if self.variation:
+            words.append(f"vary {self.variation}")
+        if self.seed is not None:
+            words.append(f"seed {self.seed}")
+        return " ".join(words)
 
     @classmethod
     def parse(cls, text: str) -> "Mode":
-        variation, seed = re.search(r"vary (\S+)", text), re.search(r"seed (\d+)", text)
+        """Return the mode that `str` gives this text for."""
+        variation = re.search(r"vary (\S+)", text)
+        seed = re.search(r"seed (\d+)", text)
         return cls(
             debug="debug" in text.split(),
             trace="untraced" not in text.split(),
@@ -96,7 +111,10 @@ class SkipKey(NamedTuple):
 
 @dataclass(frozen=True)
 class Setup:
-    """Stored with every trial. Its keys below are the only rules of what counts together."""
+    """What a trial was measured with, which is stored with it.
+
+    Its keys, `cell`, `pool` and `skip_key`, are the only rules of what counts together.
+    """
 
     stack: _StoredStack
     scenario: str
@@ -127,7 +145,9 @@ class Setup:
     @property
     def script(self) -> str | None:
         """The path that was given, where the scenario is a script on the command line."""
-        return self.asked_by[-1] if self.asked_by and "--scenario" not in self.asked_by else None
+        if not self.asked_by or "--scenario" in self.asked_by:
+            return None
+        return self.asked_by[-1]
 
     @functools.cached_property
     def work(self) -> str:
@@ -145,12 +165,12 @@ class Setup:
 
     @property
     def only_looks_real(self) -> bool:
-        """A host had the harness replace torch's kernels, which marks the GPU's name."""
+        """Whether a host had the harness replace torch's kernels, which marks the GPU's name."""
         return (self.gpu or "").endswith(" (kernels replaced)")
 
     @property
     def is_narrowed(self) -> bool:
-        """To one case of `stress` or to a user's env, or to one test of a suite."""
+        """Whether only one case of `stress`, a user's env or one test of a suite was run."""
         return any(self.settings.get(name) for name in ("case", "users_env", "test"))
 
     @property
@@ -166,22 +186,24 @@ class Setup:
         include vaguer keys than its own.
         """
         stacks = [self.stack, self.stack.with_(tensordict=None), self.asked_as or self.stack]
+        works_and_modes = [(self.work, self.mode), (self.work, None), (self.scenario, None)]
         return [
             SkipKey(stack.identity, work, self.row, gpu, mode)
             for stack in stacks
-            for work, mode in ((self.work, self.mode), (self.work, None), (self.scenario, None))
+            for work, mode in works_and_modes
             for gpu in (self.gpu, None)
         ]
 
     def differences(self, other: "Setup") -> list[str]:
-        """The names of what the two were not measured with alike."""
-        known = {
-            name: title
-            for name, title in _COMPARED_IF_KNOWN.items()
-            if getattr(self, name) and getattr(other, name)
-        }
-        return ["stack"] * (self.stack.identity != other.stack.identity) + [
-            title
-            for name, title in {**_COMPARED, **known}.items()
-            if getattr(self, name) != getattr(other, name)
-        ]
+        """Return the name of each thing in which the two setups differ."""
+        compared = dict(_COMPARED)
+        for name, title in _COMPARED_IF_KNOWN.items():
+            if getattr(self, name) and getattr(other, name):
+                compared[name] = title
+        titles = []
+        if self.stack.identity != other.stack.identity:
+            titles.append("stack")
+        for name, title in compared.items():
+            if getattr(self, name) != getattr(other, name):
+                titles.append(title)
+        return titles

@@ -15,14 +15,18 @@ _core_of = operator.itemgetter(*CORE_AXES)
 
 
 class Stack(Mapping[str, str | None]):
-    """Until it is locked, a value may still be `pypi`, `matching`, a specifier or None."""
+    """A mapping from each axis to its value.
+
+    Until it is locked, a value may still be `pypi`, `matching`, a specifier or None.
+    """
 
     __slots__ = ("_values", "force", "identity", "packages")
 
     def __init__(self, values: Mapping[str, str | None], force: bool = False) -> None:
         self._values = {axis: values.get(axis) for axis in CORE_AXES}
-        core, others = tuple(self._values.values()), values.keys() - CORE_AXES
-        self.packages = {name: values[name] or "" for name in sorted(others)} if others else {}
+        core = tuple(self._values.values())
+        other_axes = sorted(values.keys() - CORE_AXES)
+        self.packages = {name: values[name] or "" for name in other_axes}
         self._values.update(self.packages)
         self.force = force
         # Without `force`, which says how the versions were reached and not which they are.
@@ -30,19 +34,23 @@ class Stack(Mapping[str, str | None]):
 
     @classmethod
     def of(cls, *core: str | None) -> "Stack":
+        """Return the stack with these values, in the order of CORE_AXES."""
         return cls(dict(zip(CORE_AXES, core, strict=True)))
 
     @classmethod
     def from_json(cls, stored: Any) -> "Stack":
+        """Return the stack that `as_json` stored, or raise ValueError."""
         try:
             packages = tuple(stored.get("packages", {}).items())
-            return _shared(_core_of(stored), packages, bool(stored.get("force")))
+            return _shared_stack(_core_of(stored), packages, force=bool(stored.get("force")))
         except (AttributeError, KeyError, TypeError):
             raise ValueError("not a stack") from None
 
     def as_json(self) -> dict[str, Any]:
-        core = {axis: self[axis] for axis in CORE_AXES}
-        return {**core, "packages": self.packages} if self.packages else core
+        stored: dict[str, Any] = {axis: self[axis] for axis in CORE_AXES}
+        if self.packages:
+            stored["packages"] = self.packages
+        return stored
 
     def __getitem__(self, axis: str) -> str | None:
         return self._values[axis]
@@ -65,16 +73,23 @@ class Stack(Mapping[str, str | None]):
         return f"Stack({self._values}, force={self.force})"
 
     def __str__(self) -> str:
-        tensordict = "" if self.has_usual_tensordict else f" tensordict {self.tensordict}"
-        core = f"torch {self.torch}+{self.cuda} torchrl {self.torchrl}{tensordict} py{self.python}"
-        return " ".join([core, *(f"{name} {version}" for name, version in self.packages.items())])
+        words = [f"torch {self.torch}+{self.cuda}", f"torchrl {self.torchrl}"]
+        if not self.has_usual_tensordict:
+            words.append(f"tensordict {self.tensordict}")
+        words.append(f"py{self.python}")
+        words += [f"{name} {version}" for name, version in self.packages.items()]
+        return " ".join(words)
 
     def with_(self, **values: str | None) -> "Stack":
-        is_same = values.items() <= self._values.items()
-        return self if is_same else Stack({**self._values, **values}, self.force)
+        """Return this stack with other values for some axes."""
+        is_unchanged = values.items() <= self._values.items()
+        if is_unchanged:
+            return self
+        return Stack({**self._values, **values}, force=self.force)
 
     def forced(self, force: bool = True) -> "Stack":
-        return Stack(self._values, force)
+        """Return this stack with `force` set or cleared."""
+        return Stack(self._values, force=force)
 
     @property
     def torch(self) -> str:
@@ -106,6 +121,7 @@ class Stack(Mapping[str, str | None]):
 
     @property
     def has_usual_tensordict(self) -> bool:
+        """Whether tensordict is left open, or is a release with torchrl's minor version."""
         given = self.tensordict
         return not given or (minor(given) == minor(self.torchrl) and "+" not in given)
 
@@ -118,33 +134,39 @@ class Stack(Mapping[str, str | None]):
     @property
     def is_patched(self) -> bool:
         """Whether torchrl or tensordict was built from source."""
-        return any(map(is_built_from_source, (self.torchrl, self.tensordict or "")))
+        return is_built_from_source(self.torchrl) or is_built_from_source(self.tensordict or "")
 
     def sort_key(self) -> list[list[tuple[int, str]]]:
-        core = (self[axis] or "" for axis in CORE_AXES)
-        return [*map(natural, core), *(natural(" ".join(each)) for each in self.packages.items())]
+        core = [natural(self[axis] or "") for axis in CORE_AXES]
+        packages = [natural(f"{name} {version}") for name, version in self.packages.items()]
+        return core + packages
 
 
 @functools.cache
-def _shared(core: tuple[Any, ...], packages: tuple[tuple[str, Any], ...], force: bool) -> Stack:
-    """Every trial's file repeats its stack."""
-    values = dict([*packages, *zip(CORE_AXES, core, strict=True)])
-    if not all(each is None or isinstance(each, str) for each in values.values()):
+def _shared_stack(
+    core: tuple[Any, ...], packages: tuple[tuple[str, Any], ...], *, force: bool
+) -> Stack:
+    """Return one object for all equal stacks, since every trial's file repeats its stack."""
+    values = dict(packages)
+    values.update(zip(CORE_AXES, core, strict=True))
+    if not all(value is None or isinstance(value, str) for value in values.values()):
         raise TypeError
-    return Stack(values, force)
+    return Stack(values, force=force)
 
 
 def axes_of(stacks: Iterable[Stack]) -> list[str]:
-    """Those that any of these stacks has, in the order of a table's columns."""
-    return [*CORE_AXES, *sorted({name for stack in stacks for name in stack.packages})]
+    """Return the axes that any of these stacks has, in the order of a table's columns."""
+    packages = {name for stack in stacks for name in stack.packages}
+    return [*CORE_AXES, *sorted(packages)]
 
 
 def values_of(stacks: Iterable[Stack], axis: str) -> set[str]:
+    """Return the values that these stacks have on an axis, as they are shown."""
     return {stack.get(axis, "unpinned") or "?" for stack in stacks}
 
 
 def axes_between(one: Sequence[Stack], other: Sequence[Stack]) -> list[str]:
-    """Those on which the two sides share no value."""
+    """Return the axes on which the two sides share no value."""
     axes = axes_of([*one, *other])
     return [axis for axis in axes if not values_of(one, axis) & values_of(other, axis)]
 

@@ -11,6 +11,7 @@ _UNPRINTABLE = re.compile(
 
 
 def printable(text: str) -> str:
+    """Return the text without terminal escapes and control characters."""
     return _UNPRINTABLE.sub("", _ESCAPES.sub("", text))
 
 
@@ -20,6 +21,7 @@ def without_url_paths(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 400) -> str:
+    """Return the text as one printable line, masked and cut to the limit."""
     line = " ".join(credentials.masked(printable(text)).split())
     return line if len(line) <= limit else f"{line[: limit - 3]}..."
 
@@ -38,4 +40,8 @@ def duration(seconds: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+    """Return a count with its noun, such as "1 test" or "2 processes"."""
+    if count == 1:
+        return f"{count} {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count} {noun}{ending}"

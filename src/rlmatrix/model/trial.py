@@ -13,14 +13,13 @@ from rlmatrix.model.evidence import CollectorUse, Evidence
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.verdict import FAILURES, FINDINGS, OUTCOMES, Obstacle
 
+_ID = r"^[\w-]{1,64}$"
+
 
 @functools.cache
 def evidence_adapter() -> TypeAdapter[Evidence]:
-    """Reads and writes a trial's evidence. Slow to make, and most commands need none."""
+    """Return the reader and writer of evidence. It is slow to make, and few commands need it."""
     return TypeAdapter(Evidence)
-
-
-_ID = r"^[\w-]{1,64}$"
 
 
 class CaseKey(NamedTuple):
@@ -31,11 +30,13 @@ class CaseKey(NamedTuple):
 
 
 def now() -> str:
+    """Return the time in UTC, in the form in which records store it."""
     return datetime.now(timezone.utc).isoformat(timespec="microseconds")
 
 
 def new_trial_id() -> str:
-    return f"{now()[:19].replace('-', '').replace(':', '')}-{uuid.uuid4().hex[:10]}"
+    to_the_second = now()[:19].replace("-", "").replace(":", "")
+    return f"{to_the_second}-{uuid.uuid4().hex[:10]}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,9 +51,8 @@ class Finding:
     hides_others: bool = False  # its case did not get to the other checks
     lines: tuple[str, ...] = ()
     script: str | None = None
-    evidence: Annotated[str, Field(pattern=_ID)] | None = (
-        None  # of its script, filed as a trial's is
-    )
+    # The id of its script's evidence, which is filed as a trial's is.
+    evidence: Annotated[str, Field(pattern=_ID)] | None = None
     rounds: int | None = None  # that overflowed the usual stack, where its case lowers that
     # Of a patch's finding that its baseline lacks: by the baseline's stack, whether it fails there.
     on_baseline: dict[str, bool] | None = None
@@ -60,19 +60,17 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class LaterFailure:
-    """One that followed the failure which gave a trial its outcome, or another test's."""
+    """A failure that followed the one which gave a trial its outcome, or another test's."""
 
     outcome: str
     signature: str
     lines: tuple[str, ...] = ()
 
 
-def _told(failure: LaterFailure | None) -> tuple[str | None, tuple[str, ...]]:
-    return (failure.signature, failure.lines) if failure else (None, ())
-
-
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """One run of a cell, with its verdict."""
+
     id: Annotated[str, Field(pattern=_ID)]
     finished: str
     outcome: Annotated[str, Field(pattern=f"^({'|'.join(OUTCOMES)})$")]
@@ -105,42 +103,63 @@ class Trial:
         return CaseKey(self.probe or self.seed, self.program)
 
     def test_in(self, signature: str) -> str | None:
-        """A test's failure has its id where another has a function."""
+        """Return the test that a signature names, in the place where others have a function."""
         where = signature.partition(" <- ")[2]
         return where if self.tests and where in self.tests else None
 
     def by_test(self) -> dict[str | None, "Trial"]:
-        """As if each test had been a trial. Under None is what the suite did outside them."""
-        first = LaterFailure(self.outcome, self.signature or "", self.lines)
-        failures = {self.test_in(e.signature): e for e in (*self.later, first) if self.failed}
-        rest = {None: failures[None].outcome if None in failures else "pass"}
-        obstacles, parts = self.test_obstacles or {}, {}
-        for test, outcome in [*(self.tests or {}).items(), *rest.items()]:
-            signature, lines = _told(failures.get(test))
-            obstacle = obstacles.get(test or "")
+        """Return a trial for each test, and under None one for what the suite did outside them."""
+        failures = self._failures_by_test()
+        outcomes: dict[str | None, str] = dict((self.tests or {}).items())
+        outcomes[None] = failures[None].outcome if None in failures else "pass"
+        obstacles = self.test_obstacles or {}
+        parts = {}
+        for test, outcome in outcomes.items():
+            failure = failures.get(test)
             parts[test] = Trial(
-                self.id, self.finished, outcome, self.seed, signature, lines, obstacle=obstacle
+                id=self.id,
+                finished=self.finished,
+                outcome=outcome,
+                seed=self.seed,
+                signature=failure.signature if failure else None,
+                lines=failure.lines if failure else (),
+                obstacle=obstacles.get(test or ""),
             )
-        return parts if self.has_verdict else {**parts, None: replace(self, tests=None)}
+        if not self.has_verdict:
+            parts[None] = replace(self, tests=None)
+        return parts
+
+    def _failures_by_test(self) -> dict[str | None, LaterFailure]:
+        if not self.failed:
+            return {}
+        failures = {self.test_in(failure.signature): failure for failure in self.later}
+        first = LaterFailure(self.outcome, self.signature or "", self.lines)
+        failures[self.test_in(first.signature)] = first
+        return failures
 
     @property
     def failures(self) -> list[tuple[str, str]]:
-        """The outcome and the signature of each."""
+        """The outcome and the signature of each confirmed finding, or else of each failure."""
         if not self.failed:
             return []
-        confirmed = [(each.outcome, each.signature) for each in self.findings if each.is_confirmed]
-        later = ((each.outcome, each.signature) for each in self.later)
-        return confirmed or [(self.outcome, self.signature or self.outcome), *later]
+        confirmed = [finding for finding in self.findings if finding.is_confirmed]
+        if confirmed:
+            return [(finding.outcome, finding.signature) for finding in confirmed]
+        first = (self.outcome, self.signature or self.outcome)
+        later = [(failure.outcome, failure.signature) for failure in self.later]
+        return [first, *later]
 
     @property
     def met_every_check(self) -> bool:
-        """So that it speaks against any failure that it does not have."""
+        """Whether it got to every check, and so speaks against any failure that it lacks."""
         if self.tests:  # one's failure keeps no other from running
             return "pass" in self.tests.values()
-        is_whole = all(each.is_confirmed and not each.hides_others for each in self.findings)
         # Wrong data is the outcome of a user's program only if that ended well.
-        ended_well = self.outcome == "pass" or (self.outcome == "wrong-data" and self.collectors)
-        return bool(ended_well or (self.findings and is_whole))
+        if self.outcome == "pass" or (self.outcome == "wrong-data" and self.collectors):
+            return True
+        if not self.findings:
+            return False
+        return all(finding.is_confirmed and not finding.hides_others for finding in self.findings)
 
     @property
     def has_verdict(self) -> bool:
@@ -191,4 +210,5 @@ class Pool:
 
     @property
     def verdicts(self) -> int:
+        """The number of its trials that have a verdict."""
         return sum(trial.has_verdict for trial in self.trials)

@@ -4,15 +4,28 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 FAILURES = (
-    *("segfault", "gpu-oom", "child-cuda", "host-oom", "shm"),
-    *("hang", "cuda-error", "fd-limit", "error"),
-    *("wrong-data", "leak"),
+    "segfault",
+    "gpu-oom",
+    "child-cuda",
+    "host-oom",
+    "shm",
+    "hang",
+    "cuda-error",
+    "fd-limit",
+    "error",
+    "wrong-data",
+    "leak",
 )
 FINDINGS = ("pass", *FAILURES)
 OUTCOMES = (*FINDINGS, "environment", "not-run")
 
 COLUMNS = ("segfault", "OOM", "child CUDA", "other")
-_COLUMNS = {"segfault": "segfault", "gpu-oom": "OOM", "host-oom": "OOM", "child-cuda": "child CUDA"}
+_COLUMN_BY_OUTCOME = {
+    "segfault": "segfault",
+    "gpu-oom": "OOM",
+    "host-oom": "OOM",
+    "child-cuda": "child CUDA",
+}
 
 
 def column_of(outcome: str, signature: str) -> str:
@@ -20,7 +33,7 @@ def column_of(outcome: str, signature: str) -> str:
     what = signature.partition(" <- ")[0]
     if outcome == "leak" and ("context" in what or "GPU memory" in what):
         return "OOM"
-    return _COLUMNS.get(outcome, "other")
+    return _COLUMN_BY_OUTCOME.get(outcome, "other")
 
 
 def severity_of(outcome: str, signature: str) -> tuple[int, int]:
@@ -41,6 +54,8 @@ Obstacle = Literal[
 
 @dataclass(frozen=True)
 class Verdict:
+    """What some evidence shows: the outcome, a failure's signature and the deciding lines."""
+
     outcome: str
     signature: str | None = None
     lines: tuple[str, ...] = ()
