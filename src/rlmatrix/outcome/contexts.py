@@ -15,7 +15,7 @@ def calls_that_took_them(holders: Sequence[Process]) -> list[tuple[str, int]]:
 
 
 def _call_in(stack: str | None) -> str:
-    """torch's own frame says only how; its caller says why."""
+    """Return the innermost call outside torch, whose own frame says only how and not why."""
     lines = (stack or "").splitlines()
     callers = "\n".join(line for line in lines if "-packages/torch/" not in line)
     return signature.place_in_traceback(callers) or "an unknown call"

@@ -1,26 +1,33 @@
 """How shells, launchers and debuggers say that a process ended."""
 
 import re
+from typing import NamedTuple
 
 from rlmatrix.model.verdict import Verdict
 from rlmatrix.outcome.rules import KILLED
 
+
+class _Signal(NamedTuple):
+    number: int
+    words: str  # a pattern of how it is spelled out
+
+
 _SIGNALS = {
-    "SIGSEGV": (11, "segmentation fault"),
-    "SIGBUS": (7, "bus error"),
-    "SIGABRT": (6, "abort(?:ed| trap)?"),
-    "SIGILL": (4, "illegal (?:hardware )?instruction"),
-    "SIGFPE": (8, "floating.point exception"),
-    "SIGKILL": (9, "killed"),
+    "SIGSEGV": _Signal(11, "segmentation fault"),
+    "SIGBUS": _Signal(7, "bus error"),
+    "SIGABRT": _Signal(6, "abort(?:ed| trap)?"),
+    "SIGILL": _Signal(4, "illegal (?:hardware )?instruction"),
+    "SIGFPE": _Signal(8, "floating.point exception"),
+    "SIGKILL": _Signal(9, "killed"),
 }
-_IN_WORDS = f"(?i:{'|'.join(words for _, words in _SIGNALS.values())})"
+_IN_WORDS = f"(?i:{'|'.join(signal.words for signal in _SIGNALS.values())})"
 # As macOS has it. A count, such as "killed: 0", is not that.
 _NUMBERED = "|".join(f"{words.capitalize()}: {number}" for number, words in _SIGNALS.values())
 _BY_NAME = "|".join(_SIGNALS)
 _SHELL = (
     r"(?:(?:line \d+:|\[\d+\]\W?) +(?:\W )?(?:\d+ )?|\b\w{0,2}sh: |task \d+: |\] ?|\d:\d\d\S* )"
 )
-# Each has one group: the signal, or the exit status.
+# Each has one group: the signal, or in the last form the exit status.
 FORMS = (
     rf"Fatal Python error: ({_IN_WORDS})",
     rf"({_IN_WORDS}) +\(core dumped\)",
@@ -39,22 +46,43 @@ _ANY_FORM = re.compile("|".join(FORMS))
 
 
 def ending_in(line: str) -> Verdict | None:
-    for found in _ANY_FORM.finditer(line):
-        said, is_status = found[found.lastindex or 0], found.lastindex == len(FORMS)
-        if is_status and -64 < int(said) <= 0:
-            said, is_status = said.lstrip("-"), False
-        elif is_status and int(said) - 128 in (number for number, _ in _SIGNALS.values()):
-            said, is_status = str(int(said) - 128), False
-        if is_status:
-            return Verdict("error", f"exit status {said}", (line,), is_symptom=True)
-        for name, (number, words) in _SIGNALS.items():
-            spellings = f"{name}|{number}|{words}(: {number})?"
-            if re.fullmatch(spellings, said.replace("segfault", "11"), re.I):
-                return of_signal(name, line)
+    """Return the verdict on a line that says how a process ended, or None for any other."""
+    for match in _ANY_FORM.finditer(line):
+        ending = match[match.lastindex or 0]
+        is_status = match.lastindex == len(FORMS)
+        spelling = _signal_in_status(ending) if is_status else ending
+        if spelling is None:
+            return Verdict("error", f"exit status {ending}", (line,), is_symptom=True)
+        name = _name_of_signal(spelling)
+        if name:
+            return _judge_signal(name, line)
     return None
 
 
-def of_signal(name: str, line: str) -> Verdict:
+def _signal_in_status(status: str) -> str | None:
+    """Return the number of the signal that an exit status stands for, or None if it is plain.
+
+    Python negates the number, and a shell adds 128. Success gives 0, which names no signal.
+    """
+    if -64 < int(status) <= 0:
+        return status.lstrip("-")
+    number = int(status) - 128
+    if any(signal.number == number for signal in _SIGNALS.values()):
+        return str(number)
+    return None
+
+
+def _name_of_signal(spelling: str) -> str | None:
+    """Return the name of a known signal that is given by its name, its number or in words."""
+    spelling = spelling.replace("segfault", "11")
+    for name, (number, words) in _SIGNALS.items():
+        if re.fullmatch(f"{name}|{number}|{words}(: {number})?", spelling, re.IGNORECASE):
+            return name
+    return None
+
+
+def _judge_signal(name: str, line: str) -> Verdict:
     if name == "SIGKILL":  # memory is the usual reason, but only the kernel can confirm it
         return Verdict("host-oom", KILLED, (line,), is_symptom=True)
-    return Verdict({"SIGSEGV": "segfault", "SIGBUS": "shm"}.get(name, "error"), name, (line,))
+    outcome = {"SIGSEGV": "segfault", "SIGBUS": "shm"}.get(name, "error")
+    return Verdict(outcome, name, (line,))

@@ -15,9 +15,11 @@ NOTE = (
 )
 
 
-def marked(verdict: Verdict, evidence: Evidence) -> Verdict:
+def mark(verdict: Verdict, evidence: Evidence) -> Verdict:
+    """Add MARK and NOTE to a failure that a stale value could have caused, if one was read."""
     what, where = signature.parts_of(verdict.signature or verdict.outcome)
-    if not evidence.early_reads or not {verdict.outcome, what} & _FROM_WRONG_VALUES:
+    may_be_from_wrong_values = verdict.outcome in _FROM_WRONG_VALUES or what in _FROM_WRONG_VALUES
+    if not evidence.early_reads or not may_be_from_wrong_values:
         return verdict
-    named = signature.compose(what + MARK, where)
-    return replace(verdict, signature=named, notes=(NOTE, *verdict.notes))
+    name = signature.compose(what + MARK, where)
+    return replace(verdict, signature=name, notes=(NOTE, *verdict.notes))

@@ -15,6 +15,8 @@ _CLAUSE = r"(?:^|[:.,;!?)\]] +|\w(?:Error|Exception)\([\"']| \()"
 
 @dataclass(frozen=True)
 class Rule:
+    """One form of message, and the kind of failure that it reports."""
+
     outcome: str
     name: str  # how the signature begins
     pattern: str
@@ -24,11 +26,13 @@ class Rule:
     detail: str = ""  # its group goes into the signature, for a form that covers many failures
 
     def name_for(self, message: str) -> str:
-        found = self.detail and re.search(self.detail, message)
-        return f"{self.name}: {found[1]}" if found else self.name
+        """Return how the signature begins, with the message's detail if the rule takes one."""
+        match = re.search(self.detail, message) if self.detail else None
+        return f"{self.name}: {match[1]}" if match else self.name
 
     @functools.cached_property
     def as_clause(self) -> re.Pattern[str]:
+        """The pattern, where it begins a line or a clause."""
         return re.compile(f"{_CLAUSE}(?:{self.pattern})", re.MULTILINE)
 
 
@@ -37,8 +41,11 @@ QUOTES_DATA = re.compile(
     r"(Assertion|Lookup|Key|Index|Type|Value|Attribute|Name|Syntax|Arithmetic|Unicode\w*"
     r"|NotImplemented|FileNotFound|FileExists|Permission|Import|ModuleNotFound|JSONDecode)Error"
 )
-STACK_MISMATCH, BINARY_MISMATCH, KILLED = "stack mismatch", "binary mismatch", "killed for memory"
-NO_GPU, NO_MAPPINGS = "GPU not available", "out of memory mappings (vm.max_map_count)"
+STACK_MISMATCH = "stack mismatch"
+BINARY_MISMATCH = "binary mismatch"
+KILLED = "killed for memory"
+NO_GPU = "GPU not available"
+NO_MAPPINGS = "out of memory mappings (vm.max_map_count)"
 _IPC = r"_new_shared_cuda|rebuild_cuda_tensor|_share_cuda_|ipc_handle|rebuild_event|cudaIpc"
 IN_A_WORKER = r"in (_bootstrap|spawn_main|_worker_loop|reporting_run)"
 _SHM = r"shared_memory\.py|multiprocessing/(synchronize|heap)\.py|_share_\w+_cpu_|/dev/shm|</torch_"

@@ -7,6 +7,7 @@ from rlmatrix.model.evidence import Frame
 from rlmatrix.model.text import one_line
 
 _PYTHON_FRAME = re.compile(r'^\s*File "(.+)", line \d+,? in (\S+)', re.MULTILINE)
+_THREAD_START = re.compile(r"^ *(?=(?:Current thread|Thread|Stack) .*most recent)", re.MULTILINE)
 _INSTALLED = re.compile(r"(?:site|dist)-packages/(\w+)")
 _NOT_THE_WORKLOAD = re.compile(
     r"^<|/lib(64)?/python3[\d.]*/|/Lib/|rlmatrix_harness/(simgpu|hooks|passive)/"
@@ -27,55 +28,72 @@ _C_RUNTIME = ("libc.so.6", "libpthread.so", "libstdc++.so", "libgcc_s.so")
 
 
 def compose(what: str, where: str | None) -> str:
+    """Return the signature for what failed and where."""
     return one_line(f"{what} <- {where}" if where else what, 200)
 
 
 def parts_of(signature: str) -> tuple[str, str]:
-    """What failed and where, as `compose` joined them."""
+    """Return what failed and where, as `compose` joined them."""
     what, _, where = signature.partition(" <- ")
     return what, where
 
 
-def innermost(frames: Iterable[tuple[str, str]]) -> str | None:
-    for typed, named in frames:
-        path, function = typed.replace("\\", "/"), named or "<module>"  # as in a SyntaxError
+def name_call(path: str, function: str) -> str:
+    """Return `module.function` for a function in this file."""
+    module = path.rpartition("/")[2].removesuffix(".py")
+    return f"{module}.{function}"
+
+
+def innermost(calls: Iterable[tuple[str, str]]) -> str | None:
+    """Return the name of the first call that is a package's or the workload's.
+
+    Each call is a file's path and a function, and the innermost comes first.
+    """
+    for path, function in calls:
+        path = path.replace("\\", "/")
+        function = function or "<module>"  # as in a SyntaxError
         # A package's modules get renamed between releases; its functions mostly keep their names.
-        if package := _INSTALLED.search(path):
+        package = _INSTALLED.search(path)
+        if package:
             return f"{package[1]}.{function}"
         if not _NOT_THE_WORKLOAD.search(path):
-            return f"{path.rpartition('/')[2].removesuffix('.py')}.{function}"
+            return name_call(path, function)
     return None
 
 
 def place_in_traceback(text: str) -> str | None:
+    """Return the `where` of a signature for a traceback."""
     return innermost(reversed(_PYTHON_FRAME.findall(text)))
 
 
-def thread_of(dump: str, crashed: bool) -> str:
-    """From faulthandler's dump: the thread that crashed, or else the main one, which comes last."""
-    threads = re.split(r"^ *(?=(?:Current thread|Thread|Stack) .*most recent)", dump, flags=re.M)[
-        1:
-    ]
-    if crashed:  # none is current when the fault is in a thread that Python does not know
-        return next((each for each in threads if not each.startswith("Thread")), "")
-    return threads[-1] if threads else ""
+def thread_in_dump(dump: str, *, crashed: bool) -> str:
+    """Return the part of faulthandler's dump for the thread that crashed, or for the main one."""
+    threads = _THREAD_START.split(dump)[1:]
+    if not crashed:
+        return threads[-1] if threads else ""  # the main thread comes last
+    for thread in threads:
+        if not thread.startswith("Thread"):
+            return thread
+    return ""  # none is current when the fault is in a thread that Python does not know
 
 
-def place_in_dump(dump: str | None, crashed: bool) -> str | None:
-    return innermost(_PYTHON_FRAME.findall(thread_of(dump or "", crashed)))
+def place_in_dump(dump: str | None, *, crashed: bool) -> str | None:
+    """Return the `where` of a signature for faulthandler's dump."""
+    return innermost(_PYTHON_FRAME.findall(thread_in_dump(dump or "", crashed=crashed)))
 
 
 def wait_in_dump(dump: str | None) -> str | None:
     """Name the call of the standard library's in which the main thread waits, if it is in one."""
     wait = None
-    for path, function in _PYTHON_FRAME.findall(thread_of(dump or "", crashed=False)):
+    for path, function in _PYTHON_FRAME.findall(thread_in_dump(dump or "", crashed=False)):
         if not WAITING_MODULE.search(path) or function in _ONLY_RUN_OTHERS:
             break
-        wait = f"{path.rpartition('/')[2].removesuffix('.py')}.{function}"
+        wait = name_call(path, function)
     return wait
 
 
 def library(file_name: str) -> str:
+    """Return the name of a native library, without what varies between its builds."""
     if re.match(r"(lib)?python[\d.]*($|so)", file_name):
         return "python"
     # Drops auditwheel's hash, CPython's tag and the version.
@@ -86,24 +104,24 @@ def library(file_name: str) -> str:
 
 
 def native_place(signal: str, frames: Sequence[Frame]) -> str:
-    """Who crashed, and who called it where that alone says little."""
+    """Return " in" the library that crashed, and "from" its caller where that alone says little."""
     if not frames:
         return ""
     names = [library(frame.library) if frame.library else "unmapped code" for frame in frames]
-    caller = next((name for name in names if name not in (*_C_RUNTIME, "unmapped code")), names[0])
+    callers = [name for name in names if name not in _C_RUNTIME and name != "unmapped code"]
+    caller = callers[0] if callers else names[0]
     if caller == names[0] or signal == "SIGABRT":  # every abort ends in libc
         return f" in {caller}"
     return f" in {names[0]} from {caller}"
 
 
 def message(line: str) -> str:
-    """An exception's first sentence, with numbers and paths left out."""
+    """Return an exception's type and first sentence, with numbers and paths left out."""
     kind, colon, rest = line.partition(": ")
     sentence = re.split(r"(?<=\w)\.(?:\s|$)", rest)[0]
     sentence = re.sub(r"(?<![\w/])\.*/[^\s'\",)]+", "PATH", sentence)
     sentence = _COUNTED.sub(r"\1N", _VARIES.sub("N", sentence))
-    if len(sentence) > _LONGEST_MESSAGE:  # at a word's end, so that no name is cut
-        sentence = (
-            sentence[: _LONGEST_MESSAGE + 1].rpartition(" ")[0] or sentence[:_LONGEST_MESSAGE]
-        )
+    if len(sentence) > _LONGEST_MESSAGE:  # cut at a word's end, so that names stay whole
+        whole_words = sentence[: _LONGEST_MESSAGE + 1].rpartition(" ")[0]
+        sentence = whole_words or sentence[:_LONGEST_MESSAGE]
     return kind.rpartition(".")[2] + colon + sentence.rstrip()

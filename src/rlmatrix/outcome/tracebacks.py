@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rlmatrix.model.text import printable
 
@@ -14,8 +14,9 @@ EXCEPTION = (
     r"(?:[\w<>]+\.)*_?(?:[A-Z]\w*(?:Error|Exception)|KeyboardInterrupt|SystemExit|StopIteration"
     r"|TimeoutExpired|BrokenProcessPool|\w*ExceptionGroup|(?<=queue\.)(?:Empty|Full))"
 )
-_KNOWN = re.compile(rf"\s*({EXCEPTION}|Exception)(?::(?: +|$)(.*)|\s*$)")
-_ANY = re.compile(r"\s*((?:[\w<>]+\.)+\w+|_?[A-Z]\w*[a-z]\w*)(?::(?: +|$)(.*)|\s*$)")
+# An exception's line, with its type and its message, from the strictest pattern to the loosest.
+_KNOWN_EXCEPTION = re.compile(rf"\s*({EXCEPTION}|Exception)(?::(?: +|$)(.*)|\s*$)")
+_ANY_CLASS = re.compile(r"\s*((?:[\w<>]+\.)+\w+|_?[A-Z]\w*[a-z]\w*)(?::(?: +|$)(.*)|\s*$)")
 _ANY_NAME = re.compile(r"([\w<>.]+)(?::(?: +|$)(.*)|$)")
 _LINKS: dict[str, "Link"] = {
     "The above exception was the direct cause": "cause",
@@ -28,8 +29,15 @@ _QUOTES_ANOTHER = re.compile(
     r"|\A\s*(-{10,}|\"\"\")(\n[^\n]*:)?\Z"  # as a manager's RemoteError, which has no other words
 )
 _GROUP_MARGIN = re.compile(r"^ *(?:\+ Exception Group |\| ?|\+[-+]+.*)", re.MULTILINE)
-_LONGEST_LINE, _STRAY_LINES, _MESSAGE_LINES = 2000, 4, 5
+_LONGEST_LINE = 2000
+_STRAY_LINES = 4
+_MESSAGE_LINES = 5
 Link = Literal["cause", "context", "quoted"]
+
+
+class Call(NamedTuple):
+    path: str
+    function: str
 
 
 @dataclass
@@ -46,16 +54,21 @@ class Raised:
 
     @property
     def headline(self) -> str:
-        return ": ".join(filter(None, [self.type, self.message]))
+        return ": ".join(part for part in (self.type, self.message) if part)
 
     @property
-    def calls(self) -> list[tuple[str, str]]:
+    def calls(self) -> list[Call]:
         """The file and the function of each frame, outermost first."""
-        frames = filter(None, map(FRAME.match, self.frames))
-        return [(each[1].replace("\\", "/"), each[2] or "") for each in frames]
+        calls = []
+        for line in self.frames:
+            frame = FRAME.match(line)
+            if frame:
+                calls.append(Call(frame[1].replace("\\", "/"), frame[2] or ""))
+        return calls
 
 
 def lines_of(text: str) -> list[str]:
+    """Split some output into printable lines, with each traceback's header on its own."""
     # Progress bars end their lines with a bare carriage return.
     text = printable(re.sub("\r\n?", "\n", text).replace("\xa0", " "))
     if "+ Exception Group " in text:
@@ -65,75 +78,110 @@ def lines_of(text: str) -> list[str]:
     return [line[:_LONGEST_LINE] for line in text.split("\n")]
 
 
-def chains(lines: list[str], is_one: bool = False) -> list[list[Raised]]:
-    """In the order printed. `is_one` says that the text is of one exception and nothing else."""
-    found: list[list[Raised]] = []
-    for raised in _exceptions(lines, is_one):
-        if found:
-            raised.link = _link(found[-1][-1], lines[found[-1][-1].end : raised.start], is_one)
+def find_chains(lines: list[str], *, is_one_exception: bool = False) -> list[list[Raised]]:
+    """Return each chain of exceptions, in the order printed.
+
+    `is_one_exception` says that the text is of one exception and nothing else.
+    """
+    chains: list[list[Raised]] = []
+    for raised in _find_exceptions(lines, is_one_exception=is_one_exception):
+        if chains:
+            previous = chains[-1][-1]
+            between = lines[previous.end : raised.start]
+            raised.link = _link_to(previous, between, is_one_exception=is_one_exception)
         if raised.link:
-            found[-1].append(raised)
+            chains[-1].append(raised)
         else:
-            found.append([raised])
-    return found
+            chains.append([raised])
+    return chains
 
 
-def _link(before: Raised, between: list[str], is_one: bool) -> Link | None:
-    said = [line.strip() for line in between if line.strip()]
-    if is_one or len(said) <= 2 * _MESSAGE_LINES:
-        for words, link in _LINKS.items():
-            if any(line.startswith(words) for line in said):
-                return link
-        if is_one or _QUOTES_ANOTHER.search("\n".join([before.message, *said])):
-            return "quoted"
+def _link_to(previous: Raised, between: list[str], *, is_one_exception: bool) -> Link | None:
+    """Return how the lines between two exceptions link them, if they do."""
+    between = [line.strip() for line in between if line.strip()]
+    if not is_one_exception and len(between) > 2 * _MESSAGE_LINES:
+        return None
+    for words, link in _LINKS.items():
+        if any(line.startswith(words) for line in between):
+            return link
+    if is_one_exception or _QUOTES_ANOTHER.search("\n".join([previous.message, *between])):
+        return "quoted"
     return None
 
 
-def _exceptions(lines: list[str], is_one: bool) -> Iterator[Raised]:
+def _find_exceptions(lines: list[str], *, is_one_exception: bool) -> Iterator[Raised]:
     number = 0
     while number < len(lines):
-        line, raised = lines[number], None
-        if line.strip() == HEADER or FRAME.match(line):
-            raised = _traceback(lines, number, is_one)
-        elif alone := _KNOWN.match(line):
-            raised = Raised(alone[1], (alone[2] or "").strip(), [], number, number + 1)
-        if raised and (raised.type or raised.calls):
+        raised = _exception_at(lines, number, is_one_exception=is_one_exception)
+        if not raised:
+            number += 1
+            continue
+        if raised.type or raised.calls:
             # In a log, the next line is usually something else.
-            if is_one or re.search(r"^$|:$|NCCL", raised.message):
-                raised.more = [*_rest_of_message(lines[raised.end : raised.end + _MESSAGE_LINES])]
+            if is_one_exception or re.search(r"^$|:$|NCCL", raised.message):
+                raised.more = _rest_of_message(lines[raised.end : raised.end + _MESSAGE_LINES])
             yield raised
-        number = raised.end if raised else number + 1
+        number = raised.end
 
 
-def _traceback(lines: list[str], start: int, is_one: bool) -> Raised:
+def _exception_at(lines: list[str], number: int, *, is_one_exception: bool) -> Raised | None:
+    """Return the exception that begins at this line, with or without a traceback."""
+    line = lines[number]
+    if line.strip() == HEADER or FRAME.match(line):
+        return _read_traceback(lines, number, is_one_exception=is_one_exception)
+    match = _KNOWN_EXCEPTION.match(line)
+    if match:
+        return Raised(match[1], (match[2] or "").strip(), [], number, number + 1)
+    return None
+
+
+def _read_traceback(lines: list[str], start: int, *, is_one_exception: bool) -> Raised:
+    """Read from a traceback's header or first frame to its exception, or to where it is cut."""
     frames: list[str] = []
-    end, depth, strays = start + 1, 0, 0
-    for number in range(start + (not FRAME.match(lines[start])), len(lines)):
+    end = start + 1  # just after the last line that is known to belong to it
+    frame_indent = 0
+    strays = 0  # lines of other output since the last frame
+    first = start if FRAME.match(lines[start]) else start + 1
+    for number in range(first, len(lines)):
         line = lines[number]
         indent = len(line) - len(line.lstrip())
         if line.strip() == HEADER or strays > _STRAY_LINES:
             break
         if FRAME.match(line):
-            end, depth, strays = number + 1, indent, 0
             frames.append(f"  {line.strip()}")
+            end = number + 1
+            frame_indent = indent
+            strays = 0
             continue
+
         follows_frame = number == end and bool(frames) and bool(FRAME.match(frames[-1]))
-        is_source = bool(frames) and indent > depth and not strays
-        # Without indents, only its name or its message tells an exception from source code.
-        could_be_any = not strays and (indent < depth or (": " in line and not follows_frame))
-        other = _ANY_NAME if is_one and not indent else _ANY  # no other output is in between
-        if not is_source and (last := _KNOWN.match(line) or (could_be_any and other.match(line))):
-            return Raised(last[1], (last[2] or "").strip(), frames, start, number + 1)
-        if line.strip(" ^~") and (is_source or (follows_frame and indent == depth)):
+        is_source = bool(frames) and indent > frame_indent and not strays
+        if not is_source:
+            match = _KNOWN_EXCEPTION.match(line)
+            # Without indents, only its name or its message tells an exception from source code.
+            stands_out = indent < frame_indent or (": " in line and not follows_frame)
+            if not match and stands_out and not strays:
+                # In the text of one exception, no other output is in between.
+                pattern = _ANY_NAME if is_one_exception and not indent else _ANY_CLASS
+                match = pattern.match(line)
+            if match:
+                return Raised(match[1], (match[2] or "").strip(), frames, start, number + 1)
+
+        if not line.strip(" ^~"):  # blank, or the marks under a line of source
+            continue
+        if is_source or (follows_frame and indent == frame_indent):
             frames.append(f"    {line.strip()}")
             end = number + 1
-        elif line.strip(" ^~") and "[Previous line repeated" not in line:
+        elif "[Previous line repeated" not in line:
             strays += 1
     return Raised("", "", frames, start, end)
 
 
-def _rest_of_message(lines: list[str]) -> Iterator[str]:
+def _rest_of_message(lines: list[str]) -> list[str]:
+    """Return the lines before the next blank one or the next traceback."""
+    message = []
     for line in lines:
         if not line.strip() or HEADER in line or FRAME.match(line):
-            return
-        yield line.strip()
+            break
+        message.append(line.strip())
+    return message
