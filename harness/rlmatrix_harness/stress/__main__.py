@@ -22,8 +22,12 @@ _SECONDS_BETWEEN_COUNTS = 1
 
 @contextlib.contextmanager
 def _one_helper_for_all_cases() -> Iterator[None]:
-    """One for each process would cost more than its case, and look like a hang."""
-    address = os.environ[sim_helper.SHARED] = os.path.join(tempfile.gettempdir(), "helper")
+    """Run one helper for the simulated GPU's dry runs, which every case asks.
+
+    One for each process would cost more than its case, and look like a hang.
+    """
+    address = os.path.join(tempfile.gettempdir(), "helper")
+    os.environ[sim_helper.SHARED] = address
     with sim_helper.start(os.environ, address) as helper:
         try:
             yield
@@ -37,30 +41,50 @@ def _serve(folder: Path, seconds: float) -> bool:
     variables = {**os.environ, "PYTORCH_NVML_BASED_CUDA_CHECK": "1", "RLMATRIX_EVENTS": ""}
     variables["PYTHONPATH"] += os.pathsep + os.getcwd()  # for a user's env, in a case's own folder
     command = [sys.executable, "-m", "rlmatrix_harness.stress.serve", str(folder)]
-    server, end = subprocess.Popen(command, env=variables), time.monotonic() + seconds
-    while server.poll() is None and time.monotonic() < end and not _WRAP_UP.exists():
-        events.fact(progress=f"{len([*folder.glob('*.result')])} cases done")
+    server = subprocess.Popen(command, env=variables)
+    deadline = time.monotonic() + seconds
+    while server.poll() is None and time.monotonic() < deadline and not _WRAP_UP.exists():
+        results = list(folder.glob("*.result"))
+        events.fact(progress=f"{len(results)} cases done")
         with contextlib.suppress(subprocess.TimeoutExpired):
-            server.wait(min(_SECONDS_BETWEEN_COUNTS, end - time.monotonic()))
-    if is_late := server.poll() is None:
-        for process in procfs.descendants(os.getpid()):  # from the top, so that none is judged
-            with contextlib.suppress(OSError):
-                os.kill(process.pid, signal.SIGKILL)
-    return not is_late
+            server.wait(min(_SECONDS_BETWEEN_COUNTS, deadline - time.monotonic()))
+    if server.poll() is not None:
+        return True
+    for process in procfs.descendants(os.getpid()):  # from the top, so that none is judged
+        with contextlib.suppress(OSError):
+            os.kill(process.pid, signal.SIGKILL)
+    return False
+
+
+def _request_for_a_case(trial_request: dict[str, Any], job: dict[str, Any]) -> dict[str, Any]:
+    """Return the request of each case's own supervisor, which runs inside this trial's limits."""
+    return {
+        **trial_request,
+        "contained": True,
+        "gpu": False,
+        "watch_memory": False,
+        "is_brief": True,
+        "tells_progress": False,
+        "streams": False,
+        "trace": job["trace"],
+        "timeout": job["timeout"],
+    }
 
 
 def main(job: dict[str, Any]) -> None:
-    folder, whole = Path(".search").absolute(), json.loads(Path("../request.json").read_text())
-    # Each case has a supervisor of its own, inside this trial's limits.
-    own = {"contained": True, "gpu": False, "watch_memory": False, "is_brief": True}
-    own["tells_progress"] = own["streams"] = False
-    job["request"] = {**whole, **own, "trace": job["trace"], "timeout": job["timeout"]}
-    cards = room.real_cards() if whole["gpu"] and not whole["simulated"] else []
-    job["cards"], job["places"] = cards, room.places_on(cards)
+    """Run the job's cases, and report their results and findings as facts of the trial."""
+    folder = Path(".search").absolute()
+    request = json.loads(Path("../request.json").read_text())
+    job["request"] = _request_for_a_case(request, job)
+    has_real_gpu = request["gpu"] and not request["simulated"]
+    cards = room.real_cards() if has_real_gpu else []
+    job["cards"] = cards
+    job["places"] = room.places_on(cards)
     folder.mkdir()
     (folder / "job").write_text(json.dumps(job))
     knowledge = Knowledge(folder, job["known"])
-    with _one_helper_for_all_cases() if whole["simulated"] else contextlib.nullcontext():
+    helper = _one_helper_for_all_cases() if request["simulated"] else contextlib.nullcontext()
+    with helper:
         was_in_time = _serve(folder, job["seconds"])
     events.fact(
         cases=[json.loads(path.read_text()) for path in folder.glob("*.result")],

@@ -6,27 +6,39 @@ import textwrap
 from collections.abc import Mapping
 
 from rlmatrix_harness.stress import holdings, library
-from rlmatrix_harness.stress.case import Case, write
+from rlmatrix_harness.stress.case import Case, write_program
 from rlmatrix_harness.stress.failures import is_an_overflow
-from rlmatrix_harness.stress.options import IN_A_GLOBAL, has_processes, settings_of
-from rlmatrix_harness.stress.program import WIDTH, Checks, Form, Program, call, literal
+from rlmatrix_harness.stress.options import ENDINGS_IN_A_GLOBAL, has_processes, settings_of
+from rlmatrix_harness.stress.program import (
+    INDENT,
+    WIDTH,
+    Checks,
+    Form,
+    Program,
+    call,
+    indented,
+    literal,
+)
 from rlmatrix_harness.stress.subjects import SUBJECTS, parts, users_env
 
+# The lists that a program can fill. A check reads one by having a parameter of its name.
 _RECORDS = (
-    *("frames", "texts", "devices", "kept", "held", "left"),
-    *("paused", "counts", "results", "parameters", "survivors"),
-    *("processes", "streams", "ages", "steps"),
-)
+    "frames texts devices kept held left paused counts results parameters survivors processes "
+    "streams ages steps"
+).split()
+_RECORDS_THAT_NEED_OUR_ENV = ("frames", "texts", "kept", "results")
+_OPTIONS_OF_THE_POLICY = "policy policy_factory scheme policy_device learner_device device".split()
 # A script has one of TorchRL's envs, or ours with only what its check reads, or all that the
 # search had, such as late envs.
 STYLES = ("stock", "lean", "full")
-_SECONDS_FOR_A_HANG, _SECONDS_FOR_AN_EXIT = 120, 60
+_SECONDS_FOR_A_HANG = 120
+_SECONDS_FOR_AN_EXIT = 60
 _CENSUS_IN_WORKERS = """\
 os.register_at_fork(after_in_child=open_census)
 if __name__ != "__main__":  # a spawned worker
     open_census()"""
 _PLAIN_ENDING = 'if __name__ == "__main__":\n    main()'
-_ENDING = """\
+_ABRUPT_ENDING = """\
 if __name__ == "__main__":
     try:
         main()
@@ -39,15 +51,17 @@ if __name__ == "__main__":
 
 
 def checks_for(case: Case) -> Checks:
-    program = write(case, Form())
+    """Return the checks that hold for the case, in the order in which they run."""
+    program = write_program(case, Form())
     if program.has_fatal_fault and program.model.has_called("kill", "start"):
         return {}  # no frame is due, and no call need wait for the worker that failed
     if case.has_users_env:
-        return users_env.checks(program)
-    checks = holdings.checks(program)  # first, since they hold even if the frames are broken
+        return users_env.checks_for(program)
+    checks = holdings.checks_for(program)  # first, since they hold even if the frames are broken
+    may_still_be_filling = program.is_left_open and program.settings.replay_buffer
     if program.ages:
-        checks |= holdings.checks_of_aging(program)
-    elif not (program.is_left_open and program.case.replay_buffer):  # which may still be filling
+        checks |= holdings.checks_for_aging(program)
+    elif not may_still_be_filling:
         checks |= SUBJECTS[case.subject].checks(program)  # which count if no fault strikes
     if program.has_fatal_fault and _must_report_its_fault(program):
         checks = {"unreported_fault": {}, **checks}
@@ -56,9 +70,10 @@ def checks_for(case: Case) -> Checks:
 
 def _must_report_its_fault(program: Program) -> bool:
     """Whether a call waits for the env that failed. One that runs ahead may fail unseen."""
-    case, model = program.case, program.model
-    waits = model.has_called("iterate", "train") or case.collector != "async"
-    return waits and case.subject != "batched" and not model.has_called("cancel")
+    settings = program.settings
+    model = program.model
+    waits = model.has_called("iterate", "train") or settings.collector != "async"
+    return waits and settings.subject != "batched" and not model.has_called("cancel")
 
 
 def _records_of(check: str) -> list[str]:
@@ -68,28 +83,25 @@ def _records_of(check: str) -> list[str]:
 def watched(case: Case, renamed: Mapping[str, str], rounds: int | None = None) -> str:
     """Return the program that the search runs. With `rounds`, it ages for that many."""
     checks = checks_for(case)
-    records = {record for check in checks for record in _records_of(check)}
-    program = write(
-        case,
-        Form(
-            records,
-            has_policy=not case.has_users_env,
-            is_watched=True,
-            lowers_stack=True,
-            rounds=rounds,
-        ),
+    form = Form(
+        records={record for check in checks for record in _records_of(check)},
+        has_policy=not case.has_users_env,
+        is_watched=True,
+        lowers_stack=True,
+        rounds=rounds,
     )
-    judging = [
-        call("watch.check", check, *_records_of(check), **_literals(expected))
+    program = write_program(case, form)
+    check_lines = [
+        call("watch.check", check, *_records_of(check), **_as_keywords(expected))
         for check, expected in checks.items()
     ]
-    if program.case.fault and program.has_fatal_fault:
+    if program.settings.fault and program.has_fatal_fault:
         program.definitions.append("strike = watch.noting(strike)")
     if "kill" in case.calls:
         program.definitions.append("kill = watch.noting(kill)")
-    running = "watch.run(main, exits=True)" if program.case.ending else "watch.run(main)"
-    ending = f'if __name__ == "__main__":\n    {running}'
-    return _assembled(program, _body(program, program.lines, judging), ending, renamed)
+    run_main = "watch.run(main, exits=True)" if program.settings.ending else "watch.run(main)"
+    ending = f'if __name__ == "__main__":\n    {run_main}'
+    return _assemble(program, _main_body(program, program.lines, check_lines), ending, renamed)
 
 
 def digest(case: Case) -> str:
@@ -101,19 +113,12 @@ def styles_for(case: Case, symptom: str) -> list[str]:
     """Return the styles in which a script could still show this symptom, from the shortest."""
     if case.has_users_env:
         return ["full"]
-    is_a_check = symptom in library.checks()
-    reads_frames = is_a_check and {*_records_of(symptom)} & {"frames", "texts", "kept", "results"}
+    records = _records_of(symptom) if symptom in library.checks() else []
+    reads_frames = any(record in _RECORDS_THAT_NEED_OUR_ENV for record in records)
     suits_stock = parts.suits_a_stock_env(settings_of(case.options)) and "ask" not in case.calls
-    return [*STYLES] if suits_stock and not reads_frames else [*STYLES[1:]]
-
-
-def _needs_a_policy(case: Case, symptom: str) -> bool:
-    program = write(case, Form())
-    of_the_policy = ("policy", "policy_factory", "scheme", "policy_device", "learner_device")
-    names_one = {*of_the_policy, "device"} & {*case.options}
-    is_updated = program.model.version > 1 or program.case.update_at_each_batch
-    is_checked = '"action"' in library.definitions().get(symptom, "")
-    return bool(names_one or is_updated or is_checked) or case.subject in ("batched", "evaluator")
+    if suits_stock and not reads_frames:
+        return list(STYLES)
+    return [style for style in STYLES if style != "stock"]
 
 
 def script(
@@ -123,107 +128,165 @@ def script(
 
     One for a stack overflow lowers its stack, unless `rounds` says how long it must age without.
     """
-    expected = checks_for(case).get(symptom)
+    expected = checks_for(case).get(symptom)  # None unless the symptom is one of its checks
+    is_full = style == "full"
     form = Form(
         records=_records_of(symptom) if expected is not None else (),
-        has_own_env=style != "stock",
-        has_policy=not case.has_users_env and (style == "full" or _needs_a_policy(case, symptom)),
-        has_echo=style == "full" or '"echo"' in library.definitions().get(symptom, ""),
-        has_lag=style == "full",
+        has_fixture_env=style != "stock",
+        has_policy=not case.has_users_env and (is_full or _needs_a_policy(case, symptom)),
+        has_echo=is_full or _check_reads("echo", symptom),
+        has_lag=is_full,
         lowers_stack=is_an_overflow(symptom) and not rounds,
         rounds=rounds,
     )
-    program = write(case, form)
-    lines, judging = program.lines, []
+    program = write_program(case, form)
+    lines = list(program.lines)
+    check_lines = []
     if expected is not None:
-        judging = [call(symptom, *form.records, **_literals(expected))]
+        check_lines.append(call(symptom, *form.records, **_as_keywords(expected)))
     elif case.subject == "fitness":  # whose checks step the env, and so may crash or hang
-        lines = [*lines, *map(call, checks_for(case))]
+        lines += [call(check) for check in checks_for(case)]
     if program.has_fatal_fault and symptom.startswith(("hang", "unreported")):
-        handling = [
-            "except Exception as error:",
-            '    print("raised, as it should:", error, flush=True)',
-        ]
-        handling += [
-            "    for worker in multiprocessing.active_children():",
-            "        worker.kill()",
-        ]
-        lines = ["try:", *(f"    {line}" for line in lines), *handling, "    return"]
+        lines = _passing_if_it_raises(lines)
+    lines = _showing_a_silent_failure(lines, symptom)
+    skips_the_exit = has_processes(program.settings) and not program.settings.ending
+    ending = _ABRUPT_ENDING if skips_the_exit else _PLAIN_ENDING
+    source = _assemble(program, _main_body(program, lines, check_lines), ending, renamed)
+    return f"{_docstring(case, symptom)}\n\n{source}"
+
+
+def _check_reads(key: str, symptom: str) -> bool:
+    """Whether the symptom is a check that reads this entry of the frames."""
+    return f'"{key}"' in library.definitions().get(symptom, "")
+
+
+def _needs_a_policy(case: Case, symptom: str) -> bool:
+    program = write_program(case, Form())
+    has_a_policy_option = any(name in case.options for name in _OPTIONS_OF_THE_POLICY)
+    is_updated = program.model.version > 1 or program.settings.update_at_each_batch
+    is_checked = _check_reads("action", symptom)
+    is_required = case.subject in ("batched", "evaluator")
+    return bool(has_a_policy_option or is_updated or is_checked or is_required)
+
+
+def _passing_if_it_raises(lines: list[str]) -> list[str]:
+    """Return the lines inside a handler, for a script whose bug is that a fault is not raised."""
+    return [
+        "try:",
+        *indented(lines),
+        "except Exception as error:",
+        '    print("raised, as it should:", error, flush=True)',
+        "    for worker in multiprocessing.active_children():",
+        "        worker.kill()",
+        "    return",
+    ]
+
+
+def _showing_a_silent_failure(lines: list[str], symptom: str) -> list[str]:
+    """Return the lines with what makes a hang, or a thread's exception, end the script."""
     if symptom.startswith("hang at exit"):  # where Python no longer handles signals
-        lines = [*lines, f"faulthandler.dump_traceback_later({_SECONDS_FOR_AN_EXIT}, exit=True)"]
-    elif symptom.startswith("hang"):
+        return [*lines, f"faulthandler.dump_traceback_later({_SECONDS_FOR_AN_EXIT}, exit=True)"]
+    if symptom.startswith("hang"):
         handler = "signal.signal(signal.SIGALRM, signal.default_int_handler)"
-        lines = [handler, f"signal.alarm({_SECONDS_FOR_A_HANG})  # shows where it waits", *lines]
-    elif symptom.startswith("in a thread"):
-        lines = ["threading.excepthook = fail", *lines]
-    ending = _ENDING if has_processes(program.case) and not program.case.ending else _PLAIN_ENDING
-    title = textwrap.fill(f'"""{symptom.replace("_", " ")}, with {case}."""', WIDTH)
-    if "\n" in title:
-        title = title.removesuffix('"""') + '\n"""'
+        return [handler, f"signal.alarm({_SECONDS_FOR_A_HANG})  # shows where it waits", *lines]
+    if symptom.startswith("in a thread"):
+        return ["threading.excepthook = fail", *lines]
+    return lines
+
+
+def _docstring(case: Case, symptom: str) -> str:
+    """Return a script's docstring, which spells the name of a check with spaces."""
+    spaced = symptom.replace("_", " ")
+    docstring = textwrap.fill(f'"""{spaced}, with {case}."""', WIDTH)
+    if "\n" in docstring:
+        docstring = docstring.removesuffix('"""') + '\n"""'
     if symptom not in library.definitions():
-        title = title.replace(symptom.replace("_", " "), symptom, 1)
-    return f"{title}\n\n{_assembled(program, _body(program, lines, judging), ending, renamed)}"
+        docstring = docstring.replace(spaced, symptom, 1)
+    return docstring
 
 
-def _literals(expected: Mapping[str, object]) -> dict[str, str]:
-    return {name: _shortened(value) for name, value in expected.items()}
+def _as_keywords(expected: Mapping[str, object]) -> dict[str, str]:
+    return {name: _short_literal(value) for name, value in expected.items()}
 
 
-def _shortened(value: object) -> str:
+def _short_literal(value: object) -> str:
+    """Return a value's source, as a repetition or a range if it is a long list that is one."""
     if isinstance(value, list) and len(value) > 4:
         if len(set(value)) == 1:
             return f"[{value[0]}] * {len(value)}"
-        if value == [*range(value[0], value[-1] + 1)]:
+        if value == list(range(value[0], value[-1] + 1)):
             return f"range({value[0]}, {value[-1] + 1})"
     return literal(value)
 
 
-def _body(program: Program, lines: list[str], judging: list[str]) -> list[str]:
+def _main_body(program: Program, lines: list[str], check_lines: list[str]) -> list[str]:
     """Return the lines of main(): what it records in, the calls, and the checks."""
-    case, records = program.case, [name for name in _RECORDS if name in program.form.records]
-    opening = [f"{name} = []" for name in records if name != "survivors"]
-    is_default = case.start_method == "spawn" and not program.form.is_watched
-    if has_processes(case) and not (
-        is_default and case.subject == "env" and case.env == "parallel"
-    ):
-        opening.insert(0, f'multiprocessing.set_start_method("{case.start_method}", force=True)')
-    if case.ending in IN_A_GLOBAL:
-        opening.insert(0, f"global {SUBJECTS[case.subject].variable}")
-    closing = ["survivors = living_workers()"] if "survivors" in records else []
-    return [*opening, *lines, *closing, *judging]
+    settings = program.settings
+    body = []
+    if settings.ending in ENDINGS_IN_A_GLOBAL:
+        body.append(f"global {SUBJECTS[settings.subject].variable}")
+    if _sets_its_start_method(program):
+        body.append(f'multiprocessing.set_start_method("{settings.start_method}", force=True)')
+    for name in _RECORDS:
+        if name in program.form.records and name != "survivors":
+            body.append(f"{name} = []")
+    body += lines
+    if "survivors" in program.form.records:
+        body.append("survivors = living_workers()")
+    return body + check_lines
 
 
-def _assembled(program: Program, body: list[str], ending: str, renamed: Mapping[str, str]) -> str:
-    main = "\n".join(["def main():", *(f"    {line}" for line in body)])
-    own = [_formatted(source) for source in (*program.definitions, main)]
+def _sets_its_start_method(program: Program) -> bool:
+    settings = program.settings
+    is_a_parallel_env = settings.subject == "env" and settings.env == "parallel"
+    if is_a_parallel_env and settings.start_method == "spawn" and not program.form.is_watched:
+        return False  # that is its default, which a script need not state
+    return has_processes(settings)
+
+
+def _assemble(program: Program, body: list[str], ending: str, renamed: Mapping[str, str]) -> str:
+    """Return the whole text: imports, fixtures, its own definitions, main() and the ending."""
+    main = "\n".join(["def main():", *indented(body)])
+    definitions = [_format(source) for source in (*program.definitions, main)]
     if "census" in library.names_in(main):
-        own.append(_CENSUS_IN_WORKERS)
-    # A name that the program wraps is set there, and must be defined all the same.
-    uses = [source.partition(" = ")[2] if "watch.noting" in source else source for source in own]
-    sources = [*library.used_by(*uses), *own, ending]
+        definitions.append(_CENSUS_IN_WORKERS)
+    fixtures = library.used_by(*[_without_rebinding(source) for source in definitions])
+    sources = [*fixtures, *definitions, ending]
     return "\n\n\n".join([library.imports_for(sources, renamed), *sources]) + "\n"
 
 
-def _formatted(source: str) -> str:
-    return "\n".join(map(_broken, source.splitlines()))
+def _without_rebinding(source: str) -> str:
+    """Return only the right side of `kill = watch.noting(kill)`, and any other source whole.
+
+    The name would count as set by the program, and its fixture would be left out.
+    """
+    if "watch.noting" in source:
+        return source.partition(" = ")[2]
+    return source
 
 
-def _broken(line: str) -> str:
-    """Return a line that is too long with an item of its last call or list on each line."""
-    code, indent = line.strip(), line[: len(line) - len(line.lstrip())]
+def _format(source: str) -> str:
+    return "\n".join(_break_if_long(line) for line in source.splitlines())
+
+
+def _break_if_long(line: str) -> str:
+    """Return the line, with its last call or list broken as ruff would if it is too long."""
+    code = line.strip()
     if len(line) <= WIDTH or code.endswith(":"):
         return line
     value = getattr(ast.parse(code).body[0], "value", None)
     if isinstance(value, ast.Call):
         items: list[ast.expr | ast.keyword] = [*value.args, *value.keywords]
     elif isinstance(value, ast.List):
-        items = [*value.elts]
+        items = list(value.elts)
     else:
         return line
+    indent = line[: len(line) - len(line.lstrip())]
+    opening = indent + code[: items[0].col_offset]
+    closing = indent + code[-1]
     texts = [code[item.col_offset : item.end_col_offset] for item in items]
-    opening = code[: items[0].col_offset]
-    if isinstance(value, ast.Call) and len(together := f"{indent}    {', '.join(texts)}") <= WIDTH:
-        return "\n".join([indent + opening, together, indent + code[-1]])
-    return "\n".join(
-        [indent + opening, *(f"{indent}    {text}," for text in texts), indent + code[-1]]
-    )
+    on_one_line = indent + INDENT + ", ".join(texts)
+    if isinstance(value, ast.Call) and len(on_one_line) <= WIDTH:
+        return "\n".join([opening, on_one_line, closing])
+    one_to_a_line = [f"{indent}{INDENT}{text}," for text in texts]
+    return "\n".join([opening, *one_to_a_line, closing])

@@ -18,6 +18,8 @@ Finding = dict[str, Any]
 
 
 class Knowledge:
+    """The findings, their proofs and the runs of one search. `earlier` are those it starts with."""
+
     def __init__(self, folder: Path, earlier: Iterable[Finding] = ()) -> None:
         self._folder = folder
         for finding in earlier:
@@ -34,29 +36,31 @@ class Knowledge:
         return self._read("proofs")
 
     def with_symptom(self, symptom: str) -> list[Finding]:
-        """Return them in an order that does not depend on which lane was first."""
-        alike = (finding for finding in self._read("known") if finding["symptom"] == symptom)
-        return sorted(alike, key=lambda finding: (len(finding["case"]), finding["case"]))
+        """Return its findings, in an order that does not depend on which lane was first."""
+        findings = [finding for finding in self._read("known") if finding["symptom"] == symptom]
+        return sorted(findings, key=lambda finding: (len(finding["case"]), finding["case"]))
 
-    def remembered(self, name: str, find: Callable[[], list[Failure]]) -> list[Failure]:
-        """Return the failures of the run with this name, whichever lane made it."""
-        path = self._folder / f"{_file_name(name)}.run"
+    def recall_or_run(self, name: str, run: Callable[[], list[Failure]]) -> list[Failure]:
+        """Return the failures of the run with this name, and make that run if no lane has."""
+        path = self._path(name, "run")
         if path.exists():
             return [Failure(**fields) for fields in json.loads(path.read_text())]
-        failures, part = find(), path.with_suffix(f".part{os.getpid()}")
-        part.write_text(json.dumps([*map(asdict, failures)]))
+        failures = run()
+        part = path.with_suffix(f".part{os.getpid()}")
+        part.write_text(json.dumps([asdict(failure) for failure in failures]))
         part.rename(path)
         return failures
 
     def keep_evidence(self, name: str, evidence: Evidence) -> None:
-        (self._folder / f"{_file_name(name)}.evidence").write_text(json.dumps(evidence))
+        self._path(name, "evidence").write_text(json.dumps(evidence))
 
     def evidence(self, name: str) -> Evidence:
-        return dict(json.loads((self._folder / f"{_file_name(name)}.evidence").read_text()))
+        return dict(json.loads(self._path(name, "evidence").read_text()))
 
     @contextlib.contextmanager
     def alone_with(self, name: str) -> Iterator[None]:
-        with (self._folder / f"{_file_name(name)}.lock").open("w") as lock:
+        """Wait until no other lane holds the lock of this name, and hold it."""
+        with self._path(name, "lock").open("w") as lock:
             fcntl.lockf(lock, fcntl.LOCK_EX)
             yield
 
@@ -68,6 +72,5 @@ class Knowledge:
         whole_lines = procfs.read(str(self._folder / name)).split("\n")[:-1]
         return [json.loads(line) for line in whole_lines]
 
-
-def _file_name(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()
+    def _path(self, name: str, suffix: str) -> Path:
+        return self._folder / f"{hashlib.sha256(name.encode()).hexdigest()}.{suffix}"

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from rlmatrix_harness.stress.program import WIDTH
 
-_FIXTURES = ("envs", "policies", "helpers", "checks", "any_env", "users_env")
-_WITH_CHECKS = _FIXTURES[3:]
-_COMPAT, _USERS_MODULE = "rlmatrix_harness.scenarios.compat", "users_module"
+_FIXTURES_WITH_CHECKS = ("checks", "any_env", "users_env")
+_FIXTURES = ("envs", "policies", "helpers", *_FIXTURES_WITH_CHECKS)
+_COMPAT = "rlmatrix_harness.scenarios.compat"
+_USERS_MODULE = "users_module"
 # What programs use besides the fixtures' own imports, by module.
 _IMPORTS = {
     "": "copy faulthandler",
@@ -27,7 +28,11 @@ _IMPORTS = {
     "torchrl.weight_update": "MultiProcessWeightSyncScheme NoWeightSyncScheme "
     "SharedMemWeightSyncScheme",
 }
-Origin = tuple[str, str]  # a module, or nothing for a plain import, and the name in it
+
+
+class Origin(NamedTuple):
+    module: str  # empty for a plain `import name`
+    name: str
 
 
 class Check(NamedTuple):
@@ -35,59 +40,75 @@ class Check(NamedTuple):
     parameters: list[str]
 
 
+class _Fixture(NamedTuple):
+    lines: list[str]
+    statements: list[ast.stmt]  # those at the top level
+
+
 @functools.cache
-def _modules() -> list[tuple[list[str], ast.Module]]:
-    paths = (Path(__file__).parent / "fixtures" / f"{name}.py" for name in _FIXTURES)
-    return [(text.splitlines(), ast.parse(text)) for text in map(Path.read_text, paths)]
+def _read_fixture(name: str) -> _Fixture:
+    text = (Path(__file__).parent / "fixtures" / f"{name}.py").read_text()
+    return _Fixture(text.splitlines(), ast.parse(text).body)
 
 
 @functools.cache
 def definitions() -> dict[str, str]:
     """Return the source of each function and class, in the order in which they must come."""
-    return {
-        node.name: _without_annotations(lines, node)
-        for lines, module in _modules()
-        for node in module.body
-        if isinstance(node, ast.FunctionDef | ast.ClassDef)
-    }
+    sources = {}
+    for name in _FIXTURES:
+        fixture = _read_fixture(name)
+        for node in fixture.statements:
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                sources[node.name] = _without_annotations(fixture.lines, node)
+    return sources
 
 
 @functools.cache
 def checks() -> dict[str, Check]:
     """Return each check. The helpers beside them have no docstring, since they cite no promise."""
-    return {
-        node.name: Check(promise, [argument.arg for argument in node.args.args])
-        for _, module in _modules()[-len(_WITH_CHECKS) :]
-        for node in module.body
-        if isinstance(node, ast.FunctionDef) and (promise := ast.get_docstring(node))
-    }
+    by_name = {}
+    for name in _FIXTURES_WITH_CHECKS:
+        for node in _read_fixture(name).statements:
+            if not isinstance(node, ast.FunctionDef):
+                continue
+            promise = ast.get_docstring(node)
+            if promise:
+                by_name[node.name] = Check(promise, [argument.arg for argument in node.args.args])
+    return by_name
 
 
 @functools.cache
 def origins() -> dict[str, Origin]:
     """Return where each name comes from that a program may import."""
-    found = {name: (module, name) for module, names in _IMPORTS.items() for name in names.split()}
-    for node in (node for _, module in _modules() for node in module.body):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            for alias in node.names:
-                found[alias.asname or alias.name] = getattr(node, "module", ""), alias.name
-    return {name: origin for name, origin in found.items() if name not in definitions()}
+    by_name = {}
+    for module, names in _IMPORTS.items():
+        for name in names.split():
+            by_name[name] = Origin(module, name)
+    for fixture in _FIXTURES:
+        for node in _read_fixture(fixture).statements:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module = getattr(node, "module", "")
+                for alias in node.names:
+                    by_name[alias.asname or alias.name] = Origin(module, alias.name)
+    return {name: origin for name, origin in by_name.items() if name not in definitions()}
 
 
 def _without_annotations(lines: list[str], definition: ast.stmt) -> str:
     """Return its source without annotations, which would need more imports than the code does."""
-    kept = dict(list(enumerate(lines, start=1))[definition.lineno - 1 : definition.end_lineno])
+    its_lines = lines[definition.lineno - 1 : definition.end_lineno]
+    by_number = dict(enumerate(its_lines, start=definition.lineno))
     for node in ast.walk(definition):
         if isinstance(node, ast.FunctionDef):
-            for number in range(node.lineno + 1, node.body[0].lineno):
-                del kept[number]
-            kept[node.lineno] = f"{' ' * node.col_offset}def {node.name}({_parameters(node)}):"
+            for number in range(node.lineno + 1, node.body[0].lineno):  # the rest of its heading
+                del by_number[number]
+            indent = " " * node.col_offset
+            by_number[node.lineno] = f"{indent}def {node.name}({_bare_parameters(node)}):"
         elif isinstance(node, ast.AnnAssign):
-            kept[node.lineno] = re.sub(r": .*? = ", " = ", kept[node.lineno], count=1)
-    return "\n".join(kept.values())
+            by_number[node.lineno] = re.sub(r": .*? = ", " = ", by_number[node.lineno], count=1)
+    return "\n".join(by_number.values())
 
 
-def _parameters(function: ast.FunctionDef) -> str:
+def _bare_parameters(function: ast.FunctionDef) -> str:
     copy = ast.parse(ast.unparse(function)).body[0]
     assert isinstance(copy, ast.FunctionDef)
     for node in ast.walk(copy.args):
@@ -99,43 +120,61 @@ def _parameters(function: ast.FunctionDef) -> str:
 @functools.cache
 def names_in(source: str) -> frozenset[str]:
     """Return the names that this source reads and does not set."""
-    nodes = [*ast.walk(ast.parse(source))]
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    local = {node.id for node in names if isinstance(node.ctx, ast.Store)}
-    local |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    return frozenset(node.id for node in names) - local
+    read = set()
+    local = set()
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.arg):
+            local.add(node.arg)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            local.add(node.id)
+        elif isinstance(node, ast.Name):
+            read.add(node.id)
+    return frozenset(read - local)
 
 
 def used_by(*sources: str) -> list[str]:
     """Return the fixtures that these sources use, directly or not."""
-    wanted, waiting = set[str](), [*sources]
-    while waiting:
-        new = (names_in(waiting.pop()) & definitions().keys()) - wanted
-        wanted |= new
-        waiting += [definitions()[name] for name in new]
-    return [source for name, source in definitions().items() if name in wanted]
+    used: set[str] = set()
+    unread = list(sources)
+    while unread:
+        for name in names_in(unread.pop()):
+            if name in definitions() and name not in used:
+                used.add(name)
+                unread.append(definitions()[name])
+    return [source for name, source in definitions().items() if name in used]
 
 
 def imports_for(sources: list[str], renamed: Mapping[str, str]) -> str:
-    """Return the imports. `renamed` has this release's full name for what TorchRL has renamed,
-    and that of the function which makes a user's env."""
+    """Return the imports that these sources need, the standard library's first.
+
+    `renamed` has this release's full name for what TorchRL has renamed, and that of the function
+    which makes a user's env.
+    """
+    aliases = {name for source in sources for name in names_in(source) if name in origins()}
     by_module: dict[str, list[str]] = {}
-    for alias in sorted(set().union(*map(names_in, sources)) & origins().keys()):
+    for alias in sorted(aliases):
         module, name = origins()[alias]
         if module in (_COMPAT, _USERS_MODULE):
-            module, _, name = renamed.get(alias, f"{module}.{name}").rpartition(".")
+            full_name = renamed.get(alias, f"{module}.{name}")
+            module, _, name = full_name.rpartition(".")
         by_module.setdefault(module, []).append(name if name == alias else f"{name} as {alias}")
-    standard, others = list[str](), list[str]()
+    standard = []
+    others = []
     for module, names in sorted(by_module.items()):
-        for line in _import_lines(module, names):
-            is_standard = line.split()[1].partition(".")[0] in sys.stdlib_module_names
-            (standard if is_standard else others).append(line)
+        for statement in _import_statements(module, names):
+            package = statement.split()[1].partition(".")[0]
+            if package in sys.stdlib_module_names:
+                standard.append(statement)
+            else:
+                others.append(statement)
     return "\n\n".join("\n".join(group) for group in (standard, others) if group)
 
 
-def _import_lines(module: str, names: list[str]) -> list[str]:
+def _import_statements(module: str, names: list[str]) -> list[str]:
     if not module:
         return [f"import {name}" for name in names]
-    if len(line := f"from {module} import {', '.join(names)}") <= WIDTH:
-        return [line]
-    return ["\n".join([f"from {module} import (", *(f"    {name}," for name in names), ")"])]
+    on_one_line = f"from {module} import {', '.join(names)}"
+    if len(on_one_line) <= WIDTH:
+        return [on_one_line]
+    one_to_a_line = [f"    {name}," for name in names]
+    return ["\n".join([f"from {module} import (", *one_to_a_line, ")"])]

@@ -16,31 +16,46 @@ import torchrl.envs
 
 from rlmatrix_harness.scenarios import compat
 from rlmatrix_harness.stress import emit, library
-from rlmatrix_harness.stress.case import Case, valid, write
+from rlmatrix_harness.stress.case import Case, valid, word_for, write_program
 from rlmatrix_harness.stress.options import GPUS
-from rlmatrix_harness.stress.program import Form
+from rlmatrix_harness.stress.program import Form, Program
 
-# Which a collector imports only once it runs.
+# A collector imports these only once it runs.
 for _name in ("torch._dynamo", "torchrl.modules", "torchrl.weight_update"):
     with contextlib.suppress(ImportError):
         importlib.import_module(_name)
 
-RENAMED = {
-    alias: f"{module.__name__}.{thing.__name__}"
-    for alias, thing in vars(compat).items()
-    for module in (torchrl.collectors, torchrl.data)
-    if inspect.isclass(thing) and vars(module).get(thing.__name__) is thing
-}
+
+def _find_renamed() -> dict[str, str]:
+    """Return this release's full name for each of TorchRL's classes that `compat` names."""
+    full_names = {}
+    for alias, value in vars(compat).items():
+        for module in (torchrl.collectors, torchrl.data):
+            if inspect.isclass(value) and vars(module).get(value.__name__) is value:
+                full_names[alias] = f"{module.__name__}.{value.__name__}"
+    return full_names
+
+
+def _find_version() -> tuple[int, ...]:
+    numbers = re.findall(r"\d+", importlib.metadata.version("torchrl"))
+    return tuple(int(number) for number in numbers[:3])
+
+
+RENAMED = _find_renamed()
 HAS_STOCK_ENV = hasattr(torchrl.envs, "PendulumEnv")
-_VERSION = tuple(map(int, re.findall(r"\d+", importlib.metadata.version("torchrl"))[:3]))
+_VERSION = _find_version()
 _LACKING_CARDS = GPUS[torch.cuda.device_count() :]
-_METHOD = re.compile(r"(?:collector|evaluator)\.(\w+)")
-_SUBJECTS = re.compile(r"\w*Collector|Evaluator")
+_METHOD_OF_THE_SUBJECT = re.compile(r"(?:collector|evaluator)\.(\w+)")
+_CLASS_OF_A_SUBJECT = re.compile(r"\w*Collector|Evaluator")
+# Keywords that are the names of entries, and so are in no signature.
+_ENTRIES = ("state", "extra", "inner", "memory")
 
 
 def start_shared_memory_manager() -> object:
-    """It takes a third of a case's time to start, so a lane's cases inherit one, which lives as
-    long as what this returns."""
+    """Start torch's manager of shared memory, which lives as long as what this returns.
+
+    It takes a third of a case's time to start, so a lane's cases inherit one.
+    """
     return torch.UntypedStorage._new_using_filename_cpu(1)
 
 
@@ -48,63 +63,85 @@ def supported_part(case: Case) -> tuple[Case, list[str]]:
     """Return as much of the case as this stack has, and the names of the rest."""
     if _is_supported(case):
         return case, []
-    kept, lacking = valid({}, ()), []
+    kept = valid({}, ())
+    lacking = []
     for name, value in case.chosen:
-        if _is_supported(more := valid({**kept.options, name: value}, ())):
-            kept = more
+        larger = valid({**kept.options, name: value}, ())
+        if _is_supported(larger):
+            kept = larger
         else:
-            lacking.append(name if value is True else f"{name}={value}")
+            lacking.append(word_for(name, value))
     for call in case.calls:
-        if _is_supported(more := valid(kept.options, [*kept.calls, call])):
-            kept = more
+        larger = kept.with_call(call)
+        if _is_supported(larger):
+            kept = larger
         else:
             lacking.append(f"the call {call}")
     if kept.subject != case.subject:  # whose calls mean nothing to a collector
         kept = valid(kept.options, ["iterate"])
-    return kept, [*dict.fromkeys(lacking)]
+    return kept, list(dict.fromkeys(lacking))
 
 
 def _is_supported(case: Case) -> bool:
-    """Whether TorchRL has each name, keyword and method that the case's program uses."""
-    program = write(case, Form())
-    source = "\n".join([*program.definitions, *program.lines])
-    has_a_card_too_few = case.options.get("own_device") in _LACKING_CARDS
-    if has_a_card_too_few or any(card in source for card in _LACKING_CARDS):
+    """Whether the host has the case's cards, and TorchRL all that its program uses."""
+    program = write_program(case, Form())
+    if _needs_a_lacking_card(program) or program.since > _VERSION:
         return False
-    if program.since > _VERSION:
-        return False
-    nodes = [*ast.walk(ast.parse(emit.watched(case, RENAMED)))]
+    nodes = list(ast.walk(ast.parse(emit.watched(case, RENAMED))))
     names = {node.id for node in nodes if isinstance(node, ast.Name)}
-    used = {name: _of_torchrl(name) for name in names if _is_torchrls(name)}
-    if None in used.values():
+    imported = {name: _import(name) for name in names if _is_torchrls(name)}
+    if None in imported.values():
         return False
-    subject = next((thing for name, thing in used.items() if _SUBJECTS.fullmatch(name)), None)
-    methods = set()
-    for call in (node for node in nodes if isinstance(node, ast.Call)):
-        function = call.func
-        if isinstance(function, ast.Name) and function.id in used:
-            if not {keyword.arg for keyword in call.keywords} <= _keywords_of(used[function.id]):
-                return False
-        elif method := _METHOD.fullmatch(ast.unparse(function)):
-            methods.add(method[1])
-    return all(hasattr(subject, name) for name in methods)
+    return all(_can_call(node, imported) for node in nodes if isinstance(node, ast.Call))
+
+
+def _needs_a_lacking_card(program: Program) -> bool:
+    source = "\n".join([*program.definitions, *program.lines])
+    is_named_in_source = any(card in source for card in _LACKING_CARDS)
+    return is_named_in_source or program.settings.own_device in _LACKING_CARDS
+
+
+def _can_call(call: ast.Call, imported: dict[str, Any]) -> bool:
+    """Whether TorchRL has the call's keywords, or its method if it is one of the subject's."""
+    function = call.func
+    if isinstance(function, ast.Name) and function.id in imported:
+        accepted = _keywords_of(imported[function.id])
+        return all(keyword.arg in accepted for keyword in call.keywords)
+    method = _METHOD_OF_THE_SUBJECT.fullmatch(ast.unparse(function))
+    if method:
+        return hasattr(_class_of_the_subject(imported), method[1])
+    return True
+
+
+def _class_of_the_subject(imported: dict[str, Any]) -> Any:
+    for name, value in imported.items():
+        if _CLASS_OF_A_SUBJECT.fullmatch(name):
+            return value
+    return None
 
 
 def _is_torchrls(name: str) -> bool:
-    module, _ = library.origins().get(name, ("", ""))
-    return module.startswith("torchrl") or module == compat.__name__
+    origin = library.origins().get(name)
+    if origin is None:
+        return False
+    return origin.module.startswith("torchrl") or origin.module == compat.__name__
 
 
-def _of_torchrl(name: str) -> Any:
+def _import(name: str) -> Any:
+    """Return what a program means by this name, or None if this release lacks it."""
     try:
-        return getattr(importlib.import_module(library.origins()[name][0]), name, None)
+        return getattr(importlib.import_module(library.origins()[name].module), name, None)
     except ImportError:
         return None
 
 
 @functools.cache
-def _keywords_of(thing: Any) -> set[str | None]:
-    functions = [kind.__init__ for kind in thing.__mro__] if inspect.isclass(thing) else [thing]  # type: ignore[misc]
-    # The keywords of these are the names of entries.
-    entries = {"state", "extra", "inner", "memory"}
-    return {*entries, *(name for each in functions for name in inspect.signature(each).parameters)}
+def _keywords_of(callee: Any) -> set[str]:
+    """Return the keywords of a function, or those of a class and all its bases."""
+    functions = [callee]
+    if inspect.isclass(callee):
+        functions = [base.__init__ for base in callee.__mro__]  # type: ignore[misc]
+    keywords = set(_ENTRIES)
+    for function in functions:
+        keywords.update(inspect.signature(function).parameters)
+    return keywords

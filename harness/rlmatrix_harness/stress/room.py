@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 from rlmatrix_harness import libcuda
 from rlmatrix_harness.stress.case import Case
 from rlmatrix_harness.stress.options import is_multi, settings_of
-from rlmatrix_harness.stress.subjects.collector import MAKE_ANOTHER
+from rlmatrix_harness.stress.subjects.collector_making import CALLS_THAT_MAKE_ANOTHER
 
 CARD_WAS_FULL = "other work left too little of the GPU for this case"
 # A context on a large card, and a case's few tensors. Any process may take one by a bug.
@@ -31,13 +31,14 @@ def processes_of(case: Case) -> int:
         return 3 if has_env_processes or settings.env == "plain" else 1
     if case.subject == "batched":  # two envs, and a server for their policy
         return 4 if settings.processes else 1
-    of_an_env = 2 if has_env_processes else 0
+    per_env = 2 if has_env_processes else 0
     if is_multi(settings):
-        of_a_collector = settings.workers * (1 + of_an_env)
+        per_collector = settings.workers * (1 + per_env)
     else:
-        of_a_collector = int(settings.processes) + of_an_env
-    collectors = 2 if set(MAKE_ANOTHER) & set(case.calls) else 1
-    return 1 + collectors * int(of_a_collector)
+        per_collector = int(settings.processes) + per_env
+    makes_another = any(call in CALLS_THAT_MAKE_ANOTHER for call in case.calls)
+    collectors = 2 if makes_another else 1
+    return 1 + collectors * int(per_collector)
 
 
 def real_cards() -> list[Card]:
@@ -62,13 +63,16 @@ def _free_memory(card: Card) -> int:
 
 
 class Room:
-    """Each place for a process is a byte of one file, which a lane locks while its case runs.
+    """The places for processes on the real cards, which the lanes share.
 
+    Each place is a byte of one file, which a lane locks while its case runs.
     Without real cards there are no places, and no case waits: each has its own simulated cards.
     """
 
     def __init__(self, path: Path, cards: Sequence[Card], places: int) -> None:
-        self._path, self._cards, self._places = path, cards, places
+        self._path = path
+        self._cards = cards
+        self._places = max(places, 1)
 
     @contextlib.contextmanager
     def taken_for(self, case: Case) -> Iterator[None]:
@@ -76,21 +80,24 @@ class Room:
         if not self._cards:
             yield
             return
-        places = max(self._places, 1)
         with self._path.open("a") as file:  # closing it gives the places back
             # One lane gathers at a time, or two could each wait for what the other holds.
-            fcntl.lockf(file, fcntl.LOCK_EX, 1, places)
-            _gather(file, places, min(processes_of(case), places))
-            fcntl.lockf(file, fcntl.LOCK_UN, 1, places)
+            byte_after_the_places = self._places
+            fcntl.lockf(file, fcntl.LOCK_EX, 1, byte_after_the_places)
+            _gather(file, self._places, self._places_for(case))
+            fcntl.lockf(file, fcntl.LOCK_UN, 1, byte_after_the_places)
             yield
 
     def is_taken_by_others(self, case: Case) -> bool:
         """Whether the places of a case that has just ended are not all free."""
-        wanted = min(processes_of(case), max(self._places, 1))
-        return bool(self._cards) and places_on(self._cards) < wanted
+        return bool(self._cards) and places_on(self._cards) < self._places_for(case)
+
+    def _places_for(self, case: Case) -> int:
+        return min(processes_of(case), self._places)
 
 
 def _gather(file: IO[str], places: int, wanted: int) -> None:
+    """Lock places as they come free, until so many are held."""
     held: set[int] = set()
     while True:
         for place in range(places):

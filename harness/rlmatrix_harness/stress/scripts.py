@@ -15,10 +15,12 @@ from rlmatrix_harness.stress.failures import (
 
 # The usual stack is 64 times the lowered one, of which the program itself takes a part.
 _SCALE_OF_THE_STACK = 90
-_CLOSE_ENOUGH = 1.15
+_CLOSE_ENOUGH = 1.15  # the ratio of its bounds at which the search for the fewest rounds ends
 
 
 class Runner(Protocol):
+    """Runs the programs and scripts of cases, on the installed TorchRL or on a test's model."""
+
     def run_watched(self, case: Case, *, is_patient: bool, rounds: int | None = None) -> Evidence:
         """Run it with every check. A patient run gives a hang as long as a fresh one does."""
 
@@ -31,6 +33,8 @@ class Runner(Protocol):
 
 @dataclass(frozen=True)
 class Proof:
+    """A failure's script, and whether that shows it."""
+
     failure: Failure  # as the script had it, if it did
     script: str
     style: str
@@ -39,32 +43,43 @@ class Proof:
     rounds: int | None = None  # that the script ages for, if the case needed a lowered stack
 
 
-def of_known_bug(
+def prove_known_bug(
     runner: Runner, case: Case, failure: Failure, style: str, rounds: int | None
 ) -> Proof:
     """Return the proof of a failure that has a record, whose script need not be run again."""
     if _needs_a_lowered_stack(case, failure):
-        return _with_the_usual_stack(runner, case, failure, style, rounds)
-    return Proof(failure, runner.write_script(case, failure.symptom, style), style, True)
+        return _prove_with_the_usual_stack(runner, case, failure, style, rounds)
+    script = runner.write_script(case, failure.symptom, style)
+    return Proof(failure, script, style, is_confirmed=True)
 
 
-def of_new_failure(runner: Runner, case: Case, failure: Failure, rounds: int | None) -> Proof:
-    *shorter, full = emit.styles_for(case, failure.symptom)
-    style = next((style for style in shorter if _is_enough(runner, case, failure, style)), full)
+def prove_new_failure(runner: Runner, case: Case, failure: Failure, rounds: int | None) -> Proof:
+    """Return the proof of a failure by its shortest script, or else by its full one."""
+    style = _shortest_style(runner, case, failure)
     if _needs_a_lowered_stack(case, failure):
-        return _with_the_usual_stack(runner, case, failure, style, rounds)
+        return _prove_with_the_usual_stack(runner, case, failure, style, rounds)
     proof = _run_fresh(runner, case, failure, style)
-    return proof if proof.is_confirmed else _run_fresh(runner, case, failure, full)
+    return proof if proof.is_confirmed else _run_fresh(runner, case, failure, "full")
 
 
 def _needs_a_lowered_stack(case: Case, failure: Failure) -> bool:
     return is_an_overflow(failure.symptom) and case.rounds > 0
 
 
-def _is_enough(runner: Runner, case: Case, failure: Failure, style: str) -> bool:
+def _shortest_style(runner: Runner, case: Case, failure: Failure) -> str:
+    for style in emit.styles_for(case, failure.symptom):
+        if style != "full" and _fails_twice(runner, case, failure, style):
+            return style
+    return "full"
+
+
+def _fails_twice(runner: Runner, case: Case, failure: Failure, style: str) -> bool:
     script = runner.write_script(case, failure.symptom, style)
-    runs = (runner.run_script(case, script, is_fresh=False) for _ in range(2))
-    return all(shown_by_script(evidence, failure.symptom) for evidence in runs)
+    for _ in range(2):
+        evidence = runner.run_script(case, script, is_fresh=False)
+        if not shown_by_script(evidence, failure.symptom):
+            return False
+    return True
 
 
 def _run_fresh(
@@ -73,13 +88,18 @@ def _run_fresh(
     script = runner.write_script(case, failure.symptom, style, rounds)
     evidence = runner.run_script(case, script, is_fresh=True)
     shown = shown_by_script(evidence, failure.symptom)
-    return Proof(shown or failure, script, style, bool(shown), evidence, rounds)
+    return Proof(
+        shown or failure, script, style, is_confirmed=bool(shown), evidence=evidence, rounds=rounds
+    )
 
 
-def _with_the_usual_stack(
+def _prove_with_the_usual_stack(
     runner: Runner, case: Case, failure: Failure, style: str, rounds: int | None
 ) -> Proof:
-    """That takes minutes, so it is left out where `rounds` says that this torch has shown it."""
+    """Return the proof of an overflow by a script that does not lower its stack.
+
+    Its run takes minutes, so it is left out where `rounds` says that this torch has shown it.
+    """
     if rounds:
         script = runner.write_script(case, failure.symptom, style, rounds)
         return Proof(failure, script, style, is_confirmed=True, rounds=rounds)
@@ -89,7 +109,8 @@ def _with_the_usual_stack(
 
 def _fewest_rounds(runner: Runner, case: Case, failure: Failure) -> int:
     """Return about the fewest rounds that overflow the lowered stack."""
-    too_few, enough = 0, case.rounds
+    too_few = 0
+    enough = case.rounds
     while enough > max(too_few * _CLOSE_ENOUGH, too_few + 1):
         rounds = (too_few + enough) // 2
         failures = failures_in(runner.run_watched(case, is_patient=False, rounds=rounds))

@@ -1,44 +1,45 @@
 """From a case to its findings: runs it, and shrinks and confirms whatever is new."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from rlmatrix_harness.stress import scripts, shrink
 from rlmatrix_harness.stress.case import Case, from_words
-from rlmatrix_harness.stress.failures import (
-    REFUSED,
-    Evidence,
-    Failure,
-    failures_in,
-    is_a_check,
-)
+from rlmatrix_harness.stress.failures import REFUSED, Evidence, Failure, failures_in, is_a_check
 from rlmatrix_harness.stress.knowledge import Finding, Knowledge
 from rlmatrix_harness.stress.scripts import Proof, Runner
 
-_ROUNDS = 3  # of one case, each without the trigger of what stopped the last
+_PASSES = 3  # over one case, each without the trigger of what stopped the last
 _TRIES = 3  # for a failure to happen again
 _RUNS_FOR_A_RATE = 5
-Result = dict[str, Any]
+_NEVER_LEFT_OUT = ("users_env", "subject", "next", "iterate")
+Result = dict[str, Any]  # what is reported of one case
 
 
 class Search:
+    """One lane's search.
+
+    `rounds` says, by a case's words, how long it took to overflow this torch's stack.
+    """
+
     def __init__(
         self, knowledge: Knowledge, runner: Runner, rounds: Mapping[str, int] | None = None
     ) -> None:
-        """`rounds` says, by a case's words, how long it took to overflow this torch's stack."""
-        self._knowledge, self._runner, self._rounds = knowledge, runner, rounds or {}
+        self._knowledge = knowledge
+        self._runner = runner
+        self._rounds = rounds or {}
 
     def look_for(self, case: Case, symptom: str, runs: int) -> list[Failure]:
         """Run a known bug's case as often as its rate needs, and return the last run's failures."""
         for _ in range(runs):
             evidence = self._runner.run_watched(case, is_patient=symptom.startswith("hang"))
             failures = failures_in(evidence)
-            is_over = any(each.symptom == symptom or each.hides_others for each in failures)
-            if is_over or evidence["not_run"] or evidence["stopped"]:
+            is_shown = any(failure.symptom == symptom for failure in failures)
+            is_hidden = any(failure.hides_others for failure in failures)
+            if is_shown or is_hidden or evidence["not_run"] or evidence["stopped"]:
                 break
-        if any(failure.symptom == symptom for failure in failures):
+        if is_shown:
             self._knowledge.add({"symptom": symptom, "case": str(case)})
         self._knowledge.keep_evidence(f"{case} {symptom}", evidence)
         return failures
@@ -49,79 +50,111 @@ class Search:
         for failure in failures_in(evidence):
             if failure.symptom == symptom:
                 rounds = self._rounds.get(str(case))
-                proof = scripts.of_known_bug(self._runner, case, failure, style, rounds)
+                proof = scripts.prove_known_bug(self._runner, case, failure, style, rounds)
                 self._add_proof(case, symptom, proof)
-        return self._findings_in(case, evidence, rounds=1)
+        return self._findings_in(case, evidence, passes=1, shrinks=True)
 
     def is_sound(self, case: Case) -> bool:
         """Whether this case passes, whichever lane has run it."""
         with self._knowledge.alone_with(f"{case} is sound"):
-            return not self._failures(case, 0)
+            return not self._failures_of_run(case, 0)
 
     def examine(self, case: Case, *, shrinks: bool = True) -> Result:
         """Run a case, and return its findings."""
         evidence = self._runner.run_watched(case, is_patient=False)
-        return self._findings_in(case, evidence, _ROUNDS if shrinks else 1, shrinks=shrinks)
+        return self._findings_in(case, evidence, passes=_PASSES if shrinks else 1, shrinks=shrinks)
 
-    def _findings_in(
-        self, case: Case, evidence: Evidence, rounds: int, *, shrinks: bool = True
-    ) -> Result:
-        """A finding may hide others, so each further round runs the case without its trigger."""
-        failures, found, seen_once = failures_in(evidence), list[Finding](), list[str]()
+    def _findings_in(self, case: Case, evidence: Evidence, *, passes: int, shrinks: bool) -> Result:
+        """Return the result of a case, given the evidence of its first run.
+
+        A finding may hide others, so each further pass runs the case without its trigger.
+        """
+        failures = failures_in(evidence)
         if failures and failures[0].symptom == REFUSED:
-            return _result(evidence, [], []) | {
-                "refused": f"this release refuses the case: {failures[0].message}"
-            }
-        for round_ in range(1, rounds + 1):
+            reason = f"this release refuses the case: {failures[0].message}"
+            return _result(evidence, findings=[], seen_once=[]) | {"refused": reason}
+        findings: list[Finding] = []
+        seen_once: list[str] = []
+        for number in range(1, passes + 1):
             if self._has_a_new_hang(case, failures):  # which may be only a long wait
-                patient = self._runner.run_watched(case, is_patient=True)
-                failures = failures_in(patient)
-                if round_ == 1:
-                    evidence = patient
-            triggers = []
-            for failure in (each for each in failures if each.symptom != REFUSED):
-                known = self._known(case, failure) if shrinks else None
-                if not (finding := known or self._new(case, failure, shrinks=shrinks)):
-                    seen_once.append(failure.symptom)
-                    continue
-                if finding not in found:
-                    found.append(finding)
-                if failure.hides_others:
-                    triggers += _to_leave_out(case, from_words(finding["case"]))
-            if not triggers or round_ == rounds:
+                patient_evidence = self._runner.run_watched(case, is_patient=True)
+                failures = failures_in(patient_evidence)
+                if number == 1:
+                    evidence = patient_evidence
+            triggers = self._sort_out(case, failures, findings, seen_once, shrinks=shrinks)
+            if not triggers or number == passes:
                 break
             case = case.without(*triggers)
-            failures = self._failures(case, 0)
-        return _result(evidence, found, seen_once)
+            failures = self._failures_of_run(case, 0)
+        return _result(evidence, findings, seen_once)
+
+    def _sort_out(
+        self,
+        case: Case,
+        failures: list[Failure],
+        findings: list[Finding],
+        seen_once: list[str],
+        *,
+        shrinks: bool,
+    ) -> list[str]:
+        """Add each failure's finding to `findings`, or else its symptom to `seen_once`.
+
+        Return the options and calls that trigger the failures which hide others.
+        """
+        triggers = []
+        for failure in failures:
+            if failure.symptom == REFUSED:
+                continue
+            known = self._known_finding(case, failure) if shrinks else None
+            finding = known or self._make_finding(case, failure, shrinks=shrinks)
+            if not finding:
+                seen_once.append(failure.symptom)
+                continue
+            if finding not in findings:
+                findings.append(finding)
+            if failure.hides_others:
+                trigger = _likeliest_trigger(case, from_words(finding["case"]))
+                if trigger:
+                    triggers.append(trigger)
+        return triggers
 
     def _has_a_new_hang(self, case: Case, failures: list[Failure]) -> bool:
-        hangs = (each for each in failures if each.symptom.startswith("hang"))
-        return any(not self._known(case, hang) for hang in hangs)
+        hangs = [failure for failure in failures if failure.symptom.startswith("hang")]
+        return any(not self._known_finding(case, hang) for hang in hangs)
 
-    def _failures(self, case: Case, run: int) -> list[Failure]:
-        """Return those of a case's first run, its second and so on."""
-        return self._knowledge.remembered(
-            f"{case} {run}", lambda: failures_in(self._runner.run_watched(case, is_patient=False))
-        )
+    def _failures_of_run(self, case: Case, run: int) -> list[Failure]:
+        """Return the failures of a case's run 0, 1 and so on, each of which is made only once."""
 
-    def _has(self, symptom: str, runs: range, case: Case) -> bool:
-        return any(each.symptom == symptom for run in runs for each in self._failures(case, run))
+        def run_case() -> list[Failure]:
+            return failures_in(self._runner.run_watched(case, is_patient=False))
 
-    def _known(self, case: Case, failure: Failure) -> Finding | None:
-        alike = self._knowledge.with_symptom(failure.symptom)
-        words = same_failure_as(case, failure.symptom, [finding["case"] for finding in alike])
-        return next((finding for finding in alike if finding["case"] == words), None)
+        return self._knowledge.recall_or_run(f"{case} {run}", run_case)
 
-    def _new(self, case: Case, failure: Failure, *, shrinks: bool) -> Finding | None:
+    def _shows_in_run(self, case: Case, symptom: str, run: int) -> bool:
+        return any(failure.symptom == symptom for failure in self._failures_of_run(case, run))
+
+    def _shows_within(self, case: Case, symptom: str, *, runs: int) -> bool:
+        return any(self._shows_in_run(case, symptom, run) for run in range(runs))
+
+    def _known_finding(self, case: Case, failure: Failure) -> Finding | None:
+        findings = self._knowledge.with_symptom(failure.symptom)
+        words = same_failure_as(case, failure.symptom, [finding["case"] for finding in findings])
+        for finding in findings:
+            if finding["case"] == words:
+                return finding
+        return None
+
+    def _make_finding(self, case: Case, failure: Failure, *, shrinks: bool) -> Finding | None:
         """Return the finding, shrunk and confirmed, or None if the failure does not come again."""
         symptom = failure.symptom
         with self._knowledge.alone_with(symptom):
-            if shrinks and (meanwhile := self._known(case, failure)):
-                return meanwhile
-            if shrinks and not self._has(symptom, range(_TRIES - 1), case):
-                return None
             if shrinks:
-                case = self._shrunk(case, symptom)
+                found_meanwhile = self._known_finding(case, failure)  # by another lane
+                if found_meanwhile:
+                    return found_meanwhile
+                if not self._shows_within(case, symptom, runs=_TRIES - 1):
+                    return None
+                case = self._shrink(case, symptom)
             finding = {"symptom": symptom, "case": str(case)}
             if finding in self._knowledge.with_symptom(symptom):
                 return finding
@@ -129,25 +162,30 @@ class Search:
         self._confirm(case, failure, _RUNS_FOR_A_RATE if shrinks else 0)
         return finding
 
-    def _shrunk(self, case: Case, symptom: str) -> Case:
-        """A race is shrunk again with more tries, so that one lucky pass keeps nothing."""
-        case = shrink.smallest(case, functools.partial(self._has, symptom, range(1)))
-        if all(self._has(symptom, range(run, run + 1), case) for run in range(_TRIES)):
+    def _shrink(self, case: Case, symptom: str) -> Case:
+        """Return the smallest case with this symptom.
+
+        A race is shrunk again with more tries, so that one lucky pass keeps nothing.
+        """
+        case = shrink.smallest(case, lambda other: self._shows_within(other, symptom, runs=1))
+        if all(self._shows_in_run(case, symptom, run) for run in range(_TRIES)):
             return case
-        return shrink.smallest(case, functools.partial(self._has, symptom, range(2)))
+        return shrink.smallest(case, lambda other: self._shows_within(other, symptom, runs=2))
 
     def _confirm(self, case: Case, failure: Failure, runs_for_a_rate: int) -> None:
         """Run its shortest script in fresh processes, and measure how often it fails."""
-        proof = scripts.of_new_failure(self._runner, case, failure, self._rounds.get(str(case)))
-        runs = range(runs_for_a_rate if proof.is_confirmed else 0)
-        fails = sum(self._has(failure.symptom, range(run, run + 1), case) for run in runs)
-        self._add_proof(case, failure.symptom, proof, fails=f"{fails}/{len(runs)}")
+        proof = scripts.prove_new_failure(self._runner, case, failure, self._rounds.get(str(case)))
+        runs = runs_for_a_rate if proof.is_confirmed else 0
+        failed = sum(self._shows_in_run(case, failure.symptom, run) for run in range(runs))
+        self._add_proof(case, failure.symptom, proof, fails=f"{failed}/{runs}")
 
     def _add_proof(self, case: Case, symptom: str, proof: Proof, **more: object) -> None:
-        fields = asdict(proof)
-        fields |= fields.pop("failure") | {"hides_others": proof.failure.hides_others}
-        finding = {"symptom": symptom, "case": str(case), "options": case.as_json()}
-        self._knowledge.add_proof({**fields, **finding, **more})
+        record = asdict(proof)
+        failure_fields = record.pop("failure")
+        record |= failure_fields
+        record["hides_others"] = proof.failure.hides_others
+        record |= {"symptom": symptom, "case": str(case), "options": case.as_json()}
+        self._knowledge.add_proof(record | more)
 
 
 def same_failure_as(case: Case, symptom: str, smallest_cases: Sequence[str]) -> str | None:
@@ -162,22 +200,23 @@ def same_failure_as(case: Case, symptom: str, smallest_cases: Sequence[str]) -> 
     return smallest_cases[0] if smallest_cases and has_a_place else None
 
 
-def _to_leave_out(case: Case, known: Case) -> list[str]:
+def _likeliest_trigger(case: Case, known: Case) -> str | None:
     """Return the option or call of this case whose absence is likeliest to avoid a finding."""
-    shared = [
-        name for name in (*known.options, *known.calls) if name in (*case.options, *case.calls)
-    ]
+    shared = [name for name in _names_in(known) if name in _names_in(case)]
     triggers = shrink.triggers_in(case, known) or shared
-    return [name for name in triggers if name not in ("users_env", "subject", "next", "iterate")][
-        -1:
-    ]
+    candidates = [name for name in triggers if name not in _NEVER_LEFT_OUT]
+    return candidates[-1] if candidates else None
 
 
-def _result(evidence: Evidence, found: list[Finding], seen_once: list[str]) -> Result:
+def _names_in(case: Case) -> list[str]:
+    return [*case.options, *case.calls]
+
+
+def _result(evidence: Evidence, findings: list[Finding], seen_once: list[str]) -> Result:
     is_unusual = evidence["not_run"] or evidence["stopped"] or seen_once
     return {
-        "found": found,
+        "found": findings,
         "seen_once": seen_once,
         "seconds": evidence["seconds"],
-        "evidence": evidence if is_unusual and not found else None,
+        "evidence": evidence if is_unusual and not findings else None,
     }

@@ -8,44 +8,67 @@ from rlmatrix_harness.stress.program import AGE
 from rlmatrix_harness.stress.subjects import SUBJECTS
 
 Fails = Callable[[Case], bool]
-_KEPT = ("users_env", "subject")
+_NEVER_DROPPED = ("users_env", "subject")
 _COSTLY = ("collector", "env", "processes")  # which bring processes
 # Options that reach much of the same code, the simplest first. Trying one in place of another
 # gives a bug that several can reach one smallest case.
 _DEVICES = ("policy_device", "storing_device", "env_device", "device")
+# For a call, the one that is tried in its place.
 _SIMPLER_CALLS = {
-    **{"seed": "reset", "static_seed": "seed", "reset_one": "reset", "resume": "reload"},
-    **{"train": "iterate", "soak": "iterate", "send": "update", "send_module": "send"},
-    **{"pause_update": "pause", "pause_ask": "pause", "step_apart": "step", "rollout": "step"},
-    **{"evaluate_module": "evaluate_weights", "trigger": "evaluate_weights", "queue": "evaluate"},
-    **{"age_train": "age_update", "age_update": "update", "age_send": "send", "age_next": "next"},
-    **{"age_reset": "reset", "age_reload": "reload", "age_restart": "beside", "age_step": "step"},
-    **{"age_weights": "evaluate_weights", "age_evaluate": "evaluate", "pass_on": "next"},
+    "seed": "reset",
+    "static_seed": "seed",
+    "reset_one": "reset",
+    "resume": "reload",
+    "train": "iterate",
+    "soak": "iterate",
+    "pass_on": "next",
+    "send": "update",
+    "send_module": "send",
+    "pause_update": "pause",
+    "pause_ask": "pause",
+    "step_apart": "step",
+    "rollout": "step",
+    "evaluate_module": "evaluate_weights",
+    "trigger": "evaluate_weights",
+    "queue": "evaluate",
+    "age_train": "age_update",
+    "age_update": "update",
+    "age_send": "send",
+    "age_next": "next",
+    "age_reset": "reset",
+    "age_reload": "reload",
+    "age_restart": "beside",
+    "age_step": "step",
+    "age_weights": "evaluate_weights",
+    "age_evaluate": "evaluate",
 }
-# Values that have all that a simpler one has.
-_ALIKE = {SECOND_GPU: GPU, "own_text": "text", "open_global": "open"}
-_ONLY_DELIVER = ("next", "iterate", "step", "evaluate")
+# For a value, a simpler one that it has all of.
+_INCLUDED_VALUES = {SECOND_GPU: GPU, "own_text": "text", "open_global": "open"}
+_CALLS_THAT_ONLY_DELIVER = ("next", "iterate", "step", "evaluate")
 
 
 def smallest(case: Case, fails: Fails) -> Case:
     """Drop calls, then options, then simplify what is left, until none of that still fails."""
     # Each run of a case that ages takes seconds, and most of their failures need no aging.
-    young = valid(case.options, [_once(call) for call in case.calls])
+    young = valid(case.options, [_without_aging(call) for call in case.calls])
     if young != case and fails(young):
         case = young
     while True:
-        case = _fewest_options(_fewest_calls(case, fails), fails)
-        simpler = next((other for other in _simpler(case) if other != case and fails(other)), None)
+        case = _drop_calls(case, fails)
+        case = _drop_options(case, fails)
+        simpler = _simplify_once(case, fails)
         if simpler is None:
             return case
         case = simpler
 
 
-def _once(call: str) -> str:
-    return _once(_SIMPLER_CALLS[call]) if call.startswith(AGE) else call
+def _without_aging(call: str) -> str:
+    while call.startswith(AGE):
+        call = _SIMPLER_CALLS[call]
+    return call
 
 
-def _fewest_calls(case: Case, fails: Fails) -> Case:
+def _drop_calls(case: Case, fails: Fails) -> Case:
     usual = valid(case.options, SUBJECTS[case.subject].usual_calls)
     if case == usual or fails(usual):  # so that bugs which need no special call end alike
         return usual
@@ -56,14 +79,17 @@ def _fewest_calls(case: Case, fails: Fails) -> Case:
     return case
 
 
-def _fewest_options(case: Case, fails: Fails) -> Case:
-    """Drop runs of options, the last first, and then ever shorter runs."""
+def _drop_options(case: Case, fails: Fails) -> Case:
+    """Drop the costly options, then runs of options from the last, and then ever shorter runs."""
     for name in _COSTLY:
-        if name in case.options and fails(cheaper := case.without(name)):
-            case = cheaper
+        if name in case.options:
+            cheaper = case.without(name)
+            if fails(cheaper):
+                case = cheaper
     size = max(1, len(case.options) // 2)
     while True:
-        before, names = case, [name for name in reversed(case.options) if name not in _KEPT]
+        before = case
+        names = [name for name in reversed(case.options) if name not in _NEVER_DROPPED]
         for start in range(0, len(names), size):
             fewer = case.without(*names[start : start + size])
             if fewer != case and fails(fewer):
@@ -73,18 +99,34 @@ def _fewest_options(case: Case, fails: Fails) -> Case:
         size = max(1, size // 2)
 
 
-def _simpler(case: Case) -> Iterator[Case]:
+def _simplify_once(case: Case, fails: Fails) -> Case | None:
+    for simpler in _simpler_cases(case):
+        if simpler != case and fails(simpler):
+            return simpler
+    return None
+
+
+def _simpler_cases(case: Case) -> Iterator[Case]:
+    """Yield the case with one option or one call made simpler, in each way that there is."""
     for name, value in case.chosen:
-        values = OPTIONS[name].values if name != "subject" else (None, value)
-        for simpler in values[1 : values.index(value, 1)]:
+        for simpler in _simpler_values(name, value):
             yield valid({**case.options, name: simpler}, case.calls)
-        for kin in _DEVICES[: _DEVICES.index(name)] if name in _DEVICES else ():
-            if kin not in case.options:
-                yield valid({**case.without(name).options, kin: value}, case.calls)
+        if name in _DEVICES:
+            for simpler_name in _DEVICES[: _DEVICES.index(name)]:
+                if simpler_name not in case.options:
+                    yield valid({**case.without(name).options, simpler_name: value}, case.calls)
     for call in dict.fromkeys(case.calls):
         if call in _SIMPLER_CALLS:
             calls = [_SIMPLER_CALLS[call] if other == call else other for other in case.calls]
             yield valid(case.options, calls)
+
+
+def _simpler_values(name: str, value: object) -> tuple[object, ...]:
+    """Return the option's values that come before this one, apart from the plain one."""
+    if name in _NEVER_DROPPED:
+        return ()
+    values = OPTIONS[name].values[1:]
+    return values[: values.index(value)]
 
 
 def triggers_in(case: Case, known: Case) -> list[str] | None:
@@ -94,27 +136,40 @@ def triggers_in(case: Case, known: Case) -> list[str] | None:
     """
     if case.subject != known.subject:
         return None
-    found = []
+    triggers = []
     for name, value in known.chosen:
-        kin = _DEVICES[_DEVICES.index(name) :] if name in _DEVICES else (name,)
-        having = [other for other in kin if _is_no_simpler(case.options.get(other), name, value)]
-        if not having:
+        options = _options_that_stand_for(name, value, case)
+        if not options:
             return None
-        found.append(having[0])
-    for call in known.calls:
-        having = [other for other in case.calls if call in _as_simplified(other)]
-        if call not in _ONLY_DELIVER:
-            if not having:
-                return None
-            found.append(having[0])
-    return found
+        triggers.append(options[0])
+    for known_call in known.calls:
+        if known_call in _CALLS_THAT_ONLY_DELIVER:
+            continue
+        calls = [call for call in case.calls if known_call in _with_simpler_calls(call)]
+        if not calls:
+            return None
+        triggers.append(calls[0])
+    return triggers
 
 
-def _is_no_simpler(value: object, name: str, known: object) -> bool:
-    values = OPTIONS[name].values
-    is_alike = known in (value, _ALIKE.get(str(value)))
-    return value is not None and (is_alike or (known == values[1] and value in values[1:]))
+def _options_that_stand_for(name: str, value: object, case: Case) -> list[str]:
+    candidates = _DEVICES[_DEVICES.index(name) :] if name in _DEVICES else (name,)
+    return [other for other in candidates if _could_shrink_to(case.options.get(other), name, value)]
 
 
-def _as_simplified(call: str) -> list[str]:
-    return [call, *_as_simplified(_SIMPLER_CALLS[call])] if call in _SIMPLER_CALLS else [call]
+def _could_shrink_to(value: object, name: str, known_value: object) -> bool:
+    if value is None:
+        return False
+    if known_value in (value, _INCLUDED_VALUES.get(str(value))):
+        return True
+    values = OPTIONS[name].values[1:]
+    is_the_simplest = known_value == values[0]
+    return is_the_simplest and value in values
+
+
+def _with_simpler_calls(call: str) -> list[str]:
+    """Return the call, and all that shrinking could turn it into."""
+    calls = [call]
+    while calls[-1] in _SIMPLER_CALLS:
+        calls.append(_SIMPLER_CALLS[calls[-1]])
+    return calls

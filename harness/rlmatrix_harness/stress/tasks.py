@@ -7,18 +7,24 @@ from rlmatrix_harness.stress.case import Case, from_words, valid
 from rlmatrix_harness.stress.draw import draw
 from rlmatrix_harness.stress.search import Result, Search
 
-Job = dict[str, Any]
+Job = dict[str, Any]  # what the host asks of a batch
 Task = dict[str, Any]  # a case's "number", or a known bug's "probe"
+# As `release.supported_part`: what this stack can run of a case, and the names of the rest.
 Supported = Callable[[Case], tuple[Case, list[str]]]
 _FITNESS = from_words("users_env, subject=fitness")
 
 
 def over_users_env(case: Case, asked_as: int | str) -> Case:
-    """Return as much of a case as suits a user's env. Case 0 looks at that env itself."""
+    """Return as much of a case as suits a user's env. Case 0 looks at that env itself.
+
+    `asked_as` is the case's number if it was drawn, or else its words.
+    """
     if asked_as == 0:
         return _FITNESS
     fitted = valid({**case.options, "users_env": True}, case.calls)
-    return fitted if isinstance(asked_as, str) else valid(fitted.options, [*fitted.calls, "next"])
+    if isinstance(asked_as, str):
+        return fitted
+    return fitted.with_call("next")
 
 
 def look_for(probe: dict[str, Any], search: Search, supported_part: Supported) -> bool:
@@ -36,18 +42,20 @@ def look_for(probe: dict[str, Any], search: Search, supported_part: Supported) -
 
 def tasks_of(job: Job) -> list[Task]:
     probes = [{"number": 0, "probe": probe} for probe in job["probes"]]
-    return [*probes, *({"number": number} for number in job["numbers"])]
+    cases = [{"number": number} for number in job["numbers"]]
+    return [*probes, *cases]
 
 
 def carry_out(task: Task, job: Job, search: Search, supported_part: Supported) -> Result:
+    """Examine the task's case, as far as this stack supports it, and return its result."""
     probe = task.get("probe")
     words = probe["case"] if probe else job["case"]
     asked = from_words(words) if words else draw(task["number"])
     if job["users_env"]:
         asked = over_users_env(asked, words or task["number"])
         if asked != _FITNESS and not search.is_sound(_FITNESS):
-            unfit = {"skipped": [], "refused": "the env is not fit to judge by"}
-            return {**task, "case": asked.as_json(), **unfit}
+            reason = "the env is not fit to judge by"
+            return {**task, "case": asked.as_json(), "skipped": [], "refused": reason}
     case, skipped = supported_part(asked)
     result = {**task, "case": case.as_json(), "skipped": skipped}
     if skipped and words:  # what is left would not be the case that was asked for

@@ -18,6 +18,7 @@ class FaultStruck(Exception):
 
 
 def step() -> None:
+    """Tell the supervisor that the program is making progress."""
     events.step(time.monotonic_ns())
 
 
@@ -32,7 +33,7 @@ def noting(fault: Callable[[Any], None]) -> Callable[[Any], None]:
 
 
 def check(function: Callable[..., None], *records: Any, **expected: Any) -> None:
-    """Note the check's violation, if any. After broken frames, no later check means anything."""
+    """Run a check, and note its violation. After broken frames, no later check means anything."""
     name = function.__name__
     if FOUNDATION in _violations:
         return

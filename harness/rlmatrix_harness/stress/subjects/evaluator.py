@@ -1,99 +1,107 @@
 """Evaluator: whole episodes with given weights, in a thread or in a process."""
 
 from rlmatrix_harness.stress.options import Settings
-from rlmatrix_harness.stress.program import Checks, Model, Program, Subject, call, literal
+from rlmatrix_harness.stress.program import INDENT, Checks, Model, Program, Subject, call, literal
 from rlmatrix_harness.stress.subjects import parts
 
 
-def _has_factory(case: Settings) -> bool:
-    return bool(case.policy_factory or case.processes)
+def _has_factory(settings: Settings) -> bool:
+    return bool(settings.policy_factory or settings.processes)
 
 
 def _begin(program: Program) -> None:
-    case, maker = program.case, parts.whole_env(program, {})
-    arguments = {"num_trajectories": "2", "max_steps": literal(case.max_frames_per_traj or 20)}
-    if _has_factory(case):
-        factory = f"def policy_for(env=None):\n    return {parts.policy_maker(program)}()"
-        program.definitions.append(factory)
-        given, arguments["policy_factory"] = [parts.unmade(program, maker, 0)], "policy_for"
+    settings = program.settings
+    maker = parts.define_whole_env(program, lag={})
+    arguments = {"num_trajectories": "2", "max_steps": literal(settings.max_frames_per_traj or 20)}
+    if _has_factory(settings):
+        program.define("def policy_for(env=None):", [f"return {parts.policy_maker(program)}()"])
+        positional = [parts.env_factory(program, maker, 0)]
+        arguments["policy_factory"] = "policy_for"
     else:
         program.add(f"policy = {parts.policy_maker(program)}()")
         program.record("parameters", "[list(policy.state_dict())]")
-        given = [parts.made(program, maker, 0), "policy"]
-    if case.processes:
+        positional = [parts.new_env(program, maker, 0), "policy"]
+    if settings.processes:
         arguments["backend"] = '"process"'
-    if case.device:
-        arguments["device"] = literal(case.device)
-    if case.per_env:
+    if settings.device:
+        arguments["device"] = literal(settings.device)
+    if settings.per_env:
         arguments["episode_sampling"] = '"per_env"'
     if "queue" in program.calls:
         arguments["busy_policy"] = '"queue"'
     if program.reads_batches:
         program.add("seen = []")
         arguments["metrics_fn"] = "lambda batch: seen.append(batch.clone()) or {}"
-    program.add(f"evaluator = {call('Evaluator', *given, **arguments)}")
+    program.add(f"evaluator = {call('Evaluator', *positional, **arguments)}")
 
 
 def _end(program: Program) -> None:
     parts.finish(program, shutdown)
-    if not _has_factory(program.case):
+    if not _has_factory(program.settings):
         program.record("parameters", "[list(policy.state_dict())]")
     if program.reads_batches:
         program.add("for number, batch in enumerate(seen):")
-        program.record_batch("number", "    ")
+        program.record_batch("number", INDENT)
 
 
-def _checks(program: Program) -> Checks:
-    case, model = program.case, program.model
+def _checks_for(program: Program) -> Checks:
+    settings = program.settings
+    model = program.model
     if not model.batches:
         return {}
-    checks = parts.checks_of_any_frame(case, explores=False)
+    checks = parts.checks_of_any_frame(settings, explores=False)
     checks |= {"wrong_metrics": {}, "wrong_random_frames": {}}
     checks["stale_weights"] = {"versions": model.versions}
-    if not case.per_env:  # which repeats the last frame of an env that ends early
-        checks |= {"incomplete_trajectory": {}, "wrong_done_flags": parts.episode_ends(case)}
-    if not _has_factory(case) and case.policy != "function":
+    if not settings.per_env:  # which repeats the last frame of an env that ends early
+        checks |= {"incomplete_trajectory": {}, "wrong_done_flags": parts.episode_ends(settings)}
+    if not _has_factory(settings) and settings.policy != "function":
         checks["lost_parameters"] = {}
     return checks
 
 
-SUBJECT = Subject(_begin, _end, _checks, usual_calls=("evaluate",), variable="evaluator")
+SUBJECT = Subject(
+    begin=_begin, end=_end, checks=_checks_for, usual_calls=("evaluate",), variable="evaluator"
+)
 
 
-def _has_weights(case: Settings, model: Model) -> bool:
-    return not model.is_closed and case.policy != "function"
+def _has_weights(settings: Settings, model: Model) -> bool:
+    return not model.is_closed and settings.policy != "function"
 
 
 def _take_result(program: Program, expression: str) -> None:
-    wanted = "results" in program.form.records
-    program.add(f"results += [{expression}]" if wanted else expression)
+    """Add a call that delivers the result of one evaluation."""
+    is_recorded = "results" in program.form.records
+    program.add(f"results += [{expression}]" if is_recorded else expression)
     program.model.deliver()
 
 
-@SUBJECT.op(2, parts.is_open)
+@SUBJECT.op(weight=2, when=parts.is_open)
 def evaluate(program: Program) -> None:
     _take_result(program, "evaluator.evaluate()")
 
 
-@SUBJECT.op(2, _has_weights)
+@SUBJECT.op(weight=2, when=_has_weights)
 def evaluate_weights(program: Program) -> None:
-    program.add(f"weights = {parts.weights(program, program.model.update())}")
+    version = program.model.update()
+    program.add(f"weights = {parts.weights(program, version)}")
     _take_result(program, "evaluator.evaluate(weights)")
 
 
-@SUBJECT.op(1, _has_weights)
+@SUBJECT.op(weight=1, when=_has_weights)
 def evaluate_module(program: Program) -> None:
-    trained = f"{parts.policy_maker(program)}({program.model.update()})"
-    _take_result(program, f"evaluator.evaluate({trained})")
+    version = program.model.update()
+    _take_result(program, f"evaluator.evaluate({parts.policy_maker(program)}({version}))")
 
 
-@SUBJECT.op(2, _has_weights)
+@SUBJECT.op(weight=2, when=_has_weights)
 def trigger(program: Program) -> None:
-    program.add(f"evaluator.trigger_eval({parts.policy_maker(program)}({program.model.update()}))")
+    """Evaluate another policy in the background, and wait for the result."""
+    version = program.model.update()
+    program.add(f"evaluator.trigger_eval({parts.policy_maker(program)}({version}))")
     _take_result(program, "evaluator.wait()")
 
 
-@SUBJECT.op(0.7, parts.is_open)
+@SUBJECT.op(weight=0.7, when=parts.is_open)
 def queue(program: Program) -> None:
     """Ask for a second evaluation while the first runs."""
     program.add("evaluator.trigger_eval()", "evaluator.trigger_eval()")
@@ -101,12 +109,12 @@ def queue(program: Program) -> None:
     _take_result(program, "evaluator.wait()")
 
 
-@SUBJECT.op(0.7, parts.is_open)
+@SUBJECT.op(weight=0.7, when=parts.is_open)
 def reload(program: Program) -> None:
     program.add("evaluator.load_state_dict(evaluator.state_dict())")
 
 
-@SUBJECT.op(0.4, parts.is_open)
+@SUBJECT.op(weight=0.4, when=parts.is_open)
 def cancel(program: Program) -> None:
     """Shut it down while an evaluation runs."""
     program.add("evaluator.trigger_eval()")
@@ -114,10 +122,10 @@ def cancel(program: Program) -> None:
     shutdown(program)
 
 
-@SUBJECT.op(0.3, parts.is_open)
+@SUBJECT.op(weight=0.3, when=parts.is_open)
 def shutdown(program: Program) -> None:
     program.close("evaluator.shutdown()")
 
 
-SUBJECT.age("evaluate", "evaluate", rounds=40, weight=1)
-SUBJECT.age("weights", "evaluate_weights", rounds=40, weight=2)
+SUBJECT.add_aging_op("evaluate", calls=["evaluate"], rounds=40, weight=1)
+SUBJECT.add_aging_op("weights", calls=["evaluate_weights"], rounds=40, weight=2)

@@ -1,11 +1,17 @@
-"""The source of the envs, the policies and the buffers that all subjects use, and their checks."""
+"""The source of the envs, the policies and the buffers that all subjects use, and their checks.
 
-from collections.abc import Callable
+A "maker" is the name of a class or function in the program that makes an env. For one of our envs
+it takes a number, the env's name, which every observation then carries.
+"""
+
 from typing import Any
 
-from rlmatrix_harness.stress.options import GPUS, POOLS, Settings
-from rlmatrix_harness.stress.program import Checks, Model, Program, call, literal
+from rlmatrix_harness.stress.options import GPU, POOLS, SECOND_GPU, Settings
+from rlmatrix_harness.stress.program import Checks, Model, Program, Writer, call, literal
 
+Lag = dict[str, Any]  # the attributes of a SlowEnv, or nothing if no env is to be slow
+
+# By an option and its value, the class in fixtures/envs.py that gives an env that trait.
 _TRAITS = {
     ("observation", "nested"): "NestedEnv",
     ("observation", "agents"): "AgentsEnv",
@@ -16,7 +22,8 @@ _TRAITS = {
     ("done", "terminated"): "TerminatedEnv",
     ("done", "truncated"): "TruncatedEnv",
     ("done", "nested"): "NestedDoneEnv",
-    **{("own_device", card): "GpuEnv" for card in GPUS},
+    ("own_device", GPU): "GpuEnv",
+    ("own_device", SECOND_GPU): "GpuEnv",
     ("fault", "raise"): "FaultyEnv",
     ("fault", "exit"): "FaultyEnv",
     ("fault", "kill"): "FaultyEnv",
@@ -30,101 +37,121 @@ _EXTRA_KEYS = {
 _STOCK_ENV = "PendulumEnv"
 
 
-def suits_a_stock_env(case: Settings) -> bool:
+# Envs.
+
+
+def suits_a_stock_env(settings: Settings) -> bool:
     """Whether the case asks nothing of its env that only ours has."""
-    has_traits = any(getattr(case, name) == value for name, value in _TRAITS)
-    needs_episodes = case.trajs_per_batch or case.long_episodes
-    return not (has_traits or needs_episodes or case.create_env_kwargs or case.policy != "module")
+    needs_episodes = settings.trajs_per_batch or settings.long_episodes
+    if _traits_of(settings) or needs_episodes or settings.create_env_kwargs:
+        return False
+    return bool(settings.policy == "module")
 
 
-def _env_class(program: Program, lag: dict[str, Any]) -> str:
-    """Define the class that has the case's traits, and return its name."""
-    case, form = program.case, program.form
-    if case.users_env:
-        return "UsersEnv"
-    if not form.has_own_env:
-        return _STOCK_ENV
-    traits = [trait for (name, value), trait in _TRAITS.items() if getattr(case, name) == value]
+def _traits_of(settings: Settings) -> list[str]:
+    return [trait for (name, value), trait in _TRAITS.items() if getattr(settings, name) == value]
+
+
+def _env_attributes(settings: Settings) -> dict[str, Any]:
+    """Return the attributes in which the case's env differs from the classes of its traits."""
     attributes: dict[str, Any] = {}
+    if settings.long_episodes:
+        attributes["shortest"] = 15
+    if settings.observation == "own_text":
+        attributes["has_own_example"] = True
+    if settings.own_device not in (None, GPU):
+        attributes["card"] = settings.own_device
+    if settings.fault in ("exit", "kill"):
+        attributes["fault"] = settings.fault
+    if settings.fault_step != 1:
+        attributes["when"] = settings.fault_step
+    return attributes
+
+
+def _define_env_class(program: Program, lag: Lag) -> str:
+    """Return the name of a class that has the case's traits, and define it if no fixture does."""
+    settings = program.settings
+    form = program.form
+    if settings.users_env:
+        return "UsersEnv"
+    if not form.has_fixture_env:
+        return _STOCK_ENV
+    traits = _traits_of(settings)
+    attributes = _env_attributes(settings)
     if form.has_echo:
         traits.append("EchoEnv")
     if lag and form.has_lag:
         traits.append("SlowEnv")
-        attributes |= lag
-    if case.long_episodes:
-        attributes["shortest"] = 15
-    if case.observation == "own_text":
-        attributes["has_own_example"] = True
-    if case.own_device not in (None, GPUS[0]):
-        attributes["card"] = case.own_device
-    if case.fault in ("exit", "kill"):
-        attributes["fault"] = case.fault
-    if case.fault_step != 1:
-        attributes["when"] = case.fault_step
-    if not attributes and len(traits) < 2:
-        return traits[0] if traits else "Env"
-    body = [f"    {name} = {literal(value)}" for name, value in attributes.items()]
-    heading = f"class MyEnv({', '.join(traits or ['Env'])}):"
-    program.definitions.append("\n".join([heading, *(body or ["    pass"])]))
+        attributes = lag | attributes
+    bases = traits or ["Env"]
+    if len(bases) == 1 and not attributes:
+        return bases[0]
+    body = [f"{name} = {literal(value)}" for name, value in attributes.items()]
+    program.define(f"class MyEnv({', '.join(bases)}):", body or ["pass"])
     return "MyEnv"
 
 
-def _define(program: Program, name: str, *lines: str) -> str:
-    body = [f"    {line}" for line in lines]
-    parameter = "name" if program.form.has_own_env else ""
-    program.definitions.append("\n".join([f"def {name}({parameter}):", *body]))
-    return name
-
-
-def made(program: Program, maker: str, name: object) -> str:
-    """Return the source that makes the env of this name."""
-    return f"{maker}({name if program.form.has_own_env else ''})"
-
-
-def unmade(program: Program, maker: str, name: object) -> str:
-    """Return the source of a function that would make it."""
-    return f"partial({maker}, {name})" if program.form.has_own_env else maker
-
-
-def single_env(program: Program, lag: dict[str, Any]) -> str:
-    """Define what makes one env from its name, and return that function's name."""
-    case, maker = program.case, _env_class(program, lag)
-    lines = []
-    if case.set_truncated:
-        lines.append("env.add_truncated_keys()")
-    if case.transform:
-        lines.append("env = TransformedEnv(env, Compose(InitTracker(), RewardSum()))")
-    if case.policy == "recurrent":
-        lines.append("env = TransformedEnv(env, TensorDictPrimer(memory=Unbounded(1)))")
-    if lines:
-        first = f"env = {made(program, maker, 'name')}"
-        maker = _define(program, "make_env", first, *lines, "return env")
-    if case.env_batch_size:
-        one = call("SerialEnv", "1", unmade(program, maker, "name"))
-        maker = _define(program, "make_batch_of_one", f"return {one}")
+def _define_maker(program: Program, maker: str, body: list[str]) -> str:
+    parameter = "name" if program.form.has_fixture_env else ""
+    program.define(f"def {maker}({parameter}):", body)
     return maker
 
 
-def whole_env(program: Program, lag: dict[str, Any]) -> str:
-    """As `single_env`, with two of them in a batched env or a pool if the case asks for that."""
-    case, maker = program.case, single_env(program, lag)
-    if case.env == "plain":
+def new_env(program: Program, maker: str, name: object) -> str:
+    """Return the source that makes the env of this name."""
+    return f"{maker}({name})" if program.form.has_fixture_env else f"{maker}()"
+
+
+def env_factory(program: Program, maker: str, name: object) -> str:
+    """Return the source of a function without parameters that makes the env of this name."""
+    return f"partial({maker}, {name})" if program.form.has_fixture_env else maker
+
+
+def define_single_env(program: Program, lag: Lag) -> str:
+    """Define one env with its transforms, and return its maker."""
+    settings = program.settings
+    maker = _define_env_class(program, lag)
+    changes = []
+    if settings.set_truncated:
+        changes.append("env.add_truncated_keys()")
+    if settings.transform:
+        changes.append("env = TransformedEnv(env, Compose(InitTracker(), RewardSum()))")
+    if settings.policy == "recurrent":
+        changes.append("env = TransformedEnv(env, TensorDictPrimer(memory=Unbounded(1)))")
+    if changes:
+        body = [f"env = {new_env(program, maker, 'name')}", *changes, "return env"]
+        maker = _define_maker(program, "make_env", body)
+    if settings.env_batch_size:
+        batch_of_one = call("SerialEnv", "1", env_factory(program, maker, "name"))
+        maker = _define_maker(program, "make_batch_of_one", [f"return {batch_of_one}"])
+    return maker
+
+
+def define_whole_env(program: Program, lag: Lag) -> str:
+    """Define the case's env, which may be a batched env or a pool of two, and return its maker."""
+    settings = program.settings
+    maker = define_single_env(program, lag)
+    if settings.env == "plain":
         return maker
-    makers = f"[{unmade(program, maker, 'name')}, {unmade(program, maker, 'name + 1')}]"
-    if case.env in POOLS:
-        backend = "threading" if case.env == "thread_pool" else "multiprocessing"
-        batch = call(
-            "AsyncEnvPool", "makers", backend=literal(backend), **exchange(case, "exchange")
-        )
+    if settings.env in POOLS:
+        backend = "threading" if settings.env == "thread_pool" else "multiprocessing"
+        keywords = exchange_arguments(settings, "exchange")
+        batch = call("AsyncEnvPool", "makers", backend=literal(backend), **keywords)
     else:
-        keywords = {"use_buffers": "False"} if case.env_buffers is False else {}
-        if case.env == "parallel" and case.start_method != "spawn":
-            keywords["mp_start_method"] = literal(case.start_method)
-        batch = call(f"{case.env.title()}Env", "2", "makers", **keywords)
-    return _define(program, "make_batch", f"makers = {makers}", f"return {batch}")
+        keywords = {}
+        if settings.env_buffers is False:
+            keywords["use_buffers"] = "False"
+        if settings.env == "parallel" and settings.start_method != "spawn":
+            keywords["mp_start_method"] = literal(settings.start_method)
+        batch = call(f"{settings.env.title()}Env", "2", "makers", **keywords)
+    first = env_factory(program, maker, "name")
+    second = env_factory(program, maker, "name + 1")
+    return _define_maker(
+        program, "make_batch", [f"makers = [{first}, {second}]", f"return {batch}"]
+    )
 
 
-def exchange(case: Settings, keyword: str) -> dict[str, str]:
+def exchange_arguments(settings: Settings, keyword: str) -> dict[str, str]:
     """Return the arguments that say how a pool's processes exchange data."""
     arguments: dict[str | None, dict[str, str]] = {
         "queue": {keyword: '"queue"'},
@@ -132,105 +159,120 @@ def exchange(case: Settings, keyword: str) -> dict[str, str]:
         "grouped": {"envs_per_worker": "2"},
         "slots": {"transport": '"auto"'},
     }
-    return arguments.get(case.exchange, {})
+    return arguments.get(settings.exchange, {})
+
+
+# Policies.
 
 
 def policy_maker(program: Program) -> str:
     """Return the name of the function that makes the case's policy from a version."""
-    case = program.case
-    if not program.form.has_own_env:
+    if not program.form.has_fixture_env:
         return "make_tiny_policy"
-    return "make_policy" if case.policy == "module" else f"make_{case.policy}_policy"
+    kind = program.settings.policy
+    return "make_policy" if kind == "module" else f"make_{kind}_policy"
 
 
 def learners_policy(program: Program, version: object = "") -> str:
     """Return the source of a new policy in the main process."""
-    policy, device = f"{policy_maker(program)}({version})", program.case.learner_device
+    policy = f"{policy_maker(program)}({version})"
+    device = program.settings.learner_device
     return f'{policy}.to("{device}")' if device else policy
 
 
 def weights(program: Program, version: int) -> str:
+    """Return the source of the weights of a new policy in the main process."""
     return f"TensorDict.from_module({learners_policy(program, version)}).data"
 
 
-def training(program: Program, version: object) -> str:
+def training_line(program: Program, version: object) -> str:
     """Return the line that changes the policy in place, as an optimiser does."""
-    parameter = "version" if program.form.has_own_env else "weight"
+    parameter = "version" if program.form.has_fixture_env else "weight"
     return f"policy.module.{parameter}.data.fill_({version})"
 
 
-def make_buffer(program: Program) -> None:
-    case = program.case
-    keywords = {"ndim": "2"} if case.storage == "2d" else {}
-    if case.storage in ("cpu", "cuda:0"):
-        keywords["device"] = literal(case.storage)
-    arguments = {
-        "storage": call(
-            "LazyTensorStorage", "1500" if "start" in program.calls else "400", **keywords
-        )
-    }
-    if case.storage == "transform":  # one that works along time, as the frames are written
+# Collectors and their buffers.
+
+
+def add_buffer(program: Program) -> None:
+    """Add the line that makes the variable `buffer`."""
+    storage = program.settings.storage
+    keywords = {}
+    if storage == "2d":
+        keywords["ndim"] = "2"
+    if storage in ("cpu", GPU):
+        keywords["device"] = literal(storage)
+    size = "1500" if "start" in program.calls else "400"
+    arguments = {"storage": call("LazyTensorStorage", size, **keywords)}
+    if storage == "transform":  # one that works along time, as the frames are written
         arguments["transform"] = "MultiStepTransform(1, gamma=1.0)"
     program.add(f"buffer = {call('ReplayBuffer', **arguments)}")
 
 
 def take_next(program: Program) -> None:
     """Ask a collector for one batch, which goes to its buffer if it has one."""
-    if program.case.replay_buffer:
+    if program.settings.replay_buffer:
         program.add("collector.next()")
         program.model.deliver()
     else:
         program.take_batch("collector.next()")
 
 
-def finish(program: Program, shutdown: Callable[[Program], None]) -> None:
+def finish(program: Program, shutdown: Writer) -> None:
     """End with a shutdown, unless the case leaves that to the interpreter's exit."""
     if program.is_left_open:
-        program.note_contexts()
+        program.record_processes()
     else:
         shutdown(program)
 
 
-def is_open(_case: Settings, model: Model) -> bool:
+def is_open(_settings: Settings, model: Model) -> bool:
     return not model.is_closed
 
 
-def may_run_free(case: Settings) -> bool:
+def may_run_free(settings: Settings) -> bool:
     """Whether it has a buffer to fill, with frames that will not fill /dev/shm meanwhile."""
-    return bool(case.replay_buffer) and case.observation != "large"
+    return bool(settings.replay_buffer) and settings.observation != "large"
 
 
-def postproc(case: Settings) -> dict[str, str]:
-    if not case.postproc:
+def postproc_arguments(settings: Settings) -> dict[str, str]:
+    if not settings.postproc:
         return {}
-    return {"postproc": "add_one" if case.postproc == "function" else "AddOne()"}
+    return {"postproc": "add_one" if settings.postproc == "function" else "AddOne()"}
 
 
-def checks_of_any_frame(case: Settings, *, explores: bool) -> Checks:
+# Checks.
+
+
+def checks_of_any_frame(settings: Settings, *, explores: bool) -> Checks:
     """Return the checks that need nothing but the frame itself."""
-    checks: Checks = {} if case.compact_obs else {"broken_transition": {}}
+    checks: Checks = {}
+    if not settings.compact_obs:
+        checks["broken_transition"] = {}
     checks["wrong_exploration"] = {} if explores else {"explores": False}
-    checks["wrong_postproc"] = {"reward": 2} if case.postproc else {}
-    if case.observation in _EXTRA_KEYS:
-        checks["wrong_observation"] = {"key": _EXTRA_KEYS[case.observation]}
-    if case.observation in ("text", "own_text"):
+    checks["wrong_postproc"] = {"reward": 2} if settings.postproc else {}
+    if settings.observation in _EXTRA_KEYS:
+        checks["wrong_observation"] = {"key": _EXTRA_KEYS[settings.observation]}
+    if settings.observation in ("text", "own_text"):
         checks["wrong_text"] = {}
-    if case.transform:
+    if settings.transform:
         checks["wrong_transform"] = {}
-    if case.policy == "outputs":
+    if settings.policy == "outputs":
         checks["wrong_policy_output"] = {}
-    if case.policy == "recurrent":
+    if settings.policy == "recurrent":
         checks["wrong_recurrent_state"] = {}
-    if case.keep_batches:
+    if settings.keep_batches:
         checks["changed_after_delivery"] = {}
     return checks
 
 
-def episode_ends(case: Settings) -> dict[str, Any]:
+def episode_ends(settings: Settings) -> dict[str, Any]:
     """Return what `wrong_done_flags` must know of how the case's episodes end."""
-    expected: dict[str, Any] = {"terminates": False} if case.done == "truncated" else {}
-    if case.max_frames_per_traj:
-        expected["longest"] = case.max_frames_per_traj
-    if case.set_truncated:
+    expected: dict[str, Any] = {}
+    if settings.done == "truncated":
+        expected["terminates"] = False
+    if settings.max_frames_per_traj:
+        expected["longest"] = settings.max_frames_per_traj
+    if settings.set_truncated:
         expected["cuts"] = True
     return expected
