@@ -13,10 +13,12 @@ from rlmatrix_harness.simgpu import composites, kernels, library
 
 
 def register() -> None:
+    """Replace torch's CUDA kernels in this process."""
     library.start()
     # Refused any later, it would leave torch's allocator believing that a capture is under way.
     torch.cuda.CUDAGraph.capture_begin = lambda *_, **__: library.needs_a_gpu("CUDA graphs")
-    torch._C._jit_override_can_fuse_on_gpu(False)  # TorchScript would compile kernels of its own
+    # TorchScript would compile kernels of its own.
+    torch._C._jit_override_can_fuse_on_gpu(False)  # noqa: FBT003
     aten = torch._C._dispatch_library("IMPL", "aten", "")
     # Never freed: that would bring back the real kernels while the interpreter exits.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(aten))

@@ -21,11 +21,15 @@ _RECURRENT = (
 _OTHERS = (
     "lstm_cell gru_cell batch_norm instance_norm scaled_dot_product_attention grid_sampler"
 ).split()
-_CAST = (torch.float, torch.bfloat16)
-_RUNNING = slice(3, 5)  # a norm's running mean and variance, which it updates in place
+_CAST_BY_AUTOCAST = (torch.float, torch.bfloat16)
+# The arguments of a norm: its running mean and variance, which it updates in place, and then
+# whether it is training.
+_RUNNING = slice(3, 5)
+_IS_TRAINING = 5
 
 
 def replacements() -> Iterator[Replacement]:
+    """Yield the kernels that keep these operators from cuDNN and from fused kernels."""
     for key in ("AutogradCUDA", "CUDA"):  # inference mode skips the first
         for name in _RECURRENT:
             yield name, key, functools.partial(_recurrent, name)
@@ -38,14 +42,20 @@ def replacements() -> Iterator[Replacement]:
     yield "native_dropout", "CUDA", decomposition_table[torch.ops.aten.native_dropout.default]
 
 
+def _as_autocast_would(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.half() if tensor.dtype in _CAST_BY_AUTOCAST else tensor
+
+
 def _recurrent(name: str, /, *args: Any) -> Any:
+    """Run an RNN on the CPU, with cuDNN's cast and its refusal to learn outside training mode."""
     if torch.is_autocast_enabled():  # whose cast is in the cuDNN operator that is never reached
-        args = map_tensors(lambda each: each.half() if each.dtype in _CAST else each, args)
+        args = map_tensors(_as_autocast_would, args)
     results = simulate(_whole_on_cpu, name, *args)
-    is_training = next(v for a, v in operators.named_arguments(name, args, {}) if a.name == "train")
-    if not is_training and torch.backends.cudnn.enabled:
-        for result in (each for each in results if each.requires_grad):
-            result.register_hook(_refuse_backward)
+    values = {argument.name: value for argument, value in operators.named_arguments(name, args, {})}
+    if not values["train"] and torch.backends.cudnn.enabled:
+        for result in results:
+            if result.requires_grad:
+                result.register_hook(_refuse_backward)
     return results
 
 
@@ -57,7 +67,7 @@ def _whole_on_cpu(name: str, args: Any, kwargs: Any, device: torch.device) -> An
     # Copies and not aliases, since autograd keeps them after the device memory is reused.
     cpu_args, cpu_kwargs = map_tensors(torch.Tensor.cpu, [list(args), kwargs])
     result = call_twin(name, cpu_args, cpu_kwargs, device)
-    if name.endswith("_norm") and args[_RUNNING.stop]:  # training
+    if name.endswith("_norm") and args[_IS_TRAINING]:
         for statistic, updated in zip(args[_RUNNING], cpu_args[_RUNNING], strict=True):
             if statistic is not None:
                 alias(statistic).copy_(updated)
@@ -65,5 +75,5 @@ def _whole_on_cpu(name: str, args: Any, kwargs: Any, device: torch.device) -> An
 
 
 def _leave_weights_in_place(weights: list[torch.Tensor], *_layout: Any) -> torch.Tensor:
-    """cuDNN wants an RNN's weights in one buffer; the CPU does not."""
+    """Return an empty buffer: cuDNN wants an RNN's weights in one, and the CPU does not."""
     return weights[0].new_empty(0)

@@ -24,6 +24,8 @@ from rlmatrix_harness.simgpu.library import needs_a_gpu
 from rlmatrix_harness.simgpu.operators import operator_named
 from rlmatrix_harness.simgpu.tensors import is_plain
 
+# An exception's type and message. A plain tuple, since it is pickled by a module that runs as
+# `__main__`.
 Refusal = tuple[type[Exception], str]
 # It got past its checks, to something that only a card could do.
 _REACHED_THE_CARD = re.compile(
@@ -35,24 +37,32 @@ _ENVIRONMENT = dict(os.environ)  # as it was when CUDA read it
 _asking = threading.Lock()
 
 
-def objection(name: str, args: Any, kwargs: Any, deterministic: bool = False) -> Exception | None:
-    question = io.BytesIO()
-    _Pickler(question).dump((name, args, kwargs, deterministic))
-    answer = _answer_to(question.getvalue())
-    return answer[0](answer[1]) if answer else None
+def objection(
+    name: str, args: Any, kwargs: Any, *, deterministic: bool = False
+) -> Exception | None:
+    """Return what torch's CUDA code raises for this call, or None if it accepts it."""
+    pickled_call = io.BytesIO()
+    _Pickler(pickled_call).dump((name, args, kwargs, deterministic))
+    refusal = _ask_helper(pickled_call.getvalue())
+    if not refusal:
+        return None
+    exception_type, message = refusal
+    return exception_type(message)
 
 
 @functools.lru_cache(4096)
-def _answer_to(question: bytes) -> Refusal | None:
-    if address := os.environ.get(SHARED):
+def _ask_helper(pickled_call: bytes) -> Refusal | None:
+    """Have the call tried by the helper that the trial shares, or else by this process's own."""
+    address = os.environ.get(SHARED)
+    if address:
         # If it has not begun to listen, or has crashed, this process starts one of its own.
         with contextlib.suppress(OSError, EOFError), Client(address) as connection:
-            connection.send_bytes(question)
+            connection.send_bytes(pickled_call)
             return cast(Refusal | None, connection.recv())
     with _asking:
         helper: Any = _helper()
         try:
-            helper.stdin.write(question)
+            helper.stdin.write(pickled_call)
             helper.stdin.flush()
             return cast(Refusal | None, pickle.load(helper.stdout))
         except BaseException as error:  # after an interruption, its answer would be the next call's
@@ -69,10 +79,12 @@ def _helper() -> subprocess.Popen[bytes]:
 
 
 def _cublas_settings() -> dict[str, str]:
-    return {name: each for name, each in os.environ.items() if name.startswith("CUBLAS_")}
+    return {name: value for name, value in os.environ.items() if name.startswith("CUBLAS_")}
 
 
 class _Pickler(pickle.Pickler):
+    """Pickles tensors and generators as blank ones of their kind."""
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, torch.Generator):
             return torch.Generator, (value.device,)
@@ -91,7 +103,9 @@ def _blank(shape: Any, strides: Any, dtype: Any, device: Any, values: Any) -> to
     return torch.empty_strided(shape, strides, dtype=dtype, device=device)
 
 
-def _try(name: str, args: Any, kwargs: Any, deterministic: bool) -> Refusal | None:
+def _try(call: tuple[str, Any, Any, bool]) -> Refusal | None:
+    """Make a call that `objection` has pickled, and return how torch refuses it, if it does."""
+    name, args, kwargs, deterministic = call
     torch.use_deterministic_algorithms(deterministic)
     # cuDNN would end the run before any check, but its absence brings in cuBLAS's rule.
     torch.backends.cudnn.enabled = deterministic
@@ -102,20 +116,25 @@ def _try(name: str, args: Any, kwargs: Any, deterministic: bool) -> Refusal | No
     return None
 
 
-def _answer_at(address: str) -> None:
+def _serve_at(address: str) -> None:
     # The first refusal takes seconds, for which its asker would seem to hang.
-    _try("add.Tensor", (torch.empty(2), torch.empty(2, device="cuda")), {}, deterministic=False)
+    _try(("add.Tensor", (torch.empty(2), torch.empty(2, device="cuda")), {}, False))
     listener = Listener(address, backlog=64)
     while True:
         with contextlib.suppress(OSError, EOFError), listener.accept() as connection:
-            connection.send(_try(*connection.recv()))
+            connection.send(_try(connection.recv()))
+
+
+def _serve_on_pipes() -> None:
+    with contextlib.suppress(EOFError):
+        while True:
+            pickle.dump(_try(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            sys.stdout.flush()
 
 
 if __name__ == "__main__":
     torch.cuda.init()
-    if sys.argv[1:]:
-        _answer_at(sys.argv[1])
-    with contextlib.suppress(EOFError):
-        while True:
-            pickle.dump(_try(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
-            sys.stdout.flush()
+    if len(sys.argv) > 1:
+        _serve_at(sys.argv[1])
+    else:
+        _serve_on_pipes()

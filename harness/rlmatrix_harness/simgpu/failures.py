@@ -1,5 +1,7 @@
-"""What it means when an operator's CPU twin raises: the program's error, a failed assert on the
-device, or a gap in the twin."""
+"""What it means when an operator's CPU twin raises.
+
+It is the program's error, a failed assert on the device, or a gap in the twin.
+"""
 
 import contextlib
 import contextvars
@@ -23,8 +25,9 @@ _being_replaced = contextvars.ContextVar[tuple[str, ...]]("being_replaced", defa
 
 
 def recover(name: str, args: Any, kwargs: Any, error: Exception) -> Any:
-    """The operator's result by another route, where a GPU would have given one."""
-    if refusal := dry_run.objection(name, args, kwargs):
+    """Return the operator's result by another route, or raise where a GPU would have."""
+    refusal = dry_run.objection(name, args, kwargs)
+    if refusal:
         # Where shapes follow from values, blank ones can be wrong in another way.
         raise (error if operators.synchronises(name) else refusal) from None
     if "assert" in name or _BAD_VALUE.search(str(error)):
@@ -33,7 +36,8 @@ def recover(name: str, args: Any, kwargs: Any, error: Exception) -> Any:
         token = _being_replaced.set((*_being_replaced.get(), name))
         try:
             for route in (_decomposed, in_wider_types):
-                if (result := route(name, args, kwargs)) is not NotImplemented:
+                result = route(name, args, kwargs)
+                if result is not NotImplemented:
                     return result
         finally:
             _being_replaced.reset(token)
@@ -41,26 +45,42 @@ def recover(name: str, args: Any, kwargs: Any, error: Exception) -> Any:
 
 
 def _decomposed(name: str, args: Any, kwargs: Any) -> Any:
-    """As torch writes it in simpler operators."""
-    if decomposition := decomposition_table.get(operators.operator_named(name)):
+    """Return its result as torch writes it in simpler operators, or else NotImplemented."""
+    decomposition = decomposition_table.get(operators.operator_named(name))
+    if decomposition:
         with contextlib.suppress(RuntimeError, AssertionError, TypeError, ValueError):
             return decomposition(*args, **kwargs)
     return NotImplemented
 
 
 def in_wider_types(name: str, args: Any, kwargs: Any) -> Any:
-    """The CPU lacks many kernels for 16 bits."""
-    narrow = [each for each in tensors_in([args, kwargs]) if each.dtype in _WIDER]
+    """Return its result as computed in 32 bits, since the CPU lacks many kernels for 16.
+
+    Return NotImplemented if no argument has 16.
+    """
+    narrow = [tensor for tensor in tensors_in([args, kwargs]) if tensor.dtype in _WIDER]
     if not narrow:
         return NotImplemented
-    wide = {id(each): each.to(_WIDER[each.dtype]) for each in narrow}
-    wide_args, wide_kwargs = map_tensors(lambda each: wide.get(id(each), each), [args, kwargs])
+    wide = {id(tensor): tensor.to(_WIDER[tensor.dtype]) for tensor in narrow}
+    wide_args, wide_kwargs = map_tensors(
+        lambda tensor: wide.get(id(tensor), tensor), [args, kwargs]
+    )
     result = operators.operator_named(name)(*wide_args, **wide_kwargs)
-    written = {}
+
+    written = {}  # the arguments that it changes in place, by the ids of their wide copies
     for argument, value in operators.named_arguments(name, args, kwargs):
-        for tensor in tensors_in(value) if operators.is_written(argument) else ():
-            if (computed := wide.get(id(tensor))) is not None:
+        if not operators.is_written(argument):
+            continue
+        for tensor in tensors_in(value):
+            computed = wide.get(id(tensor))
+            if computed is not None:
                 written[id(computed)] = tensor.resize_(computed.shape).copy_(computed)
-    real = narrow[0].dtype.to_real()
-    back = {torch.float: real, torch.cfloat: torch.chalf if real == torch.half else torch.cfloat}
-    return map_tensors(lambda e: written.get(id(e), e.to(back.get(e.dtype, e.dtype))), result)
+
+    real_type = narrow[0].dtype.to_real()
+    complex_type = torch.chalf if real_type == torch.half else torch.cfloat
+    narrower = {torch.float: real_type, torch.cfloat: complex_type}
+
+    def narrowed(tensor: torch.Tensor) -> torch.Tensor:
+        return written.get(id(tensor), tensor.to(narrower.get(tensor.dtype, tensor.dtype)))
+
+    return map_tensors(narrowed, result)

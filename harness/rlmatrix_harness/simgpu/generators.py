@@ -14,14 +14,19 @@ from rlmatrix_harness.simgpu.tensors import CPU
 def random_state(
     name: str, device: torch.device, args: list[Any], kwargs: dict[str, Any]
 ) -> Iterator[None]:
-    """Draw from the CUDA generator's seed and offset, and leave the CPU's stream where it was."""
+    """Draw from the CUDA generator's seed and offset, and leave the CPU's stream where it was.
+
+    An operator that takes a generator gets one for the CPU, in its place in `args` or `kwargs`.
+    """
     if not operators.has_tag(name, "nondeterministic_seeded"):
         yield
         return
     names = [argument.name for argument in operators.arguments(name)]
     position = names.index("generator") if "generator" in names else None
-    positional = position is not None and position < len(args)
-    given = args[position] if position is not None and positional else kwargs.get("generator")
+    if position is not None and position < len(args):
+        given = args[position]
+    else:
+        given = kwargs.get("generator")
     index = torch.cuda.current_device() if device.index is None else device.index
     source = given or torch.cuda.default_generators[index]
     if source.device.type != "cuda":
@@ -35,7 +40,7 @@ def random_state(
             yield
         return
     generator = torch.Generator(CPU).manual_seed(seed)
-    if positional:
+    if position < len(args):
         args[position] = generator
     else:
         kwargs["generator"] = generator

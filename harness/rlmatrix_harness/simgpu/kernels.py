@@ -18,8 +18,8 @@ from rlmatrix_harness.simgpu.tensors import (
     write_back,
 )
 
-Replacement = tuple[str, str, Callable[..., Any]]
-Twin = Callable[[str, Any, Any, torch.device], Any]
+Replacement = tuple[str, str, Callable[..., Any]]  # an operator, a dispatch key, and the kernel
+Twin = Callable[[str, Any, Any, torch.device], Any]  # takes an operator, args, kwargs and a device
 
 # These only allocate or rearrange, so torch's own CUDA code and its allocator stay under test.
 _KEPT = frozenset(
@@ -39,14 +39,15 @@ _KEPT_FOR_SPARSE = _KEPT.union(
 )
 # What a transformer needs to infer with a padding mask.
 _NESTED = ("_transformer_encoder_layer_fwd", "_native_multi_head_attention", "to_padded_tensor")
-_KEYS = {"CUDA": _KEPT, "SparseCUDA": _KEPT_FOR_SPARSE, "SparseCsrCUDA": _KEPT_FOR_SPARSE}
+_KEPT_BY_KEY = {"CUDA": _KEPT, "SparseCUDA": _KEPT_FOR_SPARSE, "SparseCsrCUDA": _KEPT_FOR_SPARSE}
 
 
 def replacements() -> Iterator[Replacement]:
-    for key, kept in _KEYS.items():
+    """Yield a kernel for every CUDA operator that computes or copies."""
+    for key, kept in _KEPT_BY_KEY.items():
         for qualified in sorted(operators.registered_for(key)):
-            space, _, name = qualified.partition("::")
-            if space == "aten" and name.partition(".")[0] not in kept:
+            namespace, _, name = qualified.partition("::")
+            if namespace == "aten" and name.partition(".")[0] not in kept:
                 yield name, key, functools.partial(simulate, _on_aliases, name)
     for key, names in (("CUDA", _GENERIC), ("NestedTensorCUDA", _NESTED)):
         for name in names:
@@ -56,9 +57,9 @@ def replacements() -> Iterator[Replacement]:
 
 
 def simulate(twin: Twin, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Run an operator by its twin, and refuse, wait and fail where a GPU would."""
     library.check_health()
-    on_gpu = (tensor.device for tensor in tensors_in([args, kwargs]) if tensor.is_cuda)
-    device = kwargs.get("device") or next(on_gpu, torch.device("cuda"))
+    device = kwargs.get("device") or _first_gpu_in([args, kwargs])
     refusals.check(name, args, kwargs, device)
     if operators.synchronises(name):
         library.synchronise()
@@ -72,18 +73,27 @@ def simulate(twin: Twin, name: str, /, *args: Any, **kwargs: Any) -> Any:
     return failures.recover(name, args, kwargs, error)
 
 
+def _first_gpu_in(arguments: Any) -> torch.device:
+    for tensor in tensors_in(arguments):
+        if tensor.is_cuda:
+            return tensor.device
+    return torch.device("cuda")
+
+
 def _would_round_a_number(name: str, args: Any, kwargs: Any) -> bool:
-    """In `half + 0.54` a GPU keeps the number as a float, and the CPU does not."""
+    """Whether it is like `half + 0.54`, where only a GPU keeps the number as a float."""
     if len(args) < 2 or not isinstance(args[1], float) or not name.startswith(("add", "sub")):
         return False
-    return {each.dtype for each in tensors_in([args, kwargs])} in ({torch.half}, {torch.bfloat16})
+    dtypes = {tensor.dtype for tensor in tensors_in([args, kwargs])}
+    return dtypes in ({torch.half}, {torch.bfloat16})
 
 
 class TwinFailed(Exception):
-    """Apart from errors around the twin, such as a full card's."""
+    """Holds the twin's own error, to tell it from those around it, such as a full card's."""
 
 
 def call_twin(name: str, args: list[Any], kwargs: dict[str, Any], device: torch.device) -> Any:
+    """Call the operator on CPU arguments, with the random state of the device."""
     with random_state(name, device, args, kwargs):
         try:
             return operators.operator_named(name)(*args, **kwargs)
@@ -92,9 +102,10 @@ def call_twin(name: str, args: list[Any], kwargs: dict[str, Any], device: torch.
 
 
 def _on_aliases(name: str, args: Any, kwargs: Any, device: torch.device) -> Any:
-    originals: dict[int, torch.Tensor] = {}
+    """Run the operator on CPU aliases of its arguments, and return its result on the device."""
+    originals: dict[int, torch.Tensor] = {}  # by the ids of their aliases
 
-    def on_cpu(tensor: torch.Tensor, resizable: bool = False) -> torch.Tensor:
+    def on_cpu(tensor: torch.Tensor, *, resizable: bool = False) -> torch.Tensor:
         twin = alias(tensor).clone() if resizable else alias(tensor)
         originals[id(twin)] = tensor
         return twin
@@ -115,13 +126,15 @@ def _on_aliases(name: str, args: Any, kwargs: Any, device: torch.device) -> Any:
         copies = [value for argument, value in given if operators.is_written(argument)]
     for twin in tensors_in(copies):
         write_back(originals[id(twin)], twin)
-    return map_tensors(
-        lambda tensor: originals[id(tensor)] if id(tensor) in originals else upload(tensor, device),
-        result,
-    )
+
+    def on_device(tensor: torch.Tensor) -> torch.Tensor:
+        return originals[id(tensor)] if id(tensor) in originals else upload(tensor, device)
+
+    return map_tensors(on_device, result)
 
 
-def _copy(to: torch.Tensor, source: Any, non_blocking: bool = False) -> torch.Tensor:
+# The dispatcher passes `non_blocking` by position, here and in `_copy_each`.
+def _copy(to: torch.Tensor, source: Any, non_blocking: bool = False) -> torch.Tensor:  # noqa: FBT001, FBT002
     library.check_health()
     if non_blocking and to.is_cpu and _can_be_filled_later(to):
         library.copy_later(to, torch.empty_like(to, device=CPU).copy_(alias(source)))
@@ -132,7 +145,7 @@ def _copy(to: torch.Tensor, source: Any, non_blocking: bool = False) -> torch.Te
     return to
 
 
-def _copy_each(targets: list[Any], sources: list[Any], non_blocking: bool = False) -> None:
+def _copy_each(targets: list[Any], sources: list[Any], non_blocking: bool = False) -> None:  # noqa: FBT001, FBT002
     if len(targets) != len(sources):
         raise RuntimeError("Tensor lists must have the same number of tensors")
     for to, source in zip(targets, sources, strict=True):
@@ -140,13 +153,19 @@ def _copy_each(targets: list[Any], sources: list[Any], non_blocking: bool = Fals
 
 
 def _can_be_filled_later(tensor: torch.Tensor) -> bool:
-    """Into any other memory the copy goes through a buffer, and the host waits for it."""
+    """Whether it is dense and pinned.
+
+    Into any other memory the copy goes through a buffer, and the host waits for it.
+    """
     is_dense = torch.empty_like(tensor, device="meta").stride() == tensor.stride()
     return bool(is_dense and not (tensor.is_conj() or tensor.is_neg()) and tensor.is_pinned())
 
 
 def _restore_scalar_tensors(name: str, args: list[Any]) -> None:
-    """`x | True` arrives with a Python number for a tensor, which few operators take back."""
+    """Make a tensor again of each Python number that stands for one.
+
+    `x | True` arrives with such a number, which few operators take back.
+    """
     for position in _tensor_only_positions(name):
         if position < len(args) and isinstance(args[position], (int, float, complex)):
             dtype = torch.result_type(next(tensors_in(args)), args[position])
@@ -157,4 +176,5 @@ def _restore_scalar_tensors(name: str, args: list[Any]) -> None:
 def _tensor_only_positions(name: str) -> list[int]:
     if torch._C._should_allow_numbers_as_tensors(name.partition(".")[0]):
         return []
-    return [i for i, each in enumerate(operators.arguments(name)) if str(each.type) == "Tensor"]
+    arguments = operators.arguments(name)
+    return [index for index, argument in enumerate(arguments) if str(argument.type) == "Tensor"]

@@ -12,7 +12,7 @@ from rlmatrix_harness import events
 
 _DEVICE_TO_HOST = 2
 _being_filled: list[torch.Tensor] = []  # held, or torch would hand their memory out again
-_healthy_in: int | None = None
+_healthy_pid: int | None = None  # the process that may use CUDA, until an assert fails
 
 
 @functools.cache
@@ -21,25 +21,28 @@ def _library() -> ctypes.CDLL:
 
 
 def needs_a_gpu(what: str) -> NoReturn:
+    """Tell the supervisor that the trial can have no verdict here, and raise."""
     reason = f"needs a GPU: the simulated one does not support {what}"
     events.emit("not_run", reason=reason)
     raise NotImplementedError(reason) from None
 
 
 def start() -> None:
-    global _healthy_in
-    _healthy_in = os.getpid()
+    """Note that this process, and no fork of it, may use CUDA."""
+    global _healthy_pid
+    _healthy_pid = os.getpid()
 
 
 def check_health() -> None:
-    """Raises as any kernel does after a fork, or after a failed assert."""
-    if os.getpid() != _healthy_in:
+    """Raise as any kernel does after a fork, or after a failed assert."""
+    if os.getpid() != _healthy_pid:
         torch._C._cuda_synchronize()
 
 
 def fail_an_assert(cause: str) -> NoReturn:
-    global _healthy_in
-    _healthy_in = None
+    """Raise a device-side assert, after which this process cannot use CUDA again."""
+    global _healthy_pid
+    _healthy_pid = None
     _library().fail_an_assert()
     try:
         check_health()
@@ -50,22 +53,25 @@ def fail_an_assert(cause: str) -> NoReturn:
 
 
 def synchronise() -> None:
+    """Land the copies that are on their way to the host."""
     if _being_filled:
         _library().land_copies()
         _being_filled.clear()
 
 
 def copy_later(pinned: torch.Tensor, values: torch.Tensor) -> None:
-    """Both are dense, with the same type and strides."""
+    """Begin a copy that lands late. Both tensors are dense, with the same type and strides."""
     _land_at_exit(os.getpid())
     if not _library().copies_pending():
         _being_filled.clear()
     _being_filled.append(pinned.detach())
-    to, source = (ctypes.c_void_p(each.data_ptr()) for each in (pinned, values))
+    to = ctypes.c_void_p(pinned.data_ptr())
+    source = ctypes.c_void_p(values.data_ptr())
     _library().cudaMemcpyAsync(to, source, ctypes.c_size_t(values.nbytes), _DEVICE_TO_HOST)
 
 
 @functools.cache
 def _land_at_exit(_pid: int) -> None:
-    """An early read is noticed only then. Unlike `atexit`, this also runs in a forked worker."""
+    """Have this process land its copies when it exits, since only a landing notices early reads."""
+    # Unlike `atexit`, this also runs in a forked worker.
     multiprocessing.util.Finalize(None, synchronise, exitpriority=0)

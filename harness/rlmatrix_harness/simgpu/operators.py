@@ -11,22 +11,22 @@ _WAITS_FOR_VALUES = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_ou
 
 @functools.cache
 def operator_named(name: str) -> Any:
+    """Return the overload that a name such as `add.Tensor` stands for."""
     packet, _, overload = name.partition(".")
     return getattr(getattr(torch.ops.aten, packet), overload or "default")
 
 
 @functools.cache
 def arguments(name: str) -> list[Any]:
-    return [*operator_named(name)._schema.arguments]
+    return list(operator_named(name)._schema.arguments)
 
 
 def named_arguments(name: str, args: Any, kwargs: Any) -> list[tuple[Any, Any]]:
-    """Each declared argument with its value."""
-    given = {
-        **{each.name: value for each, value in zip(arguments(name), args, strict=False)},
-        **kwargs,
-    }
-    return [(each, given[each.name]) for each in arguments(name) if each.name in given]
+    """Return each declared argument that the call gives, with its value."""
+    declared = arguments(name)
+    values = {argument.name: value for argument, value in zip(declared, args, strict=False)}
+    values.update(kwargs)
+    return [(argument, values[argument.name]) for argument in declared if argument.name in values]
 
 
 def is_written(argument: Any) -> bool:
@@ -39,6 +39,7 @@ def holds_indices(argument: Any) -> bool:
 
 @functools.cache
 def outputs(name: str) -> list[str]:
+    """Return the names of its `out=` arguments."""
     return [argument.name for argument in arguments(name) if argument.is_out]
 
 
@@ -56,28 +57,31 @@ def synchronises(name: str) -> bool:
 
 @functools.cache
 def checks_devices_itself(name: str) -> bool:
-    """The others get a generated check, which lets nothing from the CPU through."""
+    """Whether it goes without the generated check, which lets nothing from the CPU through."""
     return "device_check: NoCheck" in _entry(name)
 
 
 @functools.cache
 def is_meant_for_floats(name: str) -> bool:
-    """Layers and products, which a GPU leaves to cuDNN, cuBLAS or a kernel for floats."""
-    plain = name.partition(".")[0].rstrip("_")
+    """Whether it is a layer or a product, which needs cuDNN, cuBLAS or a kernel for floats."""
+    base_name = name.partition(".")[0].rstrip("_")
     is_reduction = any(argument.name == "dtype" for argument in arguments(name))
     if has_tag(name, "pointwise") or is_reduction:
         return False
-    is_cast = f"aten::{plain}" in registered_for("AutocastCUDA")
+    is_cast = f"aten::{base_name}" in registered_for("AutocastCUDA")
     return is_cast or "python_module: nn" in _entry(name)
 
 
 @functools.cache
 def registered_for(key: str) -> frozenset[str]:
+    """Return the qualified names of the operators that have a kernel for this dispatch key."""
     return frozenset(torch._C._dispatch_get_registrations_for_dispatch_key(key))
 
 
 def _entry(name: str) -> str:
-    return _declarations().partition(f"\n- func: {name}(")[2].partition("\n- func: ")[0]
+    """Return what native_functions.yaml says of the operator."""
+    from_the_entry_on = _declarations().partition(f"\n- func: {name}(")[2]
+    return from_the_entry_on.partition("\n- func: ")[0]
 
 
 @functools.cache

@@ -16,22 +16,18 @@ _OF_DEVICE_OR_TYPE = re.compile(
 
 
 def check(name: str, args: Any, kwargs: Any, device: torch.device) -> None:
-    tensors = [*tensors_in([args, kwargs])]
-    is_mixed = any(each.device != device for each in tensors) and _mixes(name, args, kwargs, device)
+    """Raise what a GPU would for the call's devices, its types or its lack of determinism."""
+    tensors = list(tensors_in([args, kwargs]))
+    has_another_device = any(tensor.device != device for tensor in tensors)
+    mixes_devices = has_another_device and _mixes_devices(name, args, kwargs, device)
     if not all(map(is_plain, tensors)):
-        if is_mixed and not operators.checks_devices_itself(name):
-            found = " and ".join(dict.fromkeys(str(each.device) for each in tensors))
-            raise RuntimeError(f"Expected all tensors to be on the same device, but found {found}!")
+        if mixes_devices and not operators.checks_devices_itself(name):
+            devices = " and ".join(dict.fromkeys(str(tensor.device) for tensor in tensors))
+            raise RuntimeError(
+                f"Expected all tensors to be on the same device, but found {devices}!"
+            )
         return
-    is_integral = tensors and not any(e.is_floating_point() or e.is_complex() for e in tensors)
-    # A backward operator's types are the twins' own doing.
-    mixes_floats = len({e.dtype for e in tensors if e.is_floating_point()}) > 1
-    mixes_floats &= "backward" not in name and not operators.has_tag(name, "pointwise")
-    if (
-        is_mixed
-        or (is_integral and operators.is_meant_for_floats(name))
-        or (mixes_floats and not operators.checks_devices_itself(name))
-    ):
+    if mixes_devices or _has_doubtful_types(name, tensors):
         error = dry_run.objection(name, args, kwargs)
         if error and _OF_DEVICE_OR_TYPE.search(str(error)):
             raise error
@@ -39,15 +35,29 @@ def check(name: str, args: Any, kwargs: Any, device: torch.device) -> None:
         _check_determinism(name, args, kwargs)
 
 
-def _mixes(name: str, args: Any, kwargs: Any, device: torch.device) -> bool:
-    """In another way than the two that everyone uses: numbers and indices from the CPU."""
+def _mixes_devices(name: str, args: Any, kwargs: Any, device: torch.device) -> bool:
+    """Whether it does so in another way than the usual two: numbers and indices from the CPU."""
     for argument, value in operators.named_arguments(name, args, kwargs):
-        for tensor in (each for each in tensors_in(value) if each.device != device):
+        for tensor in tensors_in(value):
+            if tensor.device == device:
+                continue
             is_usual = not tensor.dim() or operators.holds_indices(argument)
             is_read = tensor.is_cpu and not operators.is_written(argument)
             if not (is_usual and is_read and operators.checks_devices_itself(name)):
                 return True
     return False
+
+
+def _has_doubtful_types(name: str, tensors: list[torch.Tensor]) -> bool:
+    """Whether it gives only integers to an operator for floats, or mixes types of floats."""
+    has_floats = any(tensor.is_floating_point() or tensor.is_complex() for tensor in tensors)
+    if tensors and not has_floats and operators.is_meant_for_floats(name):
+        return True
+    # A backward operator's types are the twins' own doing.
+    if "backward" in name or operators.has_tag(name, "pointwise"):
+        return False
+    float_types = {tensor.dtype for tensor in tensors if tensor.is_floating_point()}
+    return len(float_types) > 1 and not operators.checks_devices_itself(name)
 
 
 def _check_determinism(name: str, args: Any, kwargs: Any) -> None:

@@ -9,16 +9,20 @@ CPU = torch.device("cpu")
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
+    """Whether it is neither sparse, nested nor quantized."""
     return tensor.layout == torch.strided and not (tensor.is_nested or tensor.is_quantized)
 
 
 def alias(tensor: torch.Tensor) -> torch.Tensor:
-    """A copy, for a nested or a compressed sparse tensor."""
+    """Return a CPU tensor on the same memory, or a copy of a nested or a compressed sparse one."""
     if not tensor.is_cuda:
         return tensor
     if tensor.is_sparse:
-        parts = alias(tensor._indices()), alias(tensor._values().detach())
-        twin = torch.sparse_coo_tensor(*parts, tensor.shape, device=CPU, check_invariants=False)
+        indices = alias(tensor._indices())
+        values = alias(tensor._values().detach())
+        twin = torch.sparse_coo_tensor(
+            indices, values, tensor.shape, device=CPU, check_invariants=False
+        )
         return twin._coalesced_(tensor.is_coalesced())
     if not is_plain(tensor):
         return tensor.detach().cpu()
@@ -34,6 +38,7 @@ def alias(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Return a copy of a CPU tensor on the device."""
     if not is_plain(tensor):
         return tensor.to(device)
     copy = torch.empty_like(tensor, device=device)
@@ -42,9 +47,11 @@ def upload(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 
 
 def write_back(tensor: torch.Tensor, twin: torch.Tensor) -> None:
+    """Give a tensor the shape and the values of its CPU twin."""
     if not is_plain(tensor):
         uploaded = twin.to(tensor.device)
-        (tensor if tensor.is_sparse else tensor.resize_as_sparse_(uploaded)).copy_(uploaded)
+        target = tensor if tensor.is_sparse else tensor.resize_as_sparse_(uploaded)
+        target.copy_(uploaded)
         return
     if tensor.shape != twin.shape:
         tensor.resize_(twin.shape)
@@ -52,6 +59,7 @@ def write_back(tensor: torch.Tensor, twin: torch.Tensor) -> None:
 
 
 def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
+    """Return the value with the function applied to each tensor in its lists, tuples and dicts."""
     if isinstance(value, torch.Tensor):
         return function(value)
     if isinstance(value, list):
@@ -64,8 +72,12 @@ def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
 
 
 def tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    """Yield each tensor in the value's lists, tuples and dicts."""
     if isinstance(value, torch.Tensor):
         yield value
-    elif isinstance(value, (list, tuple, dict)):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from tensors_in(item)
+    elif isinstance(value, dict):
+        for item in value.values():
             yield from tensors_in(item)
