@@ -1,5 +1,28 @@
 /* The simulated GPU: what its parts share.
  *
+ * The files are layers, listed from the top. Each calls only files below it, and those of one layer
+ * do not call each other. What they offer to the layers above is declared at the end of this file.
+ *
+ *   7  runtime.c      the runtime API's devices
+ *      streams.c      its streams and events
+ *      copies.c       its copies
+ *      driver.c       the driver API
+ *      segments.c     its address ranges that grow
+ *      nvml.c         NVML
+ *      unsupported.c  the calls that need a real GPU
+ *      uname.c        the release of the operating system
+ *   6  memory.c       device and pinned memory, and sharing it between processes
+ *   5  late_copies.c  the copies that are still on their way to the host
+ *   4  device.c       the cards that this process sees, and its contexts on them
+ *   3  ledger.c       how much of each card every process holds
+ *   2  hardware.c     how many cards there are, and how large
+ *      reports.c      events for the supervisor
+ *   1  errors.c       the last error, and the texts of errors
+ *      system.c       the environment, the clock and locks
+ *
+ * A "card" is a physical index, and a "device" an index among the cards that a process sees.
+ * Functions marked API are exported. They leave out trailing arguments that they do not use.
+ *
  * Built on the host and loaded in an image whose glibc may be older. So it includes none of glibc's
  * headers, which redirect calls to newer symbols, and is linked against no library: the few
  * functions below bind to whichever glibc the process has. x86-64 Linux only.
@@ -22,16 +45,19 @@ void *calloc(size_t count, size_t size);
 void free(void *pointer);
 int pthread_create(unsigned long *thread, void *attributes, void *(*run)(void *), void *argument);
 
+/* Linux's own numbers. */
 enum {
     SYS_WRITE = 1, SYS_OPEN = 2, SYS_CLOSE = 3, SYS_MMAP = 9, SYS_MUNMAP = 11, SYS_SIGPROCMASK = 14,
     SYS_PREAD = 17, SYS_YIELD = 24, SYS_MADVISE = 28, SYS_NANOSLEEP = 35, SYS_GETPID = 39,
-    SYS_FCNTL = 72, SYS_FTRUNCATE = 77, SYS_CLOCK = 228, SYS_MEMFD = 319,
+    SYS_UNAME = 63, SYS_FCNTL = 72, SYS_FTRUNCATE = 77, SYS_CLOCK = 228, SYS_MEMFD = 319,
 };
 enum { O_WRONLY = 1, O_RDWR = 2, O_CREAT = 0100, O_APPEND = 02000, O_CLOEXEC = 02000000 };
-enum { PROT_READ_WRITE = 3, MAP_SHARED = 1, MAP_ANONYMOUS = 0x20 };
-enum { DEVICE_TO_HOST = 2 };
+enum { PROT_NONE = 0, PROT_READ_WRITE = 3 };
+enum {
+    MAP_SHARED = 1, MAP_PRIVATE = 2, MAP_FIXED = 0x10, MAP_ANONYMOUS = 0x20, MAP_NORESERVE = 0x4000,
+};
 
-/* The runtime and the driver give these the same numbers. */
+/* Errors. The runtime and the driver give these the same numbers. */
 enum {
     OK = 0, INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INITIALIZATION_ERROR = 3, NO_DEVICE = 100,
     INVALID_DEVICE = 101, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, ASSERT = 710,
@@ -56,11 +82,32 @@ enum {
 #define DRIVER_NAME "simulated"
 #endif
 
-/* device.c. A "card" is a physical index, a "device" an index among the visible cards. */
-extern PER_THREAD int current_device;
-long setting(const char *name, long otherwise);
+/* system.c */
+long env_number(const char *name, long otherwise);
+long nanoseconds(void);
+void spin_lock(volatile char *lock);
+void spin_unlock(volatile char *lock);
+
+/* errors.c */
+int remember(int error);
+API const char *cudaGetErrorString(int error);
+API const char *cudaGetErrorName(int error);
+
+/* reports.c */
+void report(const char *event, long at, const char *more_fields);
+int needs_a_gpu(const char *what);
+
+/* hardware.c */
 int card_count(void);
 long card_memory(void);
+void card_uuid(int card, unsigned char uuid[16]);
+
+/* ledger.c */
+int ledger_charge(int card, long bytes);
+long ledger_used(int card);
+
+/* device.c */
+extern PER_THREAD int current_device;
 int device_count(void);
 int card_of(int device);
 int initialise(void);
@@ -69,28 +116,14 @@ int check_health(void);
 int check_device(int device);
 int take_context(int device);
 int has_context(int device);
-void card_uuid(int card, unsigned char uuid[16]);
 int device_attribute(int *value, int attribute, int device);
 
-/* copies.c */
+/* late_copies.c */
+int delay_copy(char *to, const void *from, size_t size);
 API void land_copies(void);
-
-/* ledger.c */
-int ledger_charge(int card, long bytes);
-long ledger_used(int card);
-void spin_lock(volatile char *lock);
-void spin_unlock(volatile char *lock);
 
 /* memory.c */
 int allocate(void **pointer, size_t size);
 int release(void *pointer);
 int is_allocated_pinned(const void *pointer);
 int memory_info(size_t *free_bytes, size_t *total_bytes);
-
-/* runtime.c */
-int remember(int error);
-
-/* unsupported.c */
-long nanoseconds(void);
-void tell(const char *event, long at, const char *more_fields);
-int needs_a_gpu(const char *what);

@@ -7,8 +7,16 @@ struct event { long recorded_at; };
 enum { DEFAULT_STREAMS = 3 }; /* their handles are 0, 1 and 2 */
 
 static int use_context(void) { return remember(take_context(current_device)); }
-static int wait(void) { return land_copies(), use_context(); }
-static int wait_for_event(void) { return land_copies(), remember(check_health()); }
+
+static int wait_for_device(void) {
+    land_copies();
+    return use_context();
+}
+
+static int wait_for_event(void) {
+    land_copies();
+    return remember(check_health());
+}
 
 static int new_handle(void *handle, size_t size) {
     *(void **)handle = calloc(1, size);
@@ -18,9 +26,9 @@ static int new_handle(void *handle, size_t size) {
 #define SAME_AS(function, name) API int name(void) { return function(); }
 #define MAKES(type, name) API int name(type **handle) { return new_handle(handle, sizeof(type)); }
 
-SAME_AS(wait, cudaDeviceSynchronize)
-SAME_AS(wait, cudaStreamSynchronize)
-SAME_AS(wait, cudaStreamQuery)
+SAME_AS(wait_for_device, cudaDeviceSynchronize)
+SAME_AS(wait_for_device, cudaStreamSynchronize)
+SAME_AS(wait_for_device, cudaStreamQuery)
 SAME_AS(wait_for_event, cudaEventSynchronize)
 SAME_AS(wait_for_event, cudaEventQuery)
 SAME_AS(use_context, cudaStreamWaitEvent)
@@ -32,7 +40,11 @@ MAKES(struct event, cudaEventCreateWithFlags)
 MAKES(struct event, cudaIpcOpenEventHandle)
 
 API int cudaStreamDestroy(struct stream *stream) { return remember(initialise()); }
-API int cudaEventDestroy(struct event *event) { return free(event), remember(initialise()); }
+
+API int cudaEventDestroy(struct event *event) {
+    free(event);
+    return remember(initialise());
+}
 
 API int cudaStreamCreateWithPriority(struct stream **stream, unsigned flags, int priority) {
     int error = new_handle(stream, sizeof **stream);
@@ -61,26 +73,32 @@ API int cudaEventRecordWithFlags(struct event *event) { return cudaEventRecord(e
 /* The time that the CPU took. */
 API int cudaEventElapsedTime(float *milliseconds, struct event *start, struct event *end) {
     *milliseconds = (end->recorded_at - start->recorded_at) / 1e6;
-    return remember(start->recorded_at && end->recorded_at ? check_health() : INVALID_HANDLE);
+    if (!start->recorded_at || !end->recorded_at) return remember(INVALID_HANDLE);
+    return remember(check_health());
 }
 
 API int cudaEventElapsedTime_v2(float *milliseconds, struct event *start, struct event *end) {
     return cudaEventElapsedTime(milliseconds, start, end);
 }
 
+static int not_capturing(int *status) {
+    *status = 0;
+    return use_context();
+}
+
 API int cudaThreadExchangeStreamCaptureMode(void) { return OK; }
-API int cudaStreamIsCapturing(void *stream, int *status) { return *status = 0, use_context(); }
-API int cudaStreamGetCaptureInfo(void *stream, int *status) { return *status = 0, use_context(); }
-API int cudaStreamGetCaptureInfo_v2(void *stream, int *status) { return *status = 0, use_context(); }
+API int cudaStreamIsCapturing(void *stream, int *status) { return not_capturing(status); }
+API int cudaStreamGetCaptureInfo(void *stream, int *status) { return not_capturing(status); }
+API int cudaStreamGetCaptureInfo_v2(void *stream, int *status) { return not_capturing(status); }
 
 API int cudaLaunchHostFunc(void *stream, void (*function)(void *), void *data) {
-    int error = wait();
+    int error = wait_for_device();
     if (!error) function(data);
     return error;
 }
 
 API int cudaStreamAddCallback(void *stream, void (*callback)(void *, int, void *), void *data) {
-    int error = wait();
+    int error = wait_for_device();
     if (!error) callback(stream, OK, data);
     return error;
 }

@@ -2,60 +2,54 @@
  * ends without a verdict and not with a wrong one. */
 #include "sim.h"
 
-long nanoseconds(void) {
-    struct { long seconds, nanoseconds; } now;
-    syscall(SYS_CLOCK, 1 /* monotonic */, &now);
-    return now.seconds * SECOND + now.nanoseconds;
-}
-
-void tell(const char *event, long at, const char *more_fields) {
-    const char *path = getenv("RLMATRIX_EVENTS");
-    char line[512];
-    int size = snprintf(
-        line, sizeof line, "{\"event\": \"%s\", \"pid\": %ld, \"at\": %ld.%09ld%s}\n",
-        event, syscall(SYS_GETPID), at / SECOND, at % SECOND, more_fields);
-    long file = path ? syscall(SYS_OPEN, path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-    syscall(SYS_WRITE, file < 0 ? 2 : file, line, (long)size);
-    syscall(SYS_CLOSE, file);
-}
-
-int needs_a_gpu(const char *what) {
-    char fields[320];
-    snprintf(fields, sizeof fields,
-             ", \"reason\": \"needs a GPU: the simulated one does not support %.200s\"", what);
-    tell("not_run", nanoseconds(), fields);
-    return NOT_SUPPORTED;
-}
-
 /* A forked child or a full card fails first, for the same reason as on a real GPU. */
 static int refuse(const char *name) {
     int error = take_context(current_device);
-    return remember(error ? error : needs_a_gpu(name));
+    if (!error) error = needs_a_gpu(name);
+    return remember(error);
 }
 
 /* A dry run leaves the kernel out and raises nothing, so that torch goes on to its next check. */
 static int launch(const char *name) {
-    return setting("RLMATRIX_SIM_DRY_RUN", 0) ? NOT_SUPPORTED : refuse(name);
+    if (env_number("RLMATRIX_SIM_DRY_RUN", 0)) return NOT_SUPPORTED;
+    return refuse(name);
 }
 
 #define UNSUPPORTED(name) API int name(void) { return refuse(#name); }
 #define LAUNCH(name) API int name(void) { return launch("a kernel launch (" #name ")"); }
 
-LAUNCH(cudaLaunchKernel) LAUNCH(cudaLaunchKernelExC) LAUNCH(__cudaLaunchKernel)
-LAUNCH(__cudaGetKernel) LAUNCH(__cudaPushCallConfiguration) LAUNCH(cudaLaunchCooperativeKernel)
-LAUNCH(cuLaunchKernel) LAUNCH(cuLaunchKernelEx) LAUNCH(cuLaunchCooperativeKernel)
-LAUNCH(cudaFuncGetAttributes) LAUNCH(cudaFuncSetAttribute)
+LAUNCH(cudaLaunchKernel)
+LAUNCH(cudaLaunchKernelExC)
+LAUNCH(__cudaLaunchKernel)
+LAUNCH(__cudaGetKernel)
+LAUNCH(__cudaPushCallConfiguration)
+LAUNCH(cudaLaunchCooperativeKernel)
+LAUNCH(cuLaunchKernel)
+LAUNCH(cuLaunchKernelEx)
+LAUNCH(cuLaunchCooperativeKernel)
+LAUNCH(cudaFuncGetAttributes)
+LAUNCH(cudaFuncSetAttribute)
 LAUNCH(cudaOccupancyMaxActiveBlocksPerMultiprocessor)
 LAUNCH(cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags)
-LAUNCH(cuModuleLoadData) LAUNCH(cuModuleLoadDataEx) LAUNCH(cuModuleGetFunction)
+LAUNCH(cuModuleLoadData)
+LAUNCH(cuModuleLoadDataEx)
+LAUNCH(cuModuleGetFunction)
 
-UNSUPPORTED(cudaStreamBeginCapture) UNSUPPORTED(cudaGraphLaunch) UNSUPPORTED(cudaMallocAsync)
-UNSUPPORTED(cudaMallocManaged) UNSUPPORTED(cudaDeviceGetDefaultMemPool)
-UNSUPPORTED(cudaHostGetDevicePointer) UNSUPPORTED(cudaMemcpyToSymbol)
+UNSUPPORTED(cudaStreamBeginCapture)
+UNSUPPORTED(cudaGraphLaunch)
+UNSUPPORTED(cudaMallocAsync)
+UNSUPPORTED(cudaMallocManaged)
+UNSUPPORTED(cudaDeviceGetDefaultMemPool)
+UNSUPPORTED(cudaHostGetDevicePointer)
+UNSUPPORTED(cudaMemcpyToSymbol)
 UNSUPPORTED(cudaGetSymbolAddress)
-UNSUPPORTED(cuMemExportToShareableHandle) UNSUPPORTED(cuMemImportFromShareableHandle)
-UNSUPPORTED(cuMemsetD32Async) UNSUPPORTED(cuStreamWriteValue32) UNSUPPORTED(cuMulticastCreate)
-UNSUPPORTED(cuMulticastAddDevice) UNSUPPORTED(cuMulticastBindMem)
+UNSUPPORTED(cuMemExportToShareableHandle)
+UNSUPPORTED(cuMemImportFromShareableHandle)
+UNSUPPORTED(cuMemsetD32Async)
+UNSUPPORTED(cuStreamWriteValue32)
+UNSUPPORTED(cuMulticastCreate)
+UNSUPPORTED(cuMulticastAddDevice)
+UNSUPPORTED(cuMulticastBindMem)
 
 /* NVIDIA's own libraries (cuBLAS, cuDNN, NCCL, and libcudart for any call that is not listed
  * here) reach the driver through these, so nothing gets past unnoticed. */
@@ -64,7 +58,9 @@ API int cuGetProcAddress(void) { return refuse_library(); }
 API int cuGetProcAddress_v2(void) { return refuse_library(); }
 API int cuGetExportTable(void) { return refuse_library(); }
 
-static int unknown_driver_function(void) { return refuse("a driver function that torch looked up"); }
+static int unknown_driver_function(void) {
+    return refuse("a driver function that torch looked up");
+}
 
 API int cudaGetDriverEntryPoint(const char *name, void **function, long flags, int *status) {
     *function = dlsym(NULL, name);
