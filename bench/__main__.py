@@ -4,12 +4,13 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
-from bench import builds, examples, reach, recall, scale, simulator, sources, stress
+from bench import builds, examples, first_run, reach, recall, scale, simulator, sources, stress
 from bench.measure import Workspace
 
 _PARTS = {
     "scale": scale.measure,
     "builds": builds.measure,
+    "first-run": first_run.measure,
     "stress": stress.measure_cost,
     "plants": stress.measure_plants,
     "recall": recall.measure,
@@ -24,7 +25,7 @@ _PARTS = {
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
 def main(parts: tuple[str, ...]) -> None:
-    """All parts by default. `builds` needs Docker and about 45 GB."""
+    """Measure these parts, or all. `builds` and `first-run` need Docker and up to 45 GB."""
     rows = []
     for name in parts or _PARTS:
         with tempfile.TemporaryDirectory(prefix="rlmatrix-bench-") as folder:

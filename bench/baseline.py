@@ -1,5 +1,8 @@
-"""What a careful user would write: a Dockerfile for each stack, for BuildKit, in which uv installs
-the lock through a cache mount. And uv alone, on the host."""
+"""What rlmatrix's builds are compared with, as a careful user would write it.
+
+That is a Dockerfile for each stack, for BuildKit, in which uv installs the lock through a cache
+mount; and uv alone, on the host.
+"""
 
 import contextlib
 import json
@@ -26,8 +29,10 @@ _INSTALL = ("pip", "install", "--quiet", "--no-deps")
 
 
 class Dockerfiles:
-    """Their cache mount starts empty. `cleanup` removes it, with all the build cache that the
-    engine has gained meanwhile."""
+    """Builds a Dockerfile for each stack. All share one cache mount, which starts empty.
+
+    `cleanup` removes it, with all the build cache that the engine has gained meanwhile.
+    """
 
     def __init__(self, api: APIClient, cleanup: contextlib.ExitStack) -> None:
         self._api, self._cleanup = api, cleanup
@@ -35,23 +40,28 @@ class Dockerfiles:
         self._env |= {"DOCKER_BUILDKIT": "1", "BUILDX_BUILDER": "default"}  # the engine's own
         self._client = _client_with_buildkit(self._env)
         self._home = f"/{uuid.uuid4().hex}"  # so that no earlier run's cache applies
-        self._earlier = {each["ID"] for each in self._build_cache()}
+        self._earlier = {record["ID"] for record in self._build_cache()}
         self._mounts: set[str] = set()
         cleanup.callback(self._prune)
 
     def prepare(self, python: str, image: str) -> None:
-        """Adds uv and the host's certificates to an image with that Python. Not timed."""
-        files, variables = {"uv": Path(find_uv_bin())}, uv.environment()
+        """Add uv and the host's certificates to an image with that Python. Not timed."""
+        files = {"uv": Path(find_uv_bin())}
+        variables = uv.environment()
         lines = [f"FROM {image}", f"COPY . {self._home}/"]
         if certificates := variables.get("SSL_CERT_FILE"):
             files["ca.pem"] = Path(certificates)
             lines.append(f"ENV SSL_CERT_FILE={self._home}/ca.pem")
-        lines += [f"ENV {n}={json.dumps(variables[n])}" for n in _PASSED_ON if n in variables]
-        self._build(lines, files, tag := f"rlmatrix-bench:{python}")
+        for name in _PASSED_ON:
+            if name in variables:
+                lines.append(f"ENV {name}={json.dumps(variables[name])}")
+        tag = f"rlmatrix-bench:{python}"
+        self._build(lines, files, tag)
         self._cleanup.callback(self._api.remove_image, tag)
 
     def seconds_to_build(self, python: str, lock: Path) -> float:
-        home, tag = self._home, "rlmatrix-bench:baseline"
+        home = self._home
+        tag = "rlmatrix-bench:baseline"
         options = f"--system --compile-bytecode --link-mode=copy --cache-dir={home}/cache"
         install = f"{home}/uv {' '.join(_INSTALL)} {options} -r {home}/lock.txt"
         lines = [
@@ -63,7 +73,7 @@ class Dockerfiles:
         # No other stack could use its layer, so the disk need not hold it.
         self._api.remove_image(tag)
         self._prune(but=_CACHE_MOUNT)
-        mounts = {each["ID"] for each in self._build_cache() if each["Type"] == _CACHE_MOUNT}
+        mounts = {entry["ID"] for entry in self._build_cache() if entry["Type"] == _CACHE_MOUNT}
         self._mounts |= mounts - self._earlier
         if len(self._mounts) != 1 or not self._mounts <= mounts:
             raise CannotRun("the engine dropped the baseline's cache mount; turn `builder.gc` off")
@@ -82,16 +92,16 @@ class Dockerfiles:
         return self._api.df().get("BuildCache") or []
 
     def _prune(self, but: str = "") -> None:
-        ours = (each for each in self._build_cache() if each["ID"] not in self._earlier)
+        ours = (record for record in self._build_cache() if record["ID"] not in self._earlier)
         # A record stays for as long as a later one stands on it.
-        for record in sorted(ours, key=lambda each: each["CreatedAt"], reverse=True):
+        for record in sorted(ours, key=lambda record: record["CreatedAt"], reverse=True):
             if record["Type"] != but:
                 only: Any = {"id": record["ID"]}  # a filter that the SDK's types lack
                 self._api.prune_builds(filters=only, all=True)
 
 
 def seconds_on_the_host(interpreter: Path, lock: Path) -> float:
-    """From an empty cache, and without bytecode, as uv does unless it is asked."""
+    """Time uv's install of a lock from an empty cache, without bytecode, as is its default."""
     with tempfile.TemporaryDirectory(dir=lock.parent) as folder:
         places = (f"--python={interpreter}", f"--target={folder}/files", f"--requirements={lock}")
         env = {**uv.environment(), "UV_CACHE_DIR": f"{folder}/cache"}
@@ -107,7 +117,10 @@ def _seconds_of(command: list[str], env: Mapping[str, str]) -> float:
 
 
 def _client_with_buildkit(env: Mapping[str, str]) -> str:
-    for client in filter(None, (shutil.which("docker", path=each) for each in os.get_exec_path())):
+    for folder in os.get_exec_path():
+        client = shutil.which("docker", path=folder)
+        if not client:
+            continue
         usage = subprocess.run([client, "build", "--help"], env=env, capture_output=True)
         if b"--secret" in usage.stdout:  # which the classic builder lacks
             return client

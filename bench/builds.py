@@ -40,7 +40,7 @@ tree = lambda top: sum(size(f"{up}/{name}") for up, _, names in os.walk(top) for
 base = sum(tree(top) for top in ("/usr", "/lib", "/bin", "/sbin") if not os.path.islink(top))
 sizes = {"base": base, sys.version: tree("/opt/python")}
 for wheel in importlib.metadata.distributions(path=["/opt/stack/site-packages"]):
-    name, paths = f"{wheel.name} {wheel.version}", [str(each.locate()) for each in wheel.files]
+    name, paths = f"{wheel.name} {wheel.version}", [str(file.locate()) for file in wheel.files]
     sizes[name + wheel.read_text("WHEEL")] = sum(map(size, paths))
     compiled = (importlib.util.cache_from_source(path) for path in paths if path.endswith(".py"))
     sizes[name + sys.version] = sum(map(size, compiled))
@@ -65,7 +65,7 @@ def measure(workspace: Workspace) -> Iterator[Row]:
         finally:
             workspace.rlmatrix("clean")
 
-        theirs = sum(dockerfiles.seconds_to_build(_python_of(each), each) for each in locks)
+        theirs = sum(dockerfiles.seconds_to_build(_python_of(lock), lock) for lock in locks)
         yield _against(f"cold build of {len(locks)} stacks", cold, theirs, 2)
         (lock,) = workspace.folder.glob(f"locks/{_ANOTHERS_LOCK}")
         theirs = dockerfiles.seconds_to_build(_python_of(lock), lock)
@@ -87,8 +87,10 @@ def _against(work: str, ours: float, theirs: float, target: int) -> Row:
 def _prepare(
     api: APIClient, workspace: Workspace, cleanup: contextlib.ExitStack
 ) -> tuple[Path, baseline.Dockerfiles]:
-    """One base for both sides, made unique so that the engine has none of the layers above it.
-    Returns the last of the Pythons, on the host, and the baseline."""
+    """Make one base for both sides, and return a Python on the host and the baseline.
+
+    The base is unique, so that the engine has none of the layers above it.
+    """
     dockerfiles = baseline.Dockerfiles(api, cleanup)
     os.environ["RLMATRIX_CACHE"] = str(workspace.folder / "baseline-cache")
     with Session() as session:
@@ -142,7 +144,8 @@ def _disk(api: APIClient, workspace: Workspace, added: int) -> Row:
     sizes: dict[str, int] = {}
     for image in _images(workspace):
         sizes.update(json.loads(_run(api, image, _SIZES)))
-    used, distinct = added + sizes["base"], sum(sizes.values())
+    used = added + sizes["base"]
+    distinct = sum(sizes.values())
     measured = f"{used / 1e9:.1f} GB for {distinct / 1e9:.1f} GB distinct: {used / distinct:.2f}x"
     return Row("the engine's disk for the cold build", measured, "1.15x", used <= 1.15 * distinct)
 
@@ -157,7 +160,7 @@ def _after_an_edit(workspace: Workspace) -> Row:
 
 def _trial_overhead(api: APIClient, workspace: Workspace) -> Row:
     (workspace.folder / "work.py").write_text(_WORKLOAD)
-    image = next(each for each in _images(workspace) if "0.4.0-py3.11" in each)
+    image = next(tag for tag in _images(workspace) if "0.4.0-py3.11" in tag)
     bare = []
     for _ in range(_REPEATS + 1):
         started = time.monotonic()
@@ -170,7 +173,8 @@ def _trial_overhead(api: APIClient, workspace: Workspace) -> Row:
         for count in (1, _REPEATS + 1)
     )
     os.sched_setaffinity(0, cores)
-    ours, theirs = (many - one) / _REPEATS, statistics.mean(bare[1:])
+    ours = (many - one) / _REPEATS
+    theirs = statistics.mean(bare[1:])
     measured = f"{ours:.2f} s against {theirs:.2f} s: {ours - theirs:+.2f} s"
     return Row(
         "a trial, beyond `docker run`", measured, "1 s or 5%", ours - theirs < max(1, theirs / 20)

@@ -8,7 +8,7 @@ import pytest
 
 
 def _is_for_cuda(item: pytest.Item) -> bool:
-    """PyTorch names the device in a test's class, and TorchRL passes it as a parameter."""
+    """Whether a test's class names CUDA, as in PyTorch, or its parameter does, as in TorchRL."""
     parameters = getattr(getattr(item, "callspec", None), "params", {})
     devices = [str(value) for name, value in parameters.items() if "device" in name]
     named = item.nodeid.partition("::")[2].partition("[")[0]

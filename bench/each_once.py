@@ -32,7 +32,7 @@ def _run_cases(count: int) -> None:
 
     del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
     request = json.loads(Path("../request.json").read_text()) | _OF_A_CASE
-    request |= {"trace": True, "tells_progress": False, "streams": False}
+    request |= {"trace": True, "prints_progress": False, "streams": False}
     gc.freeze()
     for _ in [warm.in_child(_lane, count, request) for _ in range(_LANES)]:
         os.wait()

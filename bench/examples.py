@@ -53,10 +53,12 @@ def measure(workspace: Workspace) -> Iterator[Row]:
     alarms = sum(map(_has_an_alarm, checked))
     yield Row("TorchRL's examples with an alarm", f"{alarms} of {len(checked)}", "0", not alarms)
 
-    ppo = (cell.trials[-1] for cell in checked if cell.setup.scenario == "ppo")
-    own, whole = max((t.collectors[0].seconds_of_checks, t.seconds or 0) for t in ppo)
-    measured = f"{own:.2f} s of {whole:.0f} s"
-    yield Row("the checks' CPU time in a PPO run", measured, "3%", own < 0.03 * whole)
+    ppo = [cell.trials[-1] for cell in checked if cell.setup.scenario == "ppo"]
+    slowest = max(ppo, key=lambda trial: trial.collectors[0].seconds_of_checks)
+    checking = slowest.collectors[0].seconds_of_checks
+    whole = slowest.seconds or 0
+    measured = f"{checking:.2f} s of {whole:.0f} s"
+    yield Row("the checks' CPU time in a PPO run", measured, "3%", checking < 0.03 * whole)
 
 
 def _gymnasium_for(command: str) -> str:

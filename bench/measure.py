@@ -27,6 +27,7 @@ class Workspace:
         self.folder = folder
 
     def rlmatrix(self, *arguments: str, **variables: str) -> Timed:
+        """Run a command with these variables, and raise if it fails."""
         env = {**os.environ, "RLMATRIX_CACHE": str(self.folder / "cache"), **variables}
         command = [sys.executable, "-m", "rlmatrix", *arguments]
         started = time.monotonic()
@@ -35,12 +36,13 @@ class Workspace:
             _, status, usage = os.wait4(process.pid, 0)
         if status:
             raise RuntimeError(f"rlmatrix {' '.join(arguments)} failed: {output.decode()}")
-        seconds, cpu_seconds = time.monotonic() - started, usage.ru_utime + usage.ru_stime
+        seconds = time.monotonic() - started
+        cpu_seconds = usage.ru_utime + usage.ru_stime
         return Timed(seconds, usage.ru_maxrss * 1024, output.decode(), cpu_seconds)
 
 
 def checkout(name: str, version: str, workspace: Workspace) -> Path:
-    """A release of one of PyTorch's repositories, or of the clone that a variable names."""
+    """Clone a release of one of PyTorch's repositories, from where a variable says if it is set."""
     variable = f"RLMATRIX_BENCH_{'TORCHRL' if name == 'rl' else name.upper()}"
     repository = os.environ.get(variable, f"https://github.com/pytorch/{name}")
     clone = ["git", "clone", "--quiet", "--depth=1", f"--branch=v{version}", repository, name]

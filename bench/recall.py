@@ -39,9 +39,14 @@ def _run(workspace: Workspace, release: str, out: str, *more: str) -> None:
 def is_found(workspace: Workspace, past: Past) -> bool:
     """Whether a finding has its trigger and its symptom, and a script that the fix makes pass."""
     (cell,) = cells_in(workspace.folder / past["affected"])
-    alike = [failure for failure in cell.failures if _is_like(failure, past)]
-    cured = next((failure for failure in alike if _passes(workspace, failure, past)), None)
-    verdict = cured.signature if cured else "its script still fails" if alike else "missed"
+    candidates = [failure for failure in cell.failures if _is_like(failure, past)]
+    cured = next((failure for failure in candidates if _passes(workspace, failure, past)), None)
+    if cured:
+        verdict = cured.signature
+    elif candidates:
+        verdict = "its script still fails"
+    else:
+        verdict = "missed"
     click.echo(f"  rl#{past['pull_request']}: {verdict}", err=True)
     return bool(cured)
 

@@ -52,7 +52,7 @@ def measure(workspace: Workspace) -> Iterator[Row]:
 
 
 def _loud_script() -> Row:
-    """Under the supervisor with no stack, against a pipe that is only emptied."""
+    """Time a loud script under the supervisor, against a pipe that is only emptied."""
     started = time.monotonic()
     subprocess.run(
         ["sh", "-c", '"$0" -uc "$1" | cat >/dev/null', sys.executable, _LOUD], check=True
@@ -66,7 +66,7 @@ def _loud_script() -> Row:
 
 
 def _triage(workspace: Workspace) -> Timed:
-    """Progress lines and a warning that repeats, with the failure at the end."""
+    """Time `triage` on progress lines and a warning that repeats, with the failure at the end."""
     with (workspace.folder / "large.log").open("w") as log:
         for step in itertools.count():
             log.write(f"2025-03-01 10:11:12 [rank{step % 8}]: step {step} loss {1 / (step + 1)}\n")
@@ -79,7 +79,7 @@ def _triage(workspace: Workspace) -> Timed:
 
 
 def _plan(workspace: Workspace, cells: int, excludes: int = 0) -> Timed:
-    """One cell a stack, which is the slowest shape."""
+    """Time `plan` with one cell a stack, which is the slowest shape."""
     torch, torchrl = ([f"3.{n}.0" for n in range(count)] for count in (100, cells // 100))
     matrix = f"axes: {{torch: {torch}, torchrl: {torchrl}}}\nscenarios: [cpu-fanout]"
     excluded = [{"torch": torch[n % 100], "torchrl": f"4.{n}.0"} for n in range(excludes)]
@@ -88,13 +88,25 @@ def _plan(workspace: Workspace, cells: int, excludes: int = 0) -> Timed:
 
 
 def _report(workspace: Workspace, numbers: range) -> Timed:
-    """A file for each trial, as `run` leaves them. One in ten failed."""
+    """Time `report` on a file for each trial, as `run` leaves them. One in ten failed."""
     folder = workspace.folder / "results/local/trials"
     folder.mkdir(parents=True, exist_ok=True)
     for cell, group in itertools.groupby(numbers, lambda number: number // _TRIALS_PER_CELL):
         stack = Stack.of(f"2.{cell // 40}.0", "cu126", f"0.{cell // 8 % 5}.0", "0.9.1", "3.11")
-        place = ("550", "550.90.07", False, "550.90.07", "NVIDIA A100", "linux", "docker")
-        setup = Setup(stack, f"scenario-{cell % 8}", *place, "", "0" * 16, "1" * 16, {"workers": 4})
+        setup = Setup(
+            stack,
+            scenario=f"scenario-{cell % 8}",
+            row="550",
+            driver="550.90.07",
+            simulated=False,
+            driver_version="550.90.07",
+            gpu="NVIDIA A100",
+            platform="linux",
+            engine="docker",
+            lock="0" * 16,
+            code="1" * 16,
+            settings={"workers": 4},
+        )
         for number in group:
             trial = Trial(
                 f"t{number}", now(), "pass", number, step=2048, seconds=9, gpu_uuids=("GPU-1",)

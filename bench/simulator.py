@@ -31,7 +31,7 @@ def measure(workspace: Workspace) -> Iterator[Row]:
     for name, version in (("pytorch", _STACK["torch"]), ("rl", _STACK["torchrl"])):
         tests = workspace.folder / f"{name}_tests"
         shutil.copytree(checkout(name, version, workspace) / "test", tests, ignore=_unneeded)
-        files = [f"{tests.name}/{each}.py" for each in _FILES[name].split()]
+        files = [f"{tests.name}/{stem}.py" for stem in _FILES[name].split()]
         scenarios[name] = {
             "pytest": ["-p", "cuda_sample", "--noconftest", *files],
             "files": ["cuda_sample.py"],
@@ -45,10 +45,14 @@ def measure(workspace: Workspace) -> Iterator[Row]:
     workspace.rlmatrix("run", "--engine=venv", "--gpu=simulated", "--trials=1")
 
     cells = cells_in(workspace.folder / "results/local")
-    for failure in (each for cell in cells for each in cell.failures):
-        click.echo(f"  {failure.outcome}: {failure.signature}", err=True)
-    counts = Counter(e for cell in cells for t in cell.started for e in (t.tests or {}).values())
-    failed, total = sum(counts[each] for each in FAILURES), counts.total()
+    counts: Counter[str] = Counter()
+    for cell in cells:
+        for failure in cell.failures:
+            click.echo(f"  {failure.outcome}: {failure.signature}", err=True)
+        for trial in cell.started:
+            counts.update((trial.tests or {}).values())
+    failed = sum(counts[outcome] for outcome in FAILURES)
+    total = counts.total()
     measured = (
         f"of {total}: {counts['pass']} pass, {counts['not-run']} need a GPU, "
         f"{counts['skipped']} skip, {failed} fail"
@@ -59,5 +63,5 @@ def measure(workspace: Workspace) -> Iterator[Row]:
 
 def _unneeded(folder: str, names: list[str]) -> list[str]:
     return [
-        each for each in names if Path(folder, each).is_dir() and each not in ("nn", "autograd")
+        name for name in names if Path(folder, name).is_dir() and name not in ("nn", "autograd")
     ]

@@ -14,7 +14,8 @@ def measure(workspace: Workspace) -> Iterator[Row]:
     (workspace.folder / "clock.py").write_text("import time; print(time.time())")
 
     def seconds_to_a_trial(out: str, torchrl: str = "source") -> float:
-        started, once = time.time(), ("--gpu=simulated", "--trials=1", f"--out={out}")
+        once = ("--gpu=simulated", "--trials=1", f"--out={out}")
+        started = time.time()
         workspace.rlmatrix("run", "clock.py", f"--only=torchrl={torchrl}", *once)
         return float(next(workspace.folder.glob(f"{out}/evidence/*.log")).read_text()) - started
 

@@ -16,14 +16,16 @@ _STACK = "include: {torch: 2.7.1, torchrl: 0.13.3, python: 3.11}\n"
 _CASES = 400
 _SEARCH_ALONE = "scenarios: {stress: {with: {known_bugs: unfixed}}}"
 _TIMED_CASES = ("plain", "collector=sync", "collector=async, env=parallel")  # 1, 3 and 7 processes
-_REPEATS = {False: 21, True: 2}  # by `fresh`
+_FORKED_REPEATS = 21
+_FRESH_REPEATS = 2
 
 
 class _Stack:
     def __init__(self, workspace: Workspace) -> None:
         (workspace.folder / "matrix.yaml").write_text(_STACK + _SEARCH_ALONE)
         built = workspace.rlmatrix("build", "--engine=venv").output
-        self.python, self._workspace = Path(built.split(": ")[1].strip()), workspace
+        self.python = Path(built.split(": ")[1].strip())
+        self._workspace = workspace
 
     def run(self, out: str, cases: int, *more: str) -> Timed:
         where = ("--engine=current", f"--python={self.python}", "--gpu=simulated", f"--out={out}")
@@ -47,23 +49,21 @@ def measure_cost(workspace: Workspace) -> Iterator[Row]:
 
 
 def measure_plants(workspace: Workspace) -> Iterator[Row]:
+    """Count the planted bugs for which the search has a finding that the release lacks."""
     stack = _Stack(workspace)
-    python, run = stack.python, stack.run
+    collectors = next(stack.python.parents[1].glob("lib/*/site-packages/torchrl/collectors"))
 
     def signatures(out: str) -> set[str]:
-        return {
-            each.signature for cell in cells_in(workspace.folder / out) for each in cell.failures
-        }
+        cells = cells_in(workspace.folder / out)
+        return {failure.signature for cell in cells for failure in cell.failures}
 
     def is_found(plant: Plant) -> bool:
-        """It starts from the release's own findings, and stops at the first run with another."""
+        """Search on from the release's own findings, until a run has another."""
         shutil.rmtree(workspace.folder / "planted", ignore_errors=True)
         shutil.copytree(workspace.folder / "released", workspace.folder / "planted")
-        with _planted(
-            plant, next(python.parents[1].glob("lib/*/site-packages/torchrl/collectors"))
-        ):
+        with _planted(plant, collectors):
             for cases in (12, 60, _CASES):
-                run("planted", cases)
+                stack.run("planted", cases)
                 if new := signatures("planted") - released:
                     break
         click.echo(
@@ -71,7 +71,7 @@ def measure_plants(workspace: Workspace) -> Iterator[Row]:
         )
         return bool(new)
 
-    run("released", _CASES)
+    stack.run("released", _CASES)
     released = signatures("released")
     found = sum(map(is_found, PLANTS))
     yield Row(
@@ -80,21 +80,25 @@ def measure_plants(workspace: Workspace) -> Iterator[Row]:
 
 
 def measure_forks(workspace: Workspace) -> Iterator[Row]:
+    """Compare the CPU time of cases in forked processes and in fresh ones."""
     run = _Stack(workspace).run
 
-    def cpu_seconds(case: str, fresh: bool) -> float:
-        """Of one more run of it, so that starting the command counts on neither side."""
+    def cpu_seconds(case: str, *, fresh: bool) -> float:
+        """Return the cost of one more run, so that starting the command counts on neither side."""
         settings = json.dumps({"case": case, "fresh": fresh})
         (workspace.folder / "one.yaml").write_text(
             f"{_STACK}scenarios: {{stress: {{with: {settings}}}}}"
         )
-        one, many = (run("timed", n, "-f", "one.yaml").cpu_seconds for n in (1, _REPEATS[fresh]))
-        return (many - one) / (_REPEATS[fresh] - 1)
+        repeats = _FRESH_REPEATS if fresh else _FORKED_REPEATS
+        one = run("timed", 1, "-f", "one.yaml").cpu_seconds
+        many = run("timed", repeats, "-f", "one.yaml").cpu_seconds
+        return (many - one) / (repeats - 1)
 
-    forked, fresh = (
-        len(_TIMED_CASES) / sum(cpu_seconds(case, each) for case in _TIMED_CASES)
-        for each in _REPEATS
-    )
+    def cases_for_a_cpu_second(*, fresh: bool) -> float:
+        return len(_TIMED_CASES) / sum(cpu_seconds(case, fresh=fresh) for case in _TIMED_CASES)
+
+    forked = cases_for_a_cpu_second(fresh=False)
+    fresh = cases_for_a_cpu_second(fresh=True)
     measured = f"{forked:.2f} against {fresh:.3f}: {forked / fresh:.0f}x"
     yield Row(
         "cases for a CPU second, against fresh processes", measured, "15x", forked >= 15 * fresh
@@ -103,7 +107,8 @@ def measure_forks(workspace: Workspace) -> Iterator[Row]:
 
 @contextlib.contextmanager
 def _planted(plant: Plant, folder: Path) -> Iterator[None]:
-    path, kept = folder / plant.file, folder / "as-released"
+    path = folder / plant.file
+    kept = folder / "as-released"
     text = path.read_text()
     if plant.old not in text:
         raise RuntimeError(f"{plant.file} has no {plant.old!r}")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rlmatrix.model.bug import Bug
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.plan import bugs
 from rlmatrix.report.bugs import links_of
 
@@ -26,7 +26,7 @@ def _sections() -> list[str]:
     with_a_column = [bug for bug in known if bug.column != "other"]
     unfixed = [bug for bug in known if bug.column == "other" and not bug.fixed_in]
     fixed = [bug for bug in known if bug.column == "other" and bug.fixed_in]
-    fixed.sort(key=lambda bug: natural(bug.fixed_in or ""), reverse=True)
+    fixed.sort(key=lambda bug: natural_key(bug.fixed_in or ""), reverse=True)
 
     usual: Columns = {"what goes wrong": _what_goes_wrong, "way round": lambda bug: bug.way_round}
     fixed_in: Columns = {"fixed in": lambda bug: bug.fixed_in}

@@ -18,7 +18,7 @@ class Question(NamedTuple):
 
 
 # By scenario. They run on the real device only.
-QUESTIONS = {
+ASSUMPTIONS = {
     "forked-driver": Question("Is a forked child's driver call `child-cuda`?", "child-cuda"),
     "forked-torch": Question("Is a forked child's first tensor `child-cuda`?", "child-cuda"),
     "no-room": Question("Is a context that does not fit `gpu-oom`?", "gpu-oom"),
@@ -56,7 +56,7 @@ def compare(real: Sequence[CellResult], simulated: Sequence[CellResult]) -> list
 def _verdicts_by_work(cells: Sequence[CellResult]) -> dict[str, str | None]:
     verdicts = {}
     for cell in cells:
-        if cell.setup.scenario in QUESTIONS:
+        if cell.setup.scenario in ASSUMPTIONS:
             continue
         if cell.tests:
             for test, part in cell.tests.items():
@@ -111,7 +111,7 @@ def _table(pairs: Sequence[Pair]) -> Table:
 
 
 def _probes_among(cells: Sequence[CellResult]) -> list[CellResult]:
-    return [cell for cell in cells if cell.setup.scenario in QUESTIONS]
+    return [cell for cell in cells if cell.setup.scenario in ASSUMPTIONS]
 
 
 def unanswered(real: Sequence[CellResult]) -> list[str]:
@@ -121,7 +121,7 @@ def unanswered(real: Sequence[CellResult]) -> list[str]:
 
 def says_no(cell: CellResult) -> bool:
     """Whether the cell is a probe with a trial that ended otherwise than rlmatrix assumes."""
-    assumed = QUESTIONS.get(cell.setup.scenario)
+    assumed = ASSUMPTIONS.get(cell.setup.scenario)
     if not assumed:
         return False
     return any(
@@ -132,7 +132,7 @@ def says_no(cell: CellResult) -> bool:
 
 def _answer(probe: CellResult) -> Iterator[Block]:
     """Yield a probe's question with its answer, and the driver's own words."""
-    text = QUESTIONS[probe.setup.scenario].text
+    text = ASSUMPTIONS[probe.setup.scenario].text
     if not probe.trials:
         yield Heading(f"{text} No answer")
         return

@@ -59,7 +59,7 @@ def _run_on(gpu: str, out: Path, scenarios: Sequence[str], seconds: float) -> li
     source = load(MATRIX)
     names = list(scenarios or source.matrix.scenarios or ())
     if gpu != "real":
-        names = [name for name in names if name not in comparison.QUESTIONS]
+        names = [name for name in names if name not in comparison.ASSUMPTIONS]
     if not names:
         return []
     options = Options(

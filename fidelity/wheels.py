@@ -12,7 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1].absolute()
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
-_ONLY_TO_BUILD_STACKS = ("uv", "py-rattler", "pysequoia")
+_ONLY_TO_BUILD_STACKS = ("uv", "py-rattler", "pysequoia", "python-debian")
 # These ask for torch or NumPy, so their other dependencies are named with the tools.
 _STACK = ("torchrl==0.13.3", "tensordict==0.13.0", "hoptorch==0.1.4", "trimesh")
 _TOOLS = "pytest exceptiongroup cloudpickle importlib-metadata orjson pyvers rtree"

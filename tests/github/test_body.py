@@ -97,7 +97,7 @@ def test_a_large_report_loses_detail_but_no_failure(count):
             for n in range(count)
         )
     )
-    text = body.fitted(made, None, body.COMMENT_LIMIT)
+    text = body.render_within(made, None, body.COMMENT_LIMIT)
     assert len(text.encode()) <= body.COMMENT_LIMIT
     assert ("Shortened" in text) == (count > 5)
     assert (
@@ -110,5 +110,5 @@ def test_a_large_report_loses_detail_but_no_failure(count):
 def test_cells_that_were_not_run_again_do_not_crowd_out_a_regression():
     old = cells(*(pool(setup(torch=f"2.{n}.1"), 3) for n in range(600)))
     new = cells(pool(setup(), 0, 3))
-    text = body.fitted(new, compare(old, new), body.COMMENT_LIMIT)
+    text = body.render_within(new, compare(old, new), body.COMMENT_LIMIT)
     assert text.startswith("⚠ 1 newly failing · 599 not run this time") and "Shortened" not in text

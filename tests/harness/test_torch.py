@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from fidelity.comparison import QUESTIONS
+from fidelity.comparison import ASSUMPTIONS
 from rlmatrix_harness.stress.draw import draw
 from support import nvidia_stand_in
 from support.project import COMMAND, ROOT, Project
@@ -334,7 +334,7 @@ def test_fidelity_runs_in_parts_on_a_stand_in_without_a_network(new, tmp_path):
     env = {"PATH": f"{python.parent}:{os.defpath}", "CC": "none", "LD_LIBRARY_PATH": str(driver)}
     env |= {"LD_PRELOAD": f"{driver}/libcuda.so.1", "RLMATRIX_SIM_LEDGER": f"{tmp_path}/ledger"}
     # `room` takes minutes; the next test has the ballast that it asks about.
-    names = [*(each for each in QUESTIONS if each != "room"), "bad-index"]
+    names = [*(each for each in ASSUMPTIONS if each != "room"), "bad-index"]
     command += [f"--reports={tmp_path}/reports", *(f"--scenario={each}" for each in names)]
 
     def part(*more):

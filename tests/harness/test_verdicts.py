@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rlmatrix.investigate.triage.failure import verdict_on
+from rlmatrix.investigate.triage.failure import read_verdict
 from rlmatrix.investigate.triage.tidy import tidy
 from rlmatrix.outcome.classify import classify
 from rlmatrix_harness import procfs
@@ -73,7 +73,7 @@ def assert_triage_agrees(name, evidence):
     if name == "own_kind_of_memory_error":  # no output says what a class derives from
         return
     if verdict.outcome != "pass" and verdict.lines and verdict.lines[-1] in evidence.output:
-        read, _ = verdict_on(tidy(evidence.output), is_whole=True)
+        read, _ = read_verdict(tidy(evidence.output), is_whole=True)
         assert read and read.outcome == verdict.outcome, name
 
 

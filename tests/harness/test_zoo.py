@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rlmatrix.investigate.triage.failure import verdict_on
+from rlmatrix.investigate.triage.failure import read_verdict
 from rlmatrix.investigate.triage.tidy import tidy
 from support.project import STAND_IN, processes_with
 
@@ -122,7 +122,7 @@ SHOWN = ("no_descriptors", "flood", "not_utf8", "parent_sees_eof", "parent_ends_
 @pytest.mark.parametrize("name", [*SHOWN, "fault_in_exit_handler"])
 def test_triage_of_the_output_agrees(zoo, name):
     output = evidence_of(zoo, f" {name}")["output"]
-    verdict, _ = verdict_on(tidy(output), is_whole=True)
+    verdict, _ = read_verdict(tidy(output), is_whole=True)
     assert verdict.outcome == EXPECTED[name][0]
 
 

@@ -26,7 +26,9 @@ def method_used(working, name="Engine", version="28.5.2", **info):
         return SimpleNamespace(run=run)
 
     gpu = Gpu(name="A100", uuid="GPU-1", memory=1, capability="8.0")
-    attach.find_gpus(SimpleNamespace(api=api, info=info, is_local=True), attached_by, str, True)
+    attach.find_gpus(
+        SimpleNamespace(api=api, info=info, is_local=True), attached_by, str, required=True
+    )
     return tried[-1]
 
 
@@ -67,4 +69,4 @@ def test_a_fault_of_the_driver_is_not_blamed_on_the_toolkit():
     facts = HostFacts(gpu_error="cuInit: system not yet initialized (error 802)")
     launcher = SimpleNamespace(run=lambda *_: Evidence(host=facts))
     with pytest.raises(CannotRun, match="fabric manager"):
-        attach.find_gpus(SimpleNamespace(is_local=False), lambda _: launcher, str, True)
+        attach.find_gpus(SimpleNamespace(is_local=False), lambda _: launcher, str, required=True)

@@ -25,7 +25,7 @@ def host(driver="535.309.01", capability="8.0", count=1, libcuda=None):
 @pytest.fixture
 def having(fake, monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    return lambda **facts: setattr(fake, "find_gpus", lambda *_: host(**facts))
+    return lambda **facts: setattr(fake, "find_gpus", lambda *_, **__: host(**facts))
 
 
 def test_devices_are_chosen_among_the_visible_ones(cli, fake, having, monkeypatch):
@@ -110,7 +110,7 @@ def test_a_gpu_that_is_not_filled_points_to_room_0(facts, is_advised):
 )
 def test_each_cause_of_no_gpu_has_its_remedy(monkeypatch, problem, env, words):
     monkeypatch.setattr(os, "environ", env)
-    assert words in remedies.for_no_gpu(problem)
+    assert words in remedies.advise_on_no_gpu(problem)
 
 
 @pytest.mark.stack

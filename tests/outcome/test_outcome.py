@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rlmatrix.hosts.payload import evidence_in
+from rlmatrix.hosts.payload import parse_evidence
 from rlmatrix.model.evidence import Evidence, Process, Stop
 from rlmatrix.outcome import signature
 from rlmatrix.outcome.classify import classify
@@ -18,7 +18,7 @@ LABELS = list(csv.DictReader((LOGS / "labels.tsv").read_text().splitlines(), del
 def evidence(*others, status=0, **fields):
     others = others or [{"pid": 2, "role": "worker"}]
     main = {"pid": 1, "role": "main", "exit_code": status, "ended": {"at": 9}}
-    return evidence_in(json.dumps({"processes": [main, *others], "seconds": 9, **fields}))
+    return parse_evidence(json.dumps({"processes": [main, *others], "seconds": 9, **fields}))
 
 
 def traceback(message, path="/a/run.py", function="main", line=3):

@@ -42,7 +42,7 @@ def test_a_script_brings_what_it_imports_and_no_more(scenario):
 
 def test_an_installed_package_is_not_hidden_by_its_source(scenario):
     made = scenario("{command: python -m pkg.train}", ["pkg/__init__.py", "pkg/train.py"]).workload
-    assert len(made.files_beside([])) == 2 and not made.files_beside(["pkg/native.so"])
+    assert len(made.files_not_hiding([])) == 2 and not made.files_not_hiding(["pkg/native.so"])
 
 
 def test_a_command_is_split_as_a_shell_would(scenario):

@@ -109,7 +109,7 @@ def _offline(monkeypatch):
 def test_a_catalog_update_does_not_move_a_locked_row(cli, monkeypatch):
     Path("matrix.yaml").write_text("axes: {torch: 2.3}")
     cli("lock")
-    newer = catalog.Series(patches=["0", "1", "2"], pypi="cu121", torchrl="0.4.9")
+    newer = catalog.MinorVersion(patches=["0", "1", "2"], pypi="cu121", torchrl="0.4.9")
     monkeypatch.setitem(catalog._catalog()["torch"], "2.3", newer)
     assert names(plan(cli)["stacks"]) == ["2.3.1+cu121 0.4.0 3.11"]
     shutil.rmtree("locks")

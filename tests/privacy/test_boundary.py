@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import index as stand_ins
+from support import supervised
 from support.project import STAND_IN
 
 QUOTES_ITS_SETTINGS = "raise ValueError(f'refused {[*request.env.values()]} {request.arguments}')"
@@ -167,3 +168,20 @@ def test_every_host_hands_a_passed_value_over_and_keeps_it_nowhere(project, plac
     for folder in (project.folder, *(cache / name for name in ("logs", "kept", "settings"))):
         for path in filter(Path.is_file, folder.rglob("*")):
             assert value[-32:].encode() not in path.read_bytes(), path
+
+
+def test_the_supervisor_prints_no_passed_value_as_progress_or_in_a_note(tmp_path, capfd):
+    value = uuid.uuid4().hex
+    script = tmp_path / "job.py"
+    script.write_text("""
+import os, time
+from rlmatrix_harness import events
+events.phase("with " + os.environ["NAME"])
+open(os.environ["NAME"] + ".txt", "w").write("too large")
+time.sleep(2)
+""")
+    options = {"on_progress": print, "artifacts": ("*.txt",), "room_for_artifacts": 1}
+    with supervised.started(script, passed={"NAME": value}, **options) as process:
+        notes = process.evidence().notes
+    assert "progress with ***" in capfd.readouterr().out
+    assert "***.txt" in " ".join(notes)

@@ -34,7 +34,7 @@ def test_without_wheels_it_says_how_to_get_them(tmp_path):
 
 
 def test_it_runs_every_built_in_scenario_and_asks_every_question():
-    assert {*BUILTINS, *comparison.QUESTIONS} <= {*load(session.MATRIX).matrix.scenarios}
+    assert {*BUILTINS, *comparison.ASSUMPTIONS} <= {*load(session.MATRIX).matrix.scenarios}
 
 
 def cell(scenario, outcome, signature=None, **more):

@@ -120,7 +120,7 @@ def test_simulated_results_say_so_in_every_format():
 
 def test_the_command_that_repeats_a_failure_selects_just_its_cell(cli):
     cli("init")
-    words = shlex.split(commands.run_again(simulated()))
+    words = shlex.split(commands.rerun_command(simulated()))
     only = [f"--only={value}" for flag, value in itertools.pairwise(words) if flag == "--only"]
     (cell,) = json.loads(cli("plan", "--json", "--only=scenario=cpu-fanout", *only).out)["cells"]
     assert (cell["stack"], cell["driver"]) == (simulated().stack.as_json(), "simulated")

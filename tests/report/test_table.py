@@ -162,7 +162,7 @@ def on(driver, **changes):
 def test_each_real_driver_has_a_page_and_the_first_says_where_they_differ():
     pools = [pool(simulated(torchrl=release), 9) for release in ("0.4.0", "0.5.0")]
     pools += [pool(on("535.1"), 0, 9, "segfault"), pool(on("550.1"), 9)]
-    written = pages.published(cells(*pools))
+    written = pages.render_pages(cells(*pools))
     assert "| segfault | ✗ 9/9 | ✓ | ✓ |" in written["README.md"].partition("drivers differ")[2]
     assert "(drivers/535.1_a100_linux.md)" in written["README.md"]
     assert "✗ 9/9" in written["drivers/535.1_a100_linux.md"]
@@ -193,7 +193,7 @@ def test_a_variant_on_which_one_scenario_of_a_stack_survives_has_a_table():
 
 
 def test_each_bug_has_a_page_and_a_script_and_every_link_leads_to_one(records):
-    written = pages.published(cells(searched(simulated(), ["crash", "ids"])))
+    written = pages.render_pages(cells(searched(simulated(), ["crash", "ids"])))
     assert written["bugs/crash.py"].endswith("print(1)\n") and "A cause" in written["bugs/ids.md"]
     assert "print(1)" not in written["README.md"] and "bugs/raises.md" not in written
     for name, page in written.items():
@@ -203,13 +203,15 @@ def test_each_bug_has_a_page_and_a_script_and_every_link_leads_to_one(records):
 
 
 def test_in_markdown_a_bug_links_to_the_fold_with_its_script(records):
-    page = formats.of_results(cells(searched(setup(), ["crash"])), [], "markdown", by_driver=False)
+    page = formats.render_results(
+        cells(searched(setup(), ["crash"])), [], "markdown", by_driver=False
+    )
     assert "[✗ crash](#bug-crash)" in page
     assert "print(1)" in page.partition('name="bug-crash"')[2].partition("</details>")[0]
 
 
 def test_the_first_page_of_many_results_is_short(released_results):
-    assert len(pages.published(cells_in(released_results))["README.md"]) < 25_000
+    assert len(pages.render_pages(cells_in(released_results))["README.md"]) < 25_000
 
 
 @pytest.mark.parametrize("form", ["table", "markdown"])
@@ -229,7 +231,7 @@ def test_a_new_result_changes_only_its_own_lines_of_the_pages(released_results):
     pools = store.load(released_results)
     passed = next(each for each in pools if each.setup.scenario == "native-ppo" and each.setup.gpu)
     before, after = (
-        "".join(pages.published(cells_of(merge([*pools, *more]))).values()).splitlines()
+        "".join(pages.render_pages(cells_of(merge([*pools, *more]))).values()).splitlines()
         for more in ([], [pool(passed.setup, 200)])
     )
     changed = [line for line in difflib.unified_diff(before, after) if re.match(r"\+[^+]", line)]
@@ -267,5 +269,7 @@ def test_a_pass_in_another_mode_does_not_answer_for_a_cell_that_did_not_run():
 
 def test_many_reasons_for_not_running_are_counted():
     made = cells(*(skipped(setup(torchrl=f"0.{n}.0"), f"no wheel {n}") for n in range(40)))
-    assert "35 more reasons" in formats.of_results(made, [], "table", by_driver=False)
-    assert "no wheel 39" in formats.of_results(made, [], "table", by_driver=False, everything=True)
+    assert "35 more reasons" in formats.render_results(made, [], "table", by_driver=False)
+    assert "no wheel 39" in formats.render_results(
+        made, [], "table", by_driver=False, everything=True
+    )

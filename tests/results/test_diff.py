@@ -12,7 +12,7 @@ from rlmatrix.results.cells import CellResult
 from rlmatrix.results.changes import compare
 from rlmatrix.results.gate import Answer, Results, judge
 from rlmatrix.run.settle import settle
-from support.made_up import cells, skipped, pool, selected, setup, trial
+from support.made_up import cells, pool, selected, setup, skipped, trial
 
 CRASH = (LaterFailure("segfault", "SIGSEGV in libc.so.6"),)
 
@@ -103,7 +103,8 @@ def settled(dice, old_rates, new_rates, baseline_trials=3):
 
     setups = SETUPS[: len(old_rates)]
     baseline = [
-        CellResult(each, draw(rate, baseline_trials)) for each, rate in zip(setups, old_rates, strict=True)
+        CellResult(each, draw(rate, baseline_trials))
+        for each, rate in zip(setups, old_rates, strict=True)
     ]
     rates = {each.cell: rate for each, rate in zip(setups, new_rates, strict=True)}
     new = {each.cell: CellResult(each, draw(rates[each.cell], 3)) for each in setups}
@@ -163,4 +164,4 @@ def test_what_an_upgrade_moved_is_compared_with_what_it_was(axis, asked, old, ne
 
     judgement = judge(selected(pool(at(new), 0, 3)), selected(pool(at(old), 3)))
     assert judgement.answer is Answer.WORSE
-    assert f"against {axis} {old}" in formats.of_comparison(judgement, "markdown")
+    assert f"against {axis} {old}" in formats.render_comparison(judgement, "markdown")

@@ -10,7 +10,7 @@ from rlmatrix.model.stack import Stack
 from rlmatrix.model.trial import LaterFailure, Pool, now
 from rlmatrix.results.cells import CellResult
 from rlmatrix.results.gate import Answer, Results, judge
-from support.made_up import cells, skipped, pool, selected, setup, trial
+from support.made_up import cells, pool, selected, setup, skipped, trial
 
 OK, WORSE, UNSURE = Answer.NO_WORSE, Answer.WORSE, Answer.CANNOT_TELL
 CELL, OTHER = setup(), setup(scenario="other")

@@ -30,7 +30,9 @@ def text(*pools):
 def record(known_bugs):
     case = KnownCase("collector=sync, policy_device=cuda:0, calls=next+reset", "wrong_reset", "5/5")
     about = {"since": "0.5.0", "fixed_in": "0.11.0", "unless": ("env_device=cpu",)}
-    known_bugs.append(Bug("resets", "A title", "wrong-data", (case,), "A cause", "Do this", **about))
+    known_bugs.append(
+        Bug("resets", "A title", "wrong-data", (case,), "A cause", "Do this", **about)
+    )
 
 
 AFFECTED = {"collector": "async", "device": "cuda:1", "split_trajs": True}
@@ -89,7 +91,9 @@ def runs(release, *each):
     trials = [
         trial(
             seed=seed,
-            collectors=(use(digests={"action": action, "noise": f"{number}"}, frames_a_second=speed),),
+            collectors=(
+                use(digests={"action": action, "noise": f"{number}"}, frames_a_second=speed),
+            ),
             peak_memory={"host": memory * MIB},
             warnings=(f"FutureWarning: of {release}",),
         )
@@ -172,7 +176,10 @@ def test_a_context_is_a_leak_where_none_is_needed_and_a_note_for_a_cpu_collector
 
 
 def test_a_warning_that_only_a_worker_gave_is_a_note():
-    warnings = [Warned(pid=pid, text=f"FutureWarning: {what}") for pid, what in ((1, "a"), (2, "a"), (2, "b"))]
+    warnings = [
+        Warned(pid=pid, text=f"FutureWarning: {what}")
+        for pid, what in ((1, "a"), (2, "a"), (2, "b"))
+    ]
     assert classify(passed(warnings=warnings)).notes == ("a worker warned, FutureWarning: b",)
 
 

@@ -25,7 +25,9 @@ def test_a_file_in_the_way_is_refused_before_any_trial(cli, fake, name, text):
     Path("results", name).write_text(text)
     assert f"results/{name}, which rlmatrix did not" in cli("run", "--publish", status=2).err
     assert (Path("results", name).read_text(), fake.requests) == (text, [])
-    assert {*os.listdir("results")} <= {name, "local"} and not [*Path().glob("results/local/runs/*")]
+    assert {*os.listdir("results")} <= {name, "local"} and not [
+        *Path().glob("results/local/runs/*")
+    ]
 
 
 def test_a_damaged_file_is_refused_before_any_trial(cli, fake):
@@ -76,13 +78,17 @@ publish(Path("results"), store.load(Path("results/local")), lambda *_: {"README.
 def test_a_kill_leaves_nothing_to_commit_and_the_next_run_tidies_up(cli, fake):
     def untracked():
         listing = ["git", "ls-files", "--others", "--exclude-standard", "results"]
-        return {name: Path(name).read_text() for name in subprocess.getoutput(" ".join(listing)).split()}
+        return {
+            name: Path(name).read_text() for name in subprocess.getoutput(" ".join(listing)).split()
+        }
 
     subprocess.run(["git", "init", "--quiet"], check=True)
     cli("run", "job.py", "--publish")
     cli("run", "job.py")
     before = untracked()
-    assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING]).returncode == -signal.SIGKILL
+    assert (
+        subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING]).returncode == -signal.SIGKILL
+    )
     assert untracked() == before and len(before) == 3
     cli("run", "job.py", "--publish")
     assert sorted(os.listdir("results")) == ["README.md", "drivers", "local", PUBLISHED.name]

@@ -11,7 +11,7 @@ from rlmatrix.results.cells import cells_of
 from rlmatrix.results.pools import merge
 from rlmatrix.results.publish import publish
 from support import made_up
-from support.made_up import cells, skipped, pool, setup, simulated
+from support.made_up import cells, pool, setup, simulated, skipped
 from support.project import ROOT
 
 
@@ -135,27 +135,27 @@ def files_in(folder):
 
 
 def test_publishing_splits_by_driver_and_never_replaces_a_verdict_with_a_not_run(tmp_path):
-    publish(tmp_path, [absent_driver(), pool(simulated(), 1)], pages.published)
+    publish(tmp_path, [absent_driver(), pool(simulated(), 1)], pages.render_pages)
     assert [*files_in(tmp_path)] == ["README.md", "simulated_linux.md", "simulated_linux.json"]
     (tmp_path / "550.json").write_text(store.to_text([absent_driver()]))  # as format 1 has them
-    publish(tmp_path, [pool(setup(), 0, 3)], pages.published)
+    publish(tmp_path, [pool(setup(), 0, 3)], pages.render_pages)
     before = files_in(tmp_path)
     of_data = [name for name in before if name.endswith(".json")]
     assert of_data == ["550.90_a100_linux.json", "simulated_linux.json"]
     not_run = pool(setup(code="edited"), 0, 1, "not-run", reason="why")
-    publish(tmp_path, [absent_driver(), not_run], pages.published)
+    publish(tmp_path, [absent_driver(), not_run], pages.render_pages)
     assert files_in(tmp_path) == before
 
 
 def test_publishing_leaves_a_damaged_file_alone(tmp_path):
     (tmp_path / "simulated_linux.json").write_text("<<<<<<< HEAD")
     with pytest.raises(CannotRun, match="cannot be read"):
-        publish(tmp_path, [pool(simulated(), 1)], pages.published)
+        publish(tmp_path, [pool(simulated(), 1)], pages.render_pages)
     assert (tmp_path / "simulated_linux.json").read_text() == "<<<<<<< HEAD"
 
 
 def test_the_published_table_agrees_with_the_published_json():
     published = cells_of(store.load(ROOT / "results"))
     assert published
-    for name, text in pages.published(published).items():
+    for name, text in pages.render_pages(published).items():
         assert (ROOT / "results" / name).read_text() == text

@@ -42,7 +42,7 @@ def test_more_trials_take_longer_and_more_cores_and_cards_take_less(cli):
     def seconds(trials, cores, cards):
         Path("matrix.yaml").write_text(f"axes: {{torch: 2.7.1}}\ndefaults: {{trials: {trials}}}")
         plan = settled_plan(load(Path("matrix.yaml")), Selection())
-        return estimate.of_plan(plan, estimate.Machine(cores, 2**38, cards)).seconds
+        return estimate.estimate_plan(plan, estimate.Machine(cores, 2**38, cards)).seconds
 
     assert seconds(50, 2, 1) > seconds(50, 64, 1) > seconds(50, 64, 8) > seconds(5, 64, 8)
 

@@ -38,7 +38,7 @@ OWN = {"contained": True, "gpu": False, "watch_memory": False, "is_brief": True,
 
 
 def run(work, is_fresh):
-    request = {**json.loads(Path("../request.json").read_text()), **OWN, "tells_progress": False}
+    request = {**json.loads(Path("../request.json").read_text()), **OWN, "prints_progress": False}
     evidence = warm.run(PROGRAM.format(work), request, 1, is_fresh=is_fresh)
     return [*(failure.symptom for failure in failures_in(evidence)), evidence["traced"]]
 

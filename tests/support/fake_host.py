@@ -56,7 +56,7 @@ class FakeHost(Store, Launcher):
     def remove(self, handle):
         del self.built[handle]
 
-    def find_gpus(self, bare, required, driver=None):
+    def find_gpus(self, bare, *, required, driver=None):
         gpus = [self._gpu("Fake GPU", index) for index in range(self.cards)]
         return self.driver and HostFacts(driver=self.driver, gpus=gpus)
 
@@ -79,7 +79,9 @@ class FakeHost(Store, Launcher):
             errors.append(Error(at=0, pid=1, text=traceback.format_exc()))
         main = Process(pid=1, role="main", ended=Moment(at=1), exit_code=len(errors))
         simulated = HostFacts(driver="simulated", gpus=[self._gpu(GPU_NAME)])
-        facts = simulated if request.simulated else self.find_gpus(None, False) or HostFacts()
+        facts = (
+            simulated if request.simulated else self.find_gpus(None, required=False) or HostFacts()
+        )
         found = Evidence(seconds=1, host=facts, processes=[main], errors=errors)
         if request.suite:
             found.tests = [*self._tests(request)]

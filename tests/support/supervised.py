@@ -26,7 +26,7 @@ def _started(request, stall=None):
 
             def evidence():
                 assert process.wait() == 0
-                return payload.evidence_in((folder / "evidence.json").read_bytes())
+                return payload.parse_evidence((folder / "evidence.json").read_bytes())
 
             process.evidence, process.folder = evidence, folder
             yield process

@@ -25,8 +25,8 @@ def test_a_long_silence_is_broken_with_what_is_under_way(monkeypatch, capsys):
     monkeypatch.setattr(progress, "_LONGEST_SILENCE", 0.05)
     said = []
     with progress.shown(), progress.activity("running a") as activity:
-        progress.plan(2)
-        progress.verdicts(["pass"], "pass: b")
+        progress.add_planned(2)
+        progress.record_verdicts(["pass"], "pass: b")
         activity.tell("step 7")
         wait_until(lambda: said.append(capsys.readouterr().err) or "(step 7)" in "".join(said))
     assert "1/2 pass: b" in "".join(said)

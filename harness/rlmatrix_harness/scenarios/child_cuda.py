@@ -12,11 +12,13 @@ from rlmatrix_harness.scenarios.common import EPISODE_LENGTH, CountingEnv, colle
 from rlmatrix_harness.scenarios.compat import MultiSyncCollector
 
 _DEVICE = "cuda:0"
-_WEIGHT, _BIAS = 1 / 128, 1 / 4  # exact in any floating-point format
+# Both are exact in any floating-point format.
+_WEIGHT = 1 / 128
+_BIAS = 1 / 4
 
 
-def run(workers: int, batches: int, only_policy: bool) -> None:
-    """With `only_policy`, the weights are all that crosses between processes on the GPU."""
+def run(workers: int, batches: int, *, only_policy: bool) -> None:
+    """Collect on the GPU, and check the values. With `only_policy`, all else is on the CPU."""
     rest = "cpu" if only_policy else _DEVICE
     policy = linear_policy(_DEVICE)
     torch.nn.init.constant_(policy.module.weight, _WEIGHT)

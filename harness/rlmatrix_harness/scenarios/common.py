@@ -32,7 +32,7 @@ class CountingEnv(EnvBase):
         return torch.ones(self.observation_size, device=self.device) * (self.count + 1)
 
     def act(self, action: torch.Tensor) -> torch.Tensor:
-        """Returns the reward."""
+        """Apply an action, and return its reward."""
         return torch.ones(1, device=self.device)
 
     def _reset(self, tensordict: TensorDict | None = None, **_options: object) -> TensorDict:

@@ -64,7 +64,7 @@ def _request_for_a_case(trial_request: dict[str, Any], job: dict[str, Any]) -> d
         "gpu": False,
         "watch_memory": False,
         "is_brief": True,
-        "tells_progress": False,
+        "prints_progress": False,
         "streams": False,
         "trace": job["trace"],
         "timeout": job["timeout"],

@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from rlmatrix_harness.supervisor.passed import Masker
+
 _INTERVAL = 1  # seconds
 _MOST_AT_ONCE = 32_000  # characters
 _LONGEST_LINE = 1000  # container runtimes split long lines
@@ -15,8 +17,9 @@ _LONGEST_LINE = 1000  # container runtimes split long lines
 class LiveFeed:
     """Prints whichever of the two the request asks for, once a second."""
 
-    def __init__(self, request: dict[str, Any]) -> None:
-        self._prints_progress = request.get("tells_progress")
+    def __init__(self, request: dict[str, Any], masker: Masker) -> None:
+        self._masker = masker
+        self._prints_progress = request.get("prints_progress")
         self._prints_output = request.get("streams")
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._due_at = 0.0
@@ -41,7 +44,7 @@ class LiveFeed:
         self.flush()
         if not self._prints_progress:
             return
-        words = progress()
+        words = self._masker.mask_json(progress())
         if words != self._last_progress:
             self._last_progress = words
             _print(f"progress {words}")

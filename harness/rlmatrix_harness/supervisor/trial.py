@@ -41,7 +41,7 @@ def main(folder: Path, enter: Callable[[], None] | None = None) -> None:
     launch.limit_descriptors(request)
     began = time.time()
     output = CappedOutput()
-    feed = LiveFeed(request)
+    feed = LiveFeed(request, masker)
     earlier_sessions: list[dict[str, Any]] = []
     # Not in the trial's folder, whose path may be too long for the sockets that go here.
     with tempfile.TemporaryDirectory(prefix="rlmatrix-", ignore_cleanup_errors=True) as scratch:
@@ -73,7 +73,8 @@ def main(folder: Path, enter: Callable[[], None] | None = None) -> None:
     evidence["earlier_sessions"] = earlier_sessions
     evidence["seconds"] += sum(session["seconds"] for session in earlier_sessions)
     if patterns := request.get("artifacts"):
-        evidence["notes"] = artifacts.pack(folder, patterns, request["room_for_artifacts"], masker)
+        notes = artifacts.pack(folder, patterns, request["room_for_artifacts"], masker)
+        evidence["notes"] = masker.mask_json(notes)
     (folder / "evidence.part").write_text(json.dumps(evidence))
     (folder / "evidence.part").rename(folder / "evidence.json")
 

@@ -9,7 +9,7 @@ import traceback
 import click
 
 from rlmatrix.cli import host, investigate, options, reports, run
-from rlmatrix.model.errors import GO_ON, RlmatrixError
+from rlmatrix.model.errors import HOW_TO_RESUME, RlmatrixError
 from rlmatrix.model.text import one_line, printable
 from rlmatrix.system import logs, tools
 from rlmatrix.system.privacy import Mask
@@ -19,7 +19,7 @@ from rlmatrix.system.privacy import Mask
 @click.version_option(package_name="rlmatrix")
 @options.verbose
 def commands() -> None:
-    """Finds which torch, CUDA, torchrl, Python and driver a TorchRL failure happens on."""
+    """Find which torch, CUDA, torchrl, Python and driver a TorchRL failure happens on."""
 
 
 for _command in (*run.COMMANDS, *reports.COMMANDS, *investigate.COMMANDS, *host.COMMANDS):
@@ -46,7 +46,7 @@ def invoke(arguments: list[str]) -> int:
         error.show()
         return 2
     except (click.Abort, KeyboardInterrupt):
-        return _fail(f"interrupted. Finished trials are kept; to go on, {GO_ON}.", 130)
+        return _fail(f"interrupted. Finished trials are kept; to go on, {HOW_TO_RESUME}.", 130)
     except SystemExit as error:  # click's answer to a reader that has gone, as `head` does
         return 3 if error.code else 0
     except RlmatrixError as error:
@@ -63,7 +63,7 @@ def _describe(error: OSError) -> str:
     if error.filename:
         message = f"{os.fsdecode(error.filename)}: {message}"
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
-        message += f". Free some space (`rlmatrix clean`), then {GO_ON}."
+        message += f". Free some space (`rlmatrix clean`), then {HOW_TO_RESUME}."
     return message
 
 

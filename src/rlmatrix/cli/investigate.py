@@ -12,7 +12,7 @@ from rlmatrix.cli.options import flag, gather
 from rlmatrix.investigate.bisect import bisection
 from rlmatrix.investigate.bisect.conclusion import Conclusion
 from rlmatrix.investigate.repro import again, choose, export, printing
-from rlmatrix.investigate.repro.restore import Recorded
+from rlmatrix.investigate.repro.restore import RecordedTrial
 from rlmatrix.investigate.triage.summary import Triage
 from rlmatrix.matrix import values
 from rlmatrix.matrix.load import load_if_there
@@ -21,7 +21,7 @@ from rlmatrix.model.errors import BadInput, CannotRun, nearest
 from rlmatrix.plan import bugs
 from rlmatrix.plan.selection import Selection
 from rlmatrix.report import terminal
-from rlmatrix.results.boundary import rewritten
+from rlmatrix.results.boundary import with_text_replaced
 from rlmatrix.results.cells import cells_of
 from rlmatrix.results.folders import known_results
 from rlmatrix.run.options import Options
@@ -33,9 +33,9 @@ def _show_masked(answer: Triage | Conclusion, *, as_json: bool) -> None:
     """Print an answer, which may quote a log, as it can be pasted into an issue."""
     mask = Mask()
     if as_json:
-        options.show(json.dumps(rewritten(answer.as_json(), mask.text)) + "\n")
+        options.show(json.dumps(with_text_replaced(answer.as_json(), mask.text)) + "\n")
     else:
-        options.show(terminal.render(rewritten(list(answer.blocks()), mask.text)))
+        options.show(terminal.render(with_text_replaced(list(answer.blocks()), mask.text)))
 
 
 def _signature_of_bug(name: str) -> str:
@@ -108,7 +108,7 @@ def bisect(
         given["signature"] = _signature_of_bug(bug)
     scenarios = [scenario] if scenario else []
     selection = gather(Selection, {**given, "scenarios": scenarios})
-    search = gather(bisection.Question, given)
+    search = gather(bisection.Query, given)
     run_options = gather(Options, given)
     conclusion = bisection.bisect(load_if_there(file), selection, search, run_options)
     _show_masked(conclusion, as_json=as_json)
@@ -161,9 +161,9 @@ def repro(trial: str | None, to: Path | None, *, shell: bool, **given: Any) -> N
     run_options = gather(Options, given)
     chosen = _choose_trial(folders, bug, trial, only, given["signature"] or given["test"])
     if forms:
-        options.show(printing.text_of(chosen, forms[0], folders))
+        options.show(printing.render_finding(chosen, forms[0], folders))
         return
-    recorded = Recorded.of(chosen, given["file"])
+    recorded = RecordedTrial.of(chosen, given["file"])
     if to:
         export.export(to, recorded)
         click.echo(f"Wrote {to}. {to / 'run.sh'} builds and runs it.")
@@ -181,7 +181,7 @@ def _choose_trial(
     trial_id: str | None,
     only: Sequence[str],
     signature: str | None,
-) -> choose.Chosen:
+) -> choose.ChosenTrial:
     """Return the trial to reproduce: one of the bug, the one with that id, or else a cell's."""
     if bug:
         return choose.by_bug(folders, bug, only)

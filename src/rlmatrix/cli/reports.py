@@ -53,7 +53,7 @@ def report(
         raise BadInput(
             "no cell matches --only. `rlmatrix report --all` shows those that there are."
         )
-    text = formats.of_results(
+    text = formats.render_results(
         cells, folders, form, by_driver=by_driver, unread=unread, everything=everything
     )
     options.show(text)
@@ -73,7 +73,7 @@ def diff(old_dir: Path, new_dir: Path, form: str) -> int:
     old = results_in(old_dir)
     new = results_in(new_dir)
     judgement = judge(new, old)
-    options.show(formats.of_comparison(judgement, form, [*old.unread, *new.unread]))
+    options.show(formats.render_comparison(judgement, form, [*old.unread, *new.unread]))
     return options.exit_status_of(judgement)
 
 

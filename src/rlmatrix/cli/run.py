@@ -33,7 +33,7 @@ _every_stack = flag("--require-complete", help="Exit 3 unless every stack succee
 def plan(file: Path, *, as_json: bool, **given: Any) -> None:
     """List the stacks, the cells, what is skipped and why, and what a run would cost."""
     planned = make_plan(load(file), gather(Selection, given))
-    cost = estimate.of_plan(planned)
+    cost = estimate.estimate_plan(planned)
     if as_json:
         options.show(plan_report.to_json(planned, cost))
     else:

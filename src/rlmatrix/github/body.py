@@ -17,7 +17,7 @@ SUMMARY_LIMIT = 1_000_000
 _SHORTENED = Paragraph("Shortened to fit. rlmatrix report --all has the details.")
 
 
-def fitted(
+def render_within(
     cells: Sequence[CellResult],
     changes: Sequence[Change] | None,
     limit: int,
@@ -25,7 +25,7 @@ def fitted(
     doubts: Sequence[Block] = (),
 ) -> str:
     """Return the longest version that fits. `doubts` say why the gate cannot tell."""
-    top, table = _first_screen(cells, changes, layout.left_out(unread), doubts)
+    top, table = _first_screen(cells, changes, layout.unread_warning(unread), doubts)
     versions = _ever_shorter(cells, changes or (), top, table)
     texts = map(markdown.render, versions)  # lazily, since the first one usually fits
     return next(text for text in texts if len(text.encode()) <= limit)
@@ -45,8 +45,8 @@ def _first_screen(
         return screen.blocks(cells, above), []
     top = [*above, *change_report.first_screen(changes, doubts)]
     before = [change.old for change in changes if change.old]
-    known = {labels.site(cell.setup) for cell in before}
-    if all(labels.site(cell.setup) in known for cell in cells if cell.trials):
+    known = {labels.driver_and_engine(cell.setup) for cell in before}
+    if all(labels.driver_and_engine(cell.setup) in known for cell in cells if cell.trials):
         return top, [Fold("The table", screen.blocks(cells))]
     if _only_adds(changes) and not doubts:
         top = [*above, change_report.headline(changes)]

@@ -16,10 +16,10 @@ from rlmatrix.system import progress
 def text_of(new: Results, baseline: Results | None, limit: int = body.COMMENT_LIMIT) -> str:
     """Return the comment, in at most `limit` bytes."""
     if not baseline:
-        return body.fitted(new.cells, None, limit, new.unread)
+        return body.render_within(new.cells, None, limit, new.unread)
     judgement = judge(new, baseline)
     unread = [*new.unread, *baseline.unread]
-    return body.fitted(new.cells, judgement.changes, limit, unread, gate.doubts(judgement))
+    return body.render_within(new.cells, judgement.changes, limit, unread, gate.doubts(judgement))
 
 
 def post(

@@ -95,7 +95,7 @@ class Launcher(ABC):
 
     @abstractmethod
     def find_gpus(
-        self, bare: Callable[[], str], required: bool, driver: str | None = None
+        self, bare: Callable[[], str], *, required: bool, driver: str | None = None
     ) -> HostFacts | None:
         """Return the real GPUs as a trial would see them, or None if there are none.
 
@@ -103,7 +103,7 @@ class Launcher(ABC):
         Raises if the GPUs cannot be reached, or if there are none and one is `required`.
         """
 
-    def free_kept(self, dry_run: bool) -> list[str]:
+    def free_kept(self, *, dry_run: bool) -> list[str]:
         """Remove what `Request.keep_as` has left outside the cache, and return its names."""
         return []
 

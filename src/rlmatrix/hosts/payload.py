@@ -56,7 +56,7 @@ def write(request: Request, folder: Path, *, contained: bool) -> None:
             shutil.copy(content, folder / name)
 
 
-def evidence_in(data: bytes) -> Evidence:
+def parse_evidence(data: bytes) -> Evidence:
     """Parse a trial's evidence.json."""
     try:
         # Bytes that were not UTF-8 arrive as lone surrogates, which no file could hold.

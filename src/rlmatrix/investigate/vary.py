@@ -28,7 +28,7 @@ def vary(run: Run, cells: list[Cell]) -> Iterator[Block]:
     planned: dict[Cell, dict[str, _CellOrReason]] = {}
     for cell in cells:
         # Shrinking has told which settings a finding of `stress` needs.
-        if run.recorder.result(cell.setup).failed and not cell.scenario.is_stress:
+        if run.recorder.result(cell.setup).failed and not cell.scenario.runs_cases:
             planned[cell] = _plan_variations(run, cell)
 
     goals = {}

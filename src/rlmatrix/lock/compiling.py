@@ -136,7 +136,7 @@ def _make_environment(
 
 def _explain_failure(purpose: str, error: tools.Failed) -> str:
     for pattern in _CAUSES:
-        if cause := pattern.search(error.said):
+        if cause := pattern.search(error.output):
             return f"could not {purpose}: {one_line(without_url_paths(cause[0]))}"
     return str(error)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from rlmatrix.lock import checkout, compiling, resolve, uv, wheels
-from rlmatrix.lock.solver import Leaning
+from rlmatrix.lock.solver import Preferences
 from rlmatrix.matrix import requirements
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.matrix.requirements import Direct
@@ -54,7 +54,7 @@ class Extras:
             self._from_index,
             [_requirement_for(direct, wheel) for direct, wheel in direct_wheels.items()],
             self._source.mirrors.torch,
-            Leaning(refresh=refresh),
+            Preferences(refresh=refresh),
         )
         direct_names = {wheels.pin_of(wheel).name for wheel in direct_wheels.values()}
         stored_pins = list(self._lock.pins)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rlmatrix.lock import compiling, resolve, wheels
 from rlmatrix.lock.checkout import Checkout, check_out
-from rlmatrix.lock.solver import Leaning
+from rlmatrix.lock.solver import Preferences
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.model.digest import digest
 from rlmatrix.model.errors import BuildFailed
@@ -46,7 +46,7 @@ def lock_from_source(wanted: Stack, source: MatrixFile, *, anew: bool) -> Lock:
     on_torch = wanted.with_(torch=torch.stack.torch)
     needs = [wheels.needs_of(wheel) for wheel in built.values()]
     key = [on_torch.with_(**public_versions).as_json(), wanted.force, *needs]
-    lock = cached_lock(key, lambda: resolve.lock_stack(on_torch, mirror, Leaning(), built))
+    lock = cached_lock(key, lambda: resolve.lock_stack(on_torch, mirror, Preferences(), built))
 
     stack = lock.stack.with_(**{name: pin.version for name, pin in built_pins.items()})
     pins = tuple(built_pins.get(pin.name, pin) for pin in lock.pins)

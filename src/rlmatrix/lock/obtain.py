@@ -9,7 +9,7 @@ from filelock import FileLock
 from rlmatrix.lock import resolve
 from rlmatrix.lock.extras import Extras
 from rlmatrix.lock.from_source import lock_from_source
-from rlmatrix.lock.solver import Leaning
+from rlmatrix.lock.solver import Preferences
 from rlmatrix.matrix.load import MatrixFile
 from rlmatrix.model.errors import Unavailable
 from rlmatrix.model.lock import Lock
@@ -38,7 +38,7 @@ def settled_plan(source: MatrixFile, selection: Selection) -> Plan:
 
 
 def obtain(
-    plan: Plan, stack: PlannedStack, requires: Sequence[str] = (), upgrade: bool = False
+    plan: Plan, stack: PlannedStack, requires: Sequence[str] = (), *, upgrade: bool = False
 ) -> Lock:
     """Return the stack's lock with `requires` on top, resolving and storing what is not stored.
 
@@ -72,8 +72,10 @@ def _obtain_stack(
 
     def make() -> Lock:
         # With its neighbour's dependencies, it differs only by its axes, and shares the layers.
-        leaning = Leaning(refresh=True) if upgrade else Leaning(store.versions_beside(wanted))
-        return resolve.lock_stack(wanted, source.mirrors.torch, leaning, built={})
+        preferences = (
+            Preferences(refresh=True) if upgrade else Preferences(store.versions_beside(wanted))
+        )
+        return resolve.lock_stack(wanted, source.mirrors.torch, preferences, built={})
 
     lock = _find_or_make(store, wanted, make, title=str(wanted), suffix="", anew=upgrade)
     store.pin(stack.typed, wanted)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlmatrix.lock import solver, torch_index, wheels
-from rlmatrix.lock.solver import Leaning
+from rlmatrix.lock.solver import Preferences
 from rlmatrix.model.errors import Unavailable
 from rlmatrix.model.lock import Lock, Pin
 from rlmatrix.model.stack import Stack
@@ -17,13 +17,15 @@ HARNESS_NEEDS = ("trimesh", "rtree")
 _CUDA_RUNTIME = re.compile(r"nvidia-cuda-runtime(-cu\d+)?")
 
 
-def lock_stack(wanted: Stack, mirror: str, leaning: Leaning, built: Mapping[str, Path]) -> Lock:
+def lock_stack(
+    wanted: Stack, mirror: str, preferences: Preferences, built: Mapping[str, Path]
+) -> Lock:
     """Resolve the stack. `built` has the wheels that were built from source, by package."""
 
     def lock_with(stack: Stack, index: str | None) -> Lock:
-        return _lock(stack, index, leaning, built)
+        return _lock(stack, index, preferences, built)
 
-    return _lock_from_its_index(wanted, mirror, leaning, lock_with)
+    return _lock_from_its_index(wanted, mirror, preferences, lock_with)
 
 
 def lock_torch(wanted: Stack, mirror: str) -> Lock:
@@ -34,27 +36,34 @@ def lock_torch(wanted: Stack, mirror: str) -> Lock:
         pins = solver.pins_for("resolve torch", needs, stack.python, index, overrides=())
         return _settle(stack, pins, index)
 
-    return _lock_from_its_index(wanted, mirror, Leaning(), lock_with)
+    return _lock_from_its_index(wanted, mirror, Preferences(), lock_with)
 
 
 def _lock_from_its_index(
-    wanted: Stack, mirror: str, leaning: Leaning, lock_with: Callable[[Stack, str | None], Lock]
+    wanted: Stack,
+    mirror: str,
+    preferences: Preferences,
+    lock_with: Callable[[Stack, str | None], Lock],
 ) -> Lock:
     """Lock with PyPI's torch if that is the wanted variant, and else with PyTorch's own index."""
     if not torch_index.is_needed_for(wanted):
         lock = lock_with(wanted, None)
         if wanted.cuda in ("pypi", lock.stack.cuda):
             return lock
-    torch_index.require(mirror, wanted)
+    torch_index.require_reachable(mirror, wanted)
     index = torch_index.address(mirror, wanted)
     if wanted.torch == "nightly":  # chosen first, so that no conflict can make it an older one
-        newest = solver.newest_release("torch>=0.dev0", wanted.python, index, leaning)
+        newest = solver.newest_release("torch>=0.dev0", wanted.python, index, preferences)
         wanted = wanted.with_(torch=newest.partition("+")[0])
     return lock_with(wanted, index)
 
 
 def add_requirements(
-    lock: Lock, requires: Sequence[str], direct: Sequence[str], mirror: str, leaning: Leaning
+    lock: Lock,
+    requires: Sequence[str],
+    direct: Sequence[str],
+    mirror: str,
+    preferences: Preferences,
 ) -> list[Pin]:
     """Return the pins that the requirements add to a lock.
 
@@ -72,7 +81,7 @@ def add_requirements(
         stack.python,
         index=torch_index.url_for(lock.pins, mirror, stack),
         overrides=[*forced, *direct],
-        leaning=leaning,
+        preferences=preferences,
     )
     return [replace(pin, extra=True) for pin in pins if pin.name not in locked]
 
@@ -91,7 +100,9 @@ def _requirement(name: str, version: str | Path) -> str:
     return name + specifier(version)
 
 
-def _lock(wanted: Stack, index: str | None, leaning: Leaning, built: Mapping[str, Path]) -> Lock:
+def _lock(
+    wanted: Stack, index: str | None, preferences: Preferences, built: Mapping[str, Path]
+) -> Lock:
     torchrl = built["torchrl"].name.split("-")[1] if "torchrl" in built else wanted.torchrl
     # Old torchrl releases accept any newer tensordict, and then fail to import.
     tensordict = wanted.tensordict or minor(torchrl)
@@ -107,11 +118,11 @@ def _lock(wanted: Stack, index: str | None, leaning: Leaning, built: Mapping[str
         index,
         overrides=[core["torch"]] if wanted.force else [],
         binary_only=list(core),
-        leaning=leaning,
+        preferences=preferences,
     )
     lock = _settle(wanted, pins, index)
     if tensordict == "matching":  # the resolver has now chosen the torchrl to match
-        return _lock(wanted.with_(torchrl=lock.stack.torchrl), index, leaning, built)
+        return _lock(wanted.with_(torchrl=lock.stack.torchrl), index, preferences, built)
     return lock
 
 

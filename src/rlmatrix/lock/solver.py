@@ -19,7 +19,7 @@ _USUAL_SIZE = {"torch": 900_000_000, "triton": 200_000_000, "nvidia": 150_000_00
 
 
 @dataclass(frozen=True)
-class Leaning:
+class Preferences:
     """Which versions to take, where several would do."""
 
     preferred: Mapping[str, str] = field(default_factory=dict)  # else the newest
@@ -27,7 +27,10 @@ class Leaning:
 
 
 def newest_release(
-    requirement: str, python: str, index: str | None = None, leaning: Leaning = Leaning()
+    requirement: str,
+    python: str,
+    index: str | None = None,
+    preferences: Preferences = Preferences(),
 ) -> str:
     """Return the newest version that satisfies the requirement and has a wheel.
 
@@ -40,7 +43,7 @@ def newest_release(
         index,
         overrides=(),
         options=("--no-deps", "--only-binary=:all:"),
-        leaning=leaning,
+        preferences=preferences,
     )
     return str(package["version"])
 
@@ -52,7 +55,7 @@ def pins_for(
     index: str | None,
     overrides: Sequence[str],
     binary_only: Sequence[str] = (),
-    leaning: Leaning = Leaning(),
+    preferences: Preferences = Preferences(),
 ) -> tuple[Pin, ...]:
     """Return a pin for each of `needs` and for all that they depend on.
 
@@ -61,7 +64,7 @@ def pins_for(
     options = [f"--only-binary={name}" for name in binary_only]
     if index and "/nightly/" in index:  # its triton is on no other index
         options += [f"--find-links={page}" for page in torch_index.triton_pages(index)]
-    packages = _solve(purpose, needs, python, index, overrides, options, leaning)
+    packages = _solve(purpose, needs, python, index, overrides, options, preferences)
     return tuple(_pin_of(package) for package in packages)
 
 
@@ -72,7 +75,7 @@ def _solve(
     index: str | None,
     overrides: Sequence[str],
     options: Sequence[str],
-    leaning: Leaning,
+    preferences: Preferences,
 ) -> list[dict[str, Any]]:
     """Run uv's resolver, and return the packages of the pylock.toml that it writes."""
     command = ["pip", "compile", "pyproject.toml", "--output-file", "pylock.toml"]
@@ -81,14 +84,14 @@ def _solve(
     overrides_torch = any(override.startswith("torch=") for override in overrides)
     if index and overrides_torch:  # an override loses its index
         command.append(f"--find-links={index}/torch/")
-    if leaning.refresh:
+    if preferences.refresh:
         command.append("--refresh")
     with tempfile.TemporaryDirectory(prefix="rlmatrix-") as scratch:
         folder = Path(scratch)
         # A project file, since only there can an index be made to serve torch and nothing else.
         (folder / "pyproject.toml").write_text(_pyproject(needs, index, overrides))
         # uv keeps what it can of the file that it is about to write.
-        (folder / "pylock.toml").write_text(_pylock(leaning.preferred))
+        (folder / "pylock.toml").write_text(_pylock(preferences.preferred))
         uv.run(purpose, *command, cwd=folder)
         return list(tomli.loads((folder / "pylock.toml").read_text())["packages"])
 

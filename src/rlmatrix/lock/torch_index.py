@@ -36,11 +36,11 @@ def url_for(pins: Sequence[Pin], mirror: str, stack: Stack) -> str | None:
     """Return the index's URL once it has answered, or None if no pin comes from there."""
     if not any(pin.needs_torch_index for pin in pins):
         return None
-    require(mirror, stack)
+    require_reachable(mirror, stack)
     return address(mirror, stack)
 
 
-def require(mirror: str, stack: Stack) -> None:
+def require_reachable(mirror: str, stack: Stack) -> None:
     """Raise Unavailable unless the index and the host of its wheels can be reached.
 
     This comes before uv, which reports a network fault as a version that does not exist.

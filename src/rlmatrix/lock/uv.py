@@ -40,14 +40,14 @@ def run(purpose: str, *arguments: str | Path, cwd: Path, **variables: str) -> st
     try:
         return tools.run(purpose, find_uv_bin(), *arguments, env=env, cwd=cwd)
     except tools.Failed as error:
-        if _NO_WAY_TO_INSTALL.search(error.said) and not blames_the_network(error):
+        if _NO_WAY_TO_INSTALL.search(error.output) and not blames_the_network(error):
             error.obstacle = "broken"
         raise
 
 
 def blames_the_network(error: tools.Failed) -> bool:
     """Return whether uv could not reach an index, which it may also report as a missing package."""
-    return bool(_NETWORK_TROUBLE.search(error.said))
+    return bool(_NETWORK_TROUBLE.search(error.output))
 
 
 def wheel_folder(sha256: str) -> Path:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, with_config
 
 from rlmatrix.model.verdict import FAILURES, column_of, severity_of
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 
 _CHANCE_OF_A_MISS = 0.05
 _EXCEPTION_OR_SIGNAL = re.compile(r"(?:in a thread, )?([A-Z]\w*|hang at exit|hang)\b.*")
@@ -88,9 +88,9 @@ class Bug:
 
     def is_in(self, release: str) -> bool:
         """Return whether a release of torchrl lies between the bug's first sighting and its fix."""
-        version = natural(release.partition("+")[0])
-        is_fixed = self.fixed_in is not None and version >= natural(self.fixed_in)
-        has_appeared = self.since is not None and natural(self.since) <= version
+        version = natural_key(release.partition("+")[0])
+        is_fixed = self.fixed_in is not None and version >= natural_key(self.fixed_in)
+        has_appeared = self.since is not None and natural_key(self.since) <= version
         return has_appeared and not is_fixed
 
     def has_symptom(self, symptom: str) -> bool:

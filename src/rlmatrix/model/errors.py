@@ -7,7 +7,7 @@ from typing import Literal
 
 from rlmatrix.model.verdict import Obstacle
 
-GO_ON = "repeat the command (`run` with --resume)"
+HOW_TO_RESUME = "repeat the command (`run` with --resume)"
 
 
 class RlmatrixError(Exception):

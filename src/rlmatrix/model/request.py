@@ -69,7 +69,7 @@ class Request:
     def passed_json(self) -> str:
         return json.dumps(dict(self.passed))
 
-    def as_json(self, contained: bool, *, watch_memory: bool = False) -> str:
+    def as_json(self, *, contained: bool, watch_memory: bool = False) -> str:
         """Return the text of request.json, which the supervisor reads.
 
         `watch_memory` has the supervisor enforce the limit even in a container.
@@ -83,7 +83,7 @@ class Request:
             "stall": stall,
             "contained": contained,
             "usual_descriptors": USUAL_DESCRIPTORS,
-            "tells_progress": bool(self.on_progress),
+            "prints_progress": bool(self.on_progress),
             "streams": bool(self.on_output),
             "suite": asdict(self.suite) if self.suite else None,
             "artifacts": list(self.artifacts),

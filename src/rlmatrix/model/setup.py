@@ -164,7 +164,7 @@ class Setup:
         return PoolKey(self.cell, self.lock, self.code, settings, self.python_build, self.base)
 
     @property
-    def only_looks_real(self) -> bool:
+    def has_replaced_kernels(self) -> bool:
         """Whether a host had the harness replace torch's kernels, which marks the GPU's name."""
         return (self.gpu or "").endswith(" (kernels replaced)")
 

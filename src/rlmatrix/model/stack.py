@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from rlmatrix.model.versions import is_built_from_source, is_source, minor, natural
+from rlmatrix.model.versions import is_built_from_source, is_source, minor, natural_key
 
 # Every stack has these. Any other package can be an axis too.
 CORE_AXES = ("torch", "cuda", "torchrl", "tensordict", "python")
@@ -22,7 +22,7 @@ class Stack(Mapping[str, str | None]):
 
     __slots__ = ("_values", "force", "identity", "packages")
 
-    def __init__(self, values: Mapping[str, str | None], force: bool = False) -> None:
+    def __init__(self, values: Mapping[str, str | None], *, force: bool = False) -> None:
         self._values = {axis: values.get(axis) for axis in CORE_AXES}
         core = tuple(self._values.values())
         other_axes = sorted(values.keys() - CORE_AXES)
@@ -87,7 +87,7 @@ class Stack(Mapping[str, str | None]):
             return self
         return Stack({**self._values, **values}, force=self.force)
 
-    def forced(self, force: bool = True) -> "Stack":
+    def forced(self, *, force: bool = True) -> "Stack":
         """Return this stack with `force` set or cleared."""
         return Stack(self._values, force=force)
 
@@ -137,8 +137,8 @@ class Stack(Mapping[str, str | None]):
         return is_built_from_source(self.torchrl) or is_built_from_source(self.tensordict or "")
 
     def sort_key(self) -> list[list[tuple[int, str]]]:
-        core = [natural(self[axis] or "") for axis in CORE_AXES]
-        packages = [natural(f"{name} {version}") for name, version in self.packages.items()]
+        core = [natural_key(self[axis] or "") for axis in CORE_AXES]
+        packages = [natural_key(f"{name} {version}") for name, version in self.packages.items()]
         return core + packages
 
 

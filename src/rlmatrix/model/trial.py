@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, with_config
 
 from rlmatrix.model.evidence import CollectorUse, Evidence
 from rlmatrix.model.setup import Setup
-from rlmatrix.model.verdict import FAILURES, FINDINGS, OUTCOMES, Obstacle
+from rlmatrix.model.verdict import CONCLUSIVE_OUTCOMES, FAILURES, OUTCOMES, Obstacle
 
 _ID = r"^[\w-]{1,64}$"
 
@@ -163,7 +163,7 @@ class Trial:
 
     @property
     def has_verdict(self) -> bool:
-        return self.outcome in FINDINGS
+        return self.outcome in CONCLUSIVE_OUTCOMES
 
     @property
     def failed(self) -> bool:

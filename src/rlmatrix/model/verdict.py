@@ -16,8 +16,8 @@ FAILURES = (
     "wrong-data",
     "leak",
 )
-FINDINGS = ("pass", *FAILURES)
-OUTCOMES = (*FINDINGS, "environment", "not-run")
+CONCLUSIVE_OUTCOMES = ("pass", *FAILURES)
+OUTCOMES = (*CONCLUSIVE_OUTCOMES, "environment", "not-run")
 
 COLUMNS = ("segfault", "OOM", "child CUDA", "other")
 _COLUMN_BY_OUTCOME = {
@@ -71,4 +71,4 @@ class Verdict:
     @property
     def reason(self) -> str | None:
         """Why there is no finding."""
-        return None if self.outcome in FINDINGS else self.lines[-1]
+        return None if self.outcome in CONCLUSIVE_OUTCOMES else self.lines[-1]

@@ -36,7 +36,7 @@ def prefixes(version: str) -> list[str]:
     return [".".join(parts[:count]) for count in range(1, len(parts) + 1)]
 
 
-def natural(text: str) -> list[tuple[int, str]]:
+def natural_key(text: str) -> list[tuple[int, str]]:
     """Return a key that sorts numbers by their value, so that 2.10 comes after 2.9."""
     return [(int(digits or -1), rest) for digits, rest in re.findall(r"(\d+)|(\D+)", text)]
 

@@ -47,7 +47,7 @@ def _notes_on_contexts(evidence: Evidence) -> Iterator[str]:
         for process in evidence.context_holders
         if "synchronize" in (process.context_stack or "")
     ]
-    for call, count in contexts.calls_that_took_them(holders):
+    for call, count in contexts.count_by_call(holders):
         if call.startswith(("torchrl.", "tensordict.")):
             yield f"a collector on the CPU took {plural(count, 'CUDA context')}, in {call}"
 

@@ -9,7 +9,7 @@ from rlmatrix.model.verdict import Verdict
 from rlmatrix.outcome import signature
 
 
-def calls_that_took_them(holders: Sequence[Process]) -> list[tuple[str, int]]:
+def count_by_call(holders: Sequence[Process]) -> list[tuple[str, int]]:
     """Return each call with the number of contexts that it took, the commonest first."""
     return Counter(_call_in(holder.context_stack) for holder in holders).most_common()
 
@@ -26,6 +26,6 @@ def leak_in(evidence: Evidence) -> Verdict | None:
     holders = evidence.context_holders
     if not (holders and evidence.facts.get("needs_no_context")):
         return None
-    call, _ = calls_that_took_them(holders)[0]
+    call, _ = count_by_call(holders)[0]
     line = f"{plural(len(holders), 'process')} took a CUDA context, though every device is cpu"
     return Verdict("leak", signature.compose("stray context", call), (line,), evidence.step)

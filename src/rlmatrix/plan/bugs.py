@@ -51,6 +51,8 @@ def read(path: Path) -> Bug:
         detail = error.errors()[0]
         keys = ".".join(str(step) for step in detail["loc"])
         raise BadInput(f"{path}: {keys}: {detail['msg']}") from None
+    except yaml_tree.YamlProblem as problem:
+        raise BadInput(f"{path}:{problem.line}: {problem.cause}") from None
     except (ValueError, TypeError) as error:
         raise BadInput(f"{path}: {error}") from None
     return bug

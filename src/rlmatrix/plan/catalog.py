@@ -7,13 +7,13 @@ from typing import Any
 
 from rlmatrix.matrix import yaml_tree
 from rlmatrix.model.stack import Stack
-from rlmatrix.model.versions import minor, natural
+from rlmatrix.model.versions import minor, natural_key
 
 _OLDEST_PYTHON = "3.10"  # the harness's own floor
 
 
 @dataclass(frozen=True)
-class Series:
+class MinorVersion:
     """The releases of one minor version."""
 
     patches: list[str] = field(default_factory=list)
@@ -24,7 +24,7 @@ class Series:
     torch: str | None = None
 
 
-_UNKNOWN = Series()
+_UNKNOWN = MinorVersion()
 
 
 @functools.cache
@@ -33,15 +33,15 @@ def _tree() -> Any:
 
 
 @functools.cache
-def _catalog() -> dict[str, dict[str, Series]]:
+def _catalog() -> dict[str, dict[str, MinorVersion]]:
     return {
-        package: {name: Series(**facts) for name, facts in all_series.items()}
+        package: {name: MinorVersion(**facts) for name, facts in all_series.items()}
         for package, all_series in _tree().items()
         if package != "cuda"
     }
 
 
-def series(package: str, version: str) -> Series:
+def series(package: str, version: str) -> MinorVersion:
     """Return the series of a version, which is empty where the catalog does not know it."""
     return _catalog().get(package, {}).get(minor(version), _UNKNOWN)
 
@@ -76,16 +76,18 @@ def why_impossible(stack: Stack) -> str | None:
     """Return why the stack cannot exist, or None if the catalog knows of no reason."""
     torch = series("torch", stack.torch)
     torchrl = series("torchrl", stack.torchrl)
-    python = natural(minor(stack.python))
+    python = natural_key(minor(stack.python))
     if torch.cuda and stack.has_cuda and stack.cuda not in torch.cuda:
         return f"torch {stack.torch} has no {stack.cuda} build, only {', '.join(torch.cuda)}"
-    if python < natural(_OLDEST_PYTHON):
+    if python < natural_key(_OLDEST_PYTHON):
         return f"the harness needs Python {_OLDEST_PYTHON} or newer"
     for name, known in ((f"torch {stack.torch}", torch), (f"torchrl {stack.torchrl}", torchrl)):
-        if known.python and not natural(known.python[0]) <= python <= natural(known.python[1]):
+        if known.python and not natural_key(known.python[0]) <= python <= natural_key(
+            known.python[1]
+        ):
             return f"{name} has wheels only for Python {' to '.join(known.python)}"
     is_exempt = stack.force or stack.torch == "nightly"
-    if torchrl.torch and not is_exempt and natural(stack.torch) < natural(torchrl.torch):
+    if torchrl.torch and not is_exempt and natural_key(stack.torch) < natural_key(torchrl.torch):
         return (
             f"torchrl {stack.torchrl} needs torch {torchrl.torch} or newer "
             "(`force: true` under `include` overrides that)"
@@ -99,12 +101,12 @@ def why_unusable(stack: Stack, driver: str, capability: str) -> str | None:
     What is in doubt gives None, and is left to the preflight.
     """
     needs = _tree()["cuda"].get(stack.cuda, {})
-    if natural(driver) < natural(needs.get("driver", "0")):
+    if natural_key(driver) < natural_key(needs.get("driver", "0")):
         return f"{stack.cuda} needs driver {needs['driver']} or newer, and this is {driver}"
     if stack.is_nightly or series("torch", stack.torch) is _UNKNOWN:  # nightlies may carry PTX
         return None
     lacks = f"torch's {stack.cuda} builds have no kernels for compute capability {capability}"
-    if natural(capability) < natural(needs.get("oldest", "0")):
+    if natural_key(capability) < natural_key(needs.get("oldest", "0")):
         return f"{lacks}; this GPU needs an older CUDA variant"
     if "newest" in needs and int(capability.partition(".")[0]) > int(needs["newest"]):
         return f"{lacks}; this GPU needs a newer CUDA variant"

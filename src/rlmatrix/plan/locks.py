@@ -13,7 +13,7 @@ from rlmatrix.model.digest import digest
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.lock import Lock, parse_lock
 from rlmatrix.model.stack import CORE_AXES, Stack
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.system import files, paths
 
 _ROWS = "rows.json"
@@ -70,7 +70,7 @@ class LockStore:
     def nearest(self, wanted: Stack) -> Lock:
         """Return a stored lock of the same torch if there is one, or else of the newest."""
         same_torch = [name for name in self._paths if name.startswith(f"torch{wanted.torch}-")]
-        lock = self._read(max(same_torch or self._paths, key=natural))
+        lock = self._read(max(same_torch or self._paths, key=natural_key))
         assert lock  # some ship with rlmatrix
         return lock
 

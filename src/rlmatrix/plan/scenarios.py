@@ -102,13 +102,13 @@ class Scenario:
         ]
 
     @property
-    def is_stress(self) -> bool:
+    def runs_cases(self) -> bool:
         return self.workload.runs_cases
 
     @property
     def is_search(self) -> bool:
         """Whether it is `stress`, going through its sequence of cases."""
-        return self.is_stress and not self.workload.settings["case"]
+        return self.runs_cases and not self.workload.settings["case"]
 
     def with_case(self, words: str, *, fresh: bool = False) -> "Scenario":
         """Return a `stress` scenario that runs only this case, in a cell of its own."""

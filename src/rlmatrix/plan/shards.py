@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.text import plural
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.plan.stacks import PlannedStack
 
 # Stacks that agree on the first two items of their sort keys share CUDA's libraries, and on the
@@ -33,7 +33,12 @@ def shard_of(stacks: Sequence[PlannedStack], number: int, count: int) -> list[Pl
 
 def _sort_key(stack: PlannedStack) -> list[object]:
     wanted = stack.wanted  # not from the lock, which one runner may have and another not
-    return [natural(wanted.cuda), natural(wanted.torch), natural(wanted.python), wanted.sort_key()]
+    return [
+        natural_key(wanted.cuda),
+        natural_key(wanted.torch),
+        natural_key(wanted.python),
+        wanted.sort_key(),
+    ]
 
 
 def _group(ordered: list[PlannedStack], key_length: int) -> list[list[PlannedStack]]:

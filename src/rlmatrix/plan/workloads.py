@@ -96,7 +96,7 @@ class Workload(ABC):
     def with_files(self, packed: WorkFiles) -> "Workload":
         return replace(self, files=packed.files, modules=packed.modules)
 
-    def files_beside(self, packages: Iterable[str]) -> dict[str, Path]:
+    def files_not_hiding(self, packages: Iterable[str]) -> dict[str, Path]:
         """Return its files, less imported modules that would hide one of these installed files."""
         installed = {name.partition("/")[0] for name in packages}
         return {
@@ -105,7 +105,7 @@ class Workload(ABC):
             if self.modules.get(name) not in installed
         }
 
-    def fitted_to(self, stack: Stack, simulated: bool) -> "Workload":
+    def fitted_to(self, stack: Stack, *, simulated: bool) -> "Workload":
         """Return the workload with the defaults that suit this stack and this kind of GPU."""
         return self
 
@@ -240,7 +240,7 @@ class BuiltinWorkload(Workload):
     def shaping(self, usual: Request) -> Request:
         return replace(usual, timeout=usual.timeout + self.settings.get("duration", 0))
 
-    def fitted_to(self, stack: Stack, simulated: bool) -> "BuiltinWorkload":
+    def fitted_to(self, stack: Stack, *, simulated: bool) -> "BuiltinWorkload":
         return replace(self, simulated=simulated, has_cuda=stack.has_cuda)
 
     def obstacle(self, *, is_on_windows: bool) -> str | None:

@@ -5,7 +5,7 @@ from itertools import permutations, product
 from typing import NamedTuple
 
 from rlmatrix.model.stack import Stack, axes_between, axes_of, title_of, values_of
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.plan import catalog
 from rlmatrix.report import labels
 from rlmatrix.results import rates
@@ -46,7 +46,7 @@ def explain_failures(cells: Sequence[CellResult]) -> list[str]:
 
 
 def _group_of(cell: CellResult) -> _Group:
-    return _Group(labels.scenario(cell.setup), labels.site(cell.setup))
+    return _Group(labels.scenario(cell.setup), labels.driver_and_engine(cell.setup))
 
 
 def _count(cells: Sequence[CellResult], outcome: str | None = None) -> _Count:
@@ -148,7 +148,7 @@ def _count_possible_splits(stacks: list[Stack], separating: list[str]) -> int:
 
 
 def _name_values(values: set[str]) -> str:
-    ordered = sorted(values, key=natural)
+    ordered = sorted(values, key=natural_key)
     text = "/".join(ordered[:_MOST_VALUES_NAMED])
     if len(ordered) > _MOST_VALUES_NAMED:
         text += f" and {len(ordered) - _MOST_VALUES_NAMED} more"

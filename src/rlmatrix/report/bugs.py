@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rlmatrix.model.bug import Bug
 from rlmatrix.model.stack import Stack
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.report import labels
 from rlmatrix.report.document import Block, Bullets, Code, Heading, Link, Paragraph, Table, Text
 from rlmatrix.results.bugs import Presence, presence_on, seen_in, stacks_by_presence
@@ -67,7 +67,7 @@ def _releases(bug: Bug, cells: Sequence[CellResult]) -> Iterator[str]:
     """Yield a line for the releases that have the bug, one for those that do not, and so on."""
     by_presence = stacks_by_presence(cells, bug)
     for presence, words in _WORDS.items():
-        stacks = sorted(by_presence[presence], key=lambda stack: natural(stack.torchrl))
+        stacks = sorted(by_presence[presence], key=lambda stack: natural_key(stack.torchrl))
         if stacks:
             names = dict.fromkeys(_short_name(stack) for stack in stacks)
             yield f"{words}: {', '.join(names)}"
@@ -81,7 +81,7 @@ def against_stacks(cells: Sequence[CellResult]) -> Table:
     """Return a row for each bug that was seen, and a column for each stack that was searched."""
     by_stack = grouped(cells, lambda cell: cell.setup.stack.forced(force=False))
     searched = [stack for stack in by_stack if any(cell.cases for cell in by_stack[stack])]
-    searched.sort(key=lambda stack: (natural(stack.torchrl), stack.sort_key()))
+    searched.sort(key=lambda stack: (natural_key(stack.torchrl), stack.sort_key()))
     rows: list[list[Text]] = []
     for bug in seen_in(cells):
         signs = [_SIGNS[presence_on(by_stack[stack], bug)] for stack in searched]

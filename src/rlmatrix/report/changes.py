@@ -167,7 +167,7 @@ def _command_to_run_again(change: Change) -> str:
         trial = change.new_failures[0].example
         if not trial.probe:  # known bugs run without a seed
             seed = trial.seed
-    return commands.run_again(change.setup, seed, change.test)
+    return commands.rerun_command(change.setup, seed, change.test)
 
 
 def _lost_tests(changes: Sequence[Change]) -> Iterator[Block]:

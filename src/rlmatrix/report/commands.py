@@ -11,7 +11,7 @@ from rlmatrix.results.folders import USUAL
 from rlmatrix.system.privacy import Mask
 
 
-def run_again(setup: Setup, seed: int | None = None, test: str | None = None) -> str:
+def rerun_command(setup: Setup, seed: int | None = None, test: str | None = None) -> str:
     """Return the command that runs a cell again, with this seed if it can take one."""
     words = ["rlmatrix", "run", *setup.asked_by]
     test = test or setup.settings.get("test")

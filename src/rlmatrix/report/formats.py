@@ -10,7 +10,7 @@ from rlmatrix.results.gate import Judgement
 DOCUMENTS = {"table": terminal.render, "markdown": markdown.render}
 
 
-def of_results(
+def render_results(
     cells: Sequence[CellResult],
     folders: Sequence[Path],
     form: str,
@@ -27,7 +27,7 @@ def of_results(
     if form not in DOCUMENTS:
         return as_json.render(cells, unread)
     if by_driver:
-        blocks = [*layout.left_out(unread), *layout.drivers_side_by_side(cells)]
+        blocks = [*layout.unread_warning(unread), *layout.drivers_side_by_side(cells)]
     elif everything:
         blocks = layout.unfolded(cells, folders, unread)
     elif form == "markdown":
@@ -37,12 +37,12 @@ def of_results(
     return DOCUMENTS[form](blocks)
 
 
-def of_comparison(judgement: Judgement, form: str, unread: Sequence[str] = ()) -> str:
+def render_comparison(judgement: Judgement, form: str, unread: Sequence[str] = ()) -> str:
     """Render what changed since a baseline, with the gate's answer."""
     if form == "json":
         return changes.to_json(judgement.changes, unread, gate.describe(judgement))
     blocks = [
-        *layout.left_out(unread),
+        *layout.unread_warning(unread),
         *changes.first_screen(judgement.changes, gate.doubts(judgement)),
         *changes.details(judgement.changes, with_coverage=form == "markdown"),
     ]

@@ -13,7 +13,7 @@ _COUNTED_TAGS = {"tests": "testcase", "failures": "failure", "skipped": "skipped
 def render(cells: Sequence[CellResult], unread: Sequence[str] = ()) -> str:
     """Return the XML. Files that could not be read are skipped cases in a suite of their own."""
     root = Element("testsuites", name="rlmatrix")
-    for driver, group in grouped(cells, lambda cell: labels.site(cell.setup)).items():
+    for driver, group in grouped(cells, lambda cell: labels.driver_and_engine(cell.setup)).items():
         suite = SubElement(root, "testsuite", name=printable(driver))
         for cell in group:
             for part in cell.parts.values():
@@ -72,5 +72,5 @@ def _failure_text(part: CellResult) -> str:
     lines = []
     for failure in part.unexpected:
         lines += [failure.signature, *failure.lines]
-    lines.append(commands.run_again(part.setup, test=part.test))
+    lines.append(commands.rerun_command(part.setup, test=part.test))
     return "\n".join(lines)

@@ -56,7 +56,7 @@ def stack_name(setup: Setup) -> str:
     return ", ".join(parts)
 
 
-def site(setup: Setup) -> str:
+def driver_and_engine(setup: Setup) -> str:
     """Name a cell's driver and its engine."""
     return ", ".join(filter(None, [driver(setup), setup.engine]))
 
@@ -81,7 +81,7 @@ def scenario(setup: Setup) -> str:
 
 
 def cell_name(setup: Setup) -> str:
-    return f"{scenario(setup)} on {setup.stack} [{site(setup)}]"
+    return f"{scenario(setup)} on {setup.stack} [{driver_and_engine(setup)}]"
 
 
 def _percent(rate: float, rounding: Callable[[float], int]) -> str:
@@ -191,7 +191,7 @@ def reasons_not_run(cells: Sequence[CellResult]) -> list[str]:
         )
         for reason in reasons:
             drivers = drivers_by_reason.setdefault(reason, Counter())
-            drivers[site(cell.setup)] += 1
+            drivers[driver_and_engine(cell.setup)] += 1
     return [
         f"{plural(drivers.total(), 'cell')} [{'; '.join(drivers)}], {reason}"
         for reason, drivers in drivers_by_reason.items()

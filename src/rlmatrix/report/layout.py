@@ -12,7 +12,7 @@ from rlmatrix.report.document import Block, Bullets, Code, Fold, Heading, Paragr
 from rlmatrix.report.screen.failures import worst_first
 from rlmatrix.report.tests import suite_tables
 from rlmatrix.results.bugs import best_example, bug_of, seen_in
-from rlmatrix.results.cells import CellResult, Failure, Places, distinct_failures, grouped
+from rlmatrix.results.cells import CellResult, Failure, Sightings, distinct_failures, grouped
 from rlmatrix.results.folders import or_default
 
 SIMULATED = (
@@ -37,7 +37,7 @@ def for_a_terminal(
     if list(folders) != list(or_default(())):
         words += [str(folder) for folder in folders]
     return [
-        *screen.blocks(cells, left_out(unread)),
+        *screen.blocks(cells, unread_warning(unread)),
         Paragraph(f"Every cell, with causes and commands: {commands.joined(words)}"),
     ]
 
@@ -46,7 +46,7 @@ def folded(
     cells: Sequence[CellResult], folders: Sequence[Path] = (), unread: Sequence[str] = ()
 ) -> list[Block]:
     """Return the first screen, with the details in folds below it."""
-    return [*screen.blocks(cells, left_out(unread)), *details(cells, folders)]
+    return [*screen.blocks(cells, unread_warning(unread)), *details(cells, folders)]
 
 
 def details(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> list[Fold]:
@@ -65,7 +65,7 @@ def unfolded(
 ) -> list[Block]:
     """Return the report of `--all`: the headline, and then every detail under a heading."""
     folds = [*every_cell(cells), *suite_tables(cells), *failures(cells, folders), *remarks(cells)]
-    return [*left_out(unread), screen.headline(cells), *_unfold(folds)]
+    return [*unread_warning(unread), screen.headline(cells), *_unfold(folds)]
 
 
 def _unfold(folds: Iterable[Fold]) -> Iterator[Block]:
@@ -74,7 +74,7 @@ def _unfold(folds: Iterable[Fold]) -> Iterator[Block]:
         yield from fold.blocks
 
 
-def left_out(unread: Sequence[str]) -> list[Block]:
+def unread_warning(unread: Sequence[str]) -> list[Block]:
     """Return a warning about the files that could not be read, if there are any."""
     if not unread:
         return []
@@ -96,7 +96,7 @@ def by_driver(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
 
     Drivers on which nothing at all was tried are left out, since `remarks` accounts for them.
     """
-    groups = grouped(cells, lambda cell: labels.site(cell.setup))
+    groups = grouped(cells, lambda cell: labels.driver_and_engine(cell.setup))
     return {
         driver: group
         for driver, group in groups.items()
@@ -109,7 +109,7 @@ def every_cell(cells: Sequence[CellResult]) -> Iterator[Fold]:
 
     Each cell has a row, so that a new result changes no other's line.
     """
-    for driver, group in grouped(cells, lambda cell: labels.site(cell.setup)).items():
+    for driver, group in grouped(cells, lambda cell: labels.driver_and_engine(cell.setup)).items():
         axes = axes_of(cell.setup.stack for cell in group)
         rows = []
         for cell in sorted(group, key=lambda cell: labels.scenario(cell.setup)):
@@ -171,13 +171,13 @@ def drivers_side_by_side(cells: Sequence[CellResult]) -> list[Block]:
 
     rows = []
     for columns, group in grouped(tried, first_columns).items():
-        results = {labels.site(cell.setup): labels.result(cell) for cell in group}
+        results = {labels.driver_and_engine(cell.setup): labels.result(cell) for cell in group}
         rows.append([*columns, *(results.get(driver, "") for driver in drivers)])
     table = Table([*labels.headers(axes), "scenario", *drivers], rows)
     return [Heading("Drivers compared"), table, *_unfold(remarks(cells))]
 
 
-def failure_title(places: Places) -> str:
+def failure_title(places: Sightings) -> str:
     """Name a failure, with how many cells have it and whether all are simulated or expect it."""
     _, failure = places[0]
     tags = [plural(len(places), "cell")]
@@ -197,7 +197,7 @@ def failures(cells: Sequence[CellResult], folders: Sequence[Path] = ()) -> Itera
 
 
 def bug_details(
-    bug: Bug, places: Places, cells: Sequence[CellResult], folders: Sequence[Path] = ()
+    bug: Bug, places: Sightings, cells: Sequence[CellResult], folders: Sequence[Path] = ()
 ) -> Iterator[Block]:
     """Yield a known bug's record, its best example, and the commands that reproduce it."""
     cell, failure = best_example(places)
@@ -239,7 +239,7 @@ def _commands_to_repeat(cell: CellResult, failure: Failure, folders: Sequence[Pa
     repro = commands.repro(trial.id, folders, failure.signature if is_one_of_several else None)
     if failure.finding:
         return [repro, f"{repro} {_SAVE_THE_SCRIPT}"]
-    return [repro, commands.run_again(cell.setup, trial.seed, failure.test)]
+    return [repro, commands.rerun_command(cell.setup, trial.seed, failure.test)]
 
 
 def _script(cell: CellResult, failure: Failure) -> Iterator[Block]:

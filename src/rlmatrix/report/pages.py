@@ -8,16 +8,18 @@ from rlmatrix.report.document import Block, Bullets, Code, Fold, Link, Paragraph
 from rlmatrix.report.tests import suite_tables
 from rlmatrix.results import publish
 from rlmatrix.results.bugs import seen_in
-from rlmatrix.results.cells import CellResult, Places, grouped
+from rlmatrix.results.cells import CellResult, Sightings, grouped
 
 
-def published(cells: Sequence[CellResult], unread: Sequence[str] = ()) -> dict[str, str]:
+def render_pages(cells: Sequence[CellResult], unread: Sequence[str] = ()) -> dict[str, str]:
     """Return the text of each file, by its path in the folder."""
     tried = [cell for cell in cells if cell.setup.engine]
     cells_by_page = grouped(tried, lambda cell: publish.page_of_driver(cell.setup))
     page_by_driver = {labels.driver(group[0].setup): page for page, group in cells_by_page.items()}
     seen = seen_in(cells)
-    blocks = screen.blocks(cells, layout.left_out(unread), publish.page_of_bug, page_by_driver)
+    blocks = screen.blocks(
+        cells, layout.unread_warning(unread), publish.page_of_bug, page_by_driver
+    )
     if seen:
         links = [Link(f"{bug.id}: {labels.title(bug)}", publish.page_of_bug(bug)) for bug in seen]
         blocks.append(Fold("Every bug that was seen", [Bullets(links)]))
@@ -46,7 +48,7 @@ def _driver_blocks(cells: Sequence[CellResult]) -> list[Block]:
     ]
 
 
-def _bug_files(bug: Bug, places: Places, cells: Sequence[CellResult]) -> dict[str, str]:
+def _bug_files(bug: Bug, places: Sightings, cells: Sequence[CellResult]) -> dict[str, str]:
     """Return a bug's page and, if it has one, the script that the page links to, by path."""
     scripts = {}
     blocks: list[Block] = [Paragraph(f"{labels.title(bug)}. Its kind is {labels.kind(bug)}.")]

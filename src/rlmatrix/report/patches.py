@@ -33,13 +33,13 @@ def lines(changes: Sequence[Change]) -> Iterator[str]:
     for change in changes:
         fates = change.fates
         if fates and (fates.fixed or fates.back or change.setup.stack.is_patched):
-            yield f"{labels.cell_name(change.setup)}: {in_words(fates)}."
+            yield f"{labels.cell_name(change.setup)}: {summarise_fates(fates)}."
         if change.uncovered:
             names = _list_the_first(_name(change, failure) for failure in change.uncovered)
             yield f"Only uncovered, since the baseline's stack fails there too: {names}."
 
 
-def in_words(fates: Fates) -> str:
+def summarise_fates(fates: Fates) -> str:
     """Name the bugs that are back, fixed or in doubt, and count those that are still there."""
     named = {"back": fates.back, "fixed": fates.fixed, "cannot be told": fates.cannot_tell}
     parts = [f"{fate}: {_list_ids(bugs)}" for fate, bugs in named.items() if bugs]

@@ -43,11 +43,11 @@ def _result(test: CellResult | None) -> str:
 def _headers(cells: Sequence[CellResult]) -> Iterator[str]:
     """Name each cell by what tells it from the others. A simulated one says so."""
     axes = _axes_to_name([cell.setup.stack for cell in cells])
-    has_several_drivers = len({labels.site(cell.setup) for cell in cells}) > 1
+    has_several_drivers = len({labels.driver_and_engine(cell.setup) for cell in cells}) > 1
     for cell in cells:
         parts = [f"{title_of(axis)} {cell.setup.stack.get(axis) or '-'}" for axis in axes]
         if has_several_drivers:
-            parts.append(labels.site(cell.setup))
+            parts.append(labels.driver_and_engine(cell.setup))
         elif cell.setup.simulated:
             parts.append("simulated")
         yield ", ".join(filter(None, parts))

@@ -33,15 +33,15 @@ def mask_for(settings: Mapping[str, Any], passed: Iterable[str] = ()) -> Mask:
     return Mask(secrets)
 
 
-def rewritten(value: T, rewrite: Callable[[str], str]) -> T:
+def with_text_replaced(value: T, rewrite: Callable[[str], str]) -> T:
     """Return a copy of a trial, evidence or settings, with all of the user's text rewritten."""
     copy: Any = value
     if isinstance(value, str):
         copy = rewrite(value)
     elif isinstance(value, list | tuple):
-        copy = type(value)(rewritten(item, rewrite) for item in value)
+        copy = type(value)(with_text_replaced(item, rewrite) for item in value)
     elif isinstance(value, dict):
-        copy = {key: rewritten(item, rewrite) for key, item in value.items()}
+        copy = {key: with_text_replaced(item, rewrite) for key, item in value.items()}
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         changes = _changed_fields(value, rewrite)
         copy = dataclasses.replace(value, **changes) if changes else value
@@ -56,7 +56,9 @@ def _changed_fields(record: Any, rewrite: Callable[[str], str]) -> dict[str, Any
         if not before:
             continue
         is_by_test = name in _BY_TEST and isinstance(before, dict)
-        after = _rename_tests(before, rewrite) if is_by_test else rewritten(before, rewrite)
+        after = (
+            _rename_tests(before, rewrite) if is_by_test else with_text_replaced(before, rewrite)
+        )
         if after != before:
             changes[name] = after
     return changes
@@ -89,7 +91,7 @@ def masked_setup(setup: Setup) -> Setup:
         setup,
         stack=setup.stack.with_(**sources),
         scenario=masked_name(setup.scenario, mask),
-        settings=rewritten(setup.settings, mask.text),
+        settings=with_text_replaced(setup.settings, mask.text),
         asked_by=tuple(masked_name(word, mask) for word in setup.asked_by),
     )
 
@@ -113,7 +115,8 @@ def masked_pool(pool: Pool) -> Pool:
         return masked_texts[text]
 
     records = [
-        rewritten(record, rewrite) if _has_text(record) else record for record in pool.records
+        with_text_replaced(record, rewrite) if _has_text(record) else record
+        for record in pool.records
     ]
     return Pool(masked_setup(pool.setup), records, pool.selected)
 

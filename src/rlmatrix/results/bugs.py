@@ -9,9 +9,9 @@ from rlmatrix.model.bug import Bug
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.stack import Stack
 from rlmatrix.model.trial import CaseKey, Trial
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.plan import bugs
-from rlmatrix.results.cells import CellResult, Failure, Places, grouped
+from rlmatrix.results.cells import CellResult, Failure, Sightings, grouped
 
 
 class Presence(enum.Enum):
@@ -39,9 +39,9 @@ def bug_of(cell: CellResult, failure: Failure) -> Bug | None:
     return None
 
 
-def seen_in(cells: Sequence[CellResult]) -> dict[Bug, Places]:
+def seen_in(cells: Sequence[CellResult]) -> dict[Bug, Sightings]:
     """Return each bug that these cells show, the worst first, and where it was seen."""
-    by_bug: dict[Bug, Places] = {}
+    by_bug: dict[Bug, Sightings] = {}
     for cell in cells:
         for failure in cell.unexpected:
             if bug := bug_of(cell, failure):
@@ -50,7 +50,7 @@ def seen_in(cells: Sequence[CellResult]) -> dict[Bug, Places]:
     return {bug: by_bug[bug] for bug in worst_first}
 
 
-def best_example(places: Places) -> tuple[CellResult, Failure]:
+def best_example(places: Sightings) -> tuple[CellResult, Failure]:
     """Return a finding with a script if there is one, from the newest release that has it."""
 
     def rank(place: tuple[CellResult, Failure]) -> tuple[object, ...]:
@@ -58,7 +58,7 @@ def best_example(places: Places) -> tuple[CellResult, Failure]:
         has_script = bool(failure.finding and failure.finding.script)
         is_current = bool(failure.example.program)  # the first release stored none
         is_recorded = bool(failure.example.probe)
-        return has_script, is_current, natural(cell.setup.stack.torchrl), is_recorded
+        return has_script, is_current, natural_key(cell.setup.stack.torchrl), is_recorded
 
     return max(places, key=rank)
 

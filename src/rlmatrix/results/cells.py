@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from rlmatrix.model.errors import BadInput
 from rlmatrix.model.setup import CellKey, Setup
 from rlmatrix.model.trial import CaseKey, Finding, Pool, Record, Trial, trials_among
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.results import rates
 from rlmatrix.results.pools import current_pools
 
@@ -232,7 +232,7 @@ def _is_a_bug_that_cannot_run(record: Record) -> bool:
     return isinstance(record, Trial) and bool(record.probe) and record.obstacle == "unsupported"
 
 
-Places = list[tuple[CellResult, Failure]]  # where one failure was seen
+Sightings = list[tuple[CellResult, Failure]]  # where one failure was seen
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -245,9 +245,9 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 def distinct_failures(
     cells: Iterable[CellResult], *, with_expected: bool = True
-) -> dict[tuple[str, str], Places]:
+) -> dict[tuple[str, str], Sightings]:
     """Return where each failure was seen, by its outcome and signature."""
-    places: dict[tuple[str, str], Places] = {}
+    places: dict[tuple[str, str], Sightings] = {}
     for cell in cells:
         failures = cell.failures if with_expected else cell.unexpected
         for failure in failures:
@@ -274,7 +274,7 @@ def _table_order(cell: CellResult) -> tuple[object, ...]:
     return (
         setup.simulated,
         setup.driver != "simulated",  # the plain simulated row comes before its variants
-        natural(setup.driver),
+        natural_key(setup.driver),
         setup.gpu or "",
         setup.engine or "",
         setup.stack.sort_key(),

@@ -109,13 +109,13 @@ def publish(
 
     `render` takes the cells and the files that cannot be read, and returns each page by its name.
     """
-    stand_ins = {pool.setup.cell for pool in new if pool.setup.only_looks_real}
+    stand_ins = {pool.setup.cell for pool in new if pool.setup.has_replaced_kernels}
     if stand_ins:
         progress.say(
             f"not publishing {plural(len(stand_ins), 'cell')} in which the CPU stood in for a real "
             "GPU's kernels, since RLMATRIX_SIM_LEDGER was set"
         )
-        new = [pool for pool in new if not pool.setup.only_looks_real]
+        new = [pool for pool in new if not pool.setup.has_replaced_kernels]
         if not new:
             return
     # That this machine lacks a row's driver says nothing about the row.

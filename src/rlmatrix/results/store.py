@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from rlmatrix.model.evidence import Evidence
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.trial import Pool, Record, evidence_adapter, now
-from rlmatrix.results.boundary import mask_for, masked_pool, rewritten
+from rlmatrix.results.boundary import mask_for, masked_pool, with_text_replaced
 from rlmatrix.results.pools import merge
 from rlmatrix.system import files, progress
 from rlmatrix.system.privacy import Mask
@@ -50,7 +50,7 @@ def add(folder: Path, setup: Setup, record: Record, evidence: Evidence | None = 
     """Write a record and its evidence to the folder, and return the pool that was stored."""
     if evidence:  # first, so that no record points at evidence that is missing
         add_evidence(folder, record.id, evidence)
-    pool = Pool(setup, [rewritten(record, Mask().text)], now())
+    pool = Pool(setup, [with_text_replaced(record, Mask().text)], now())
     files.write_atomically(folder / "trials" / f"{record.id}.json", to_text([pool]))
     return pool
 
@@ -79,7 +79,7 @@ def evidence_of(folder: Path, trial_id: str) -> Evidence | None:
     except (OSError, ValidationError):
         return None
     settings = pools[0].setup.settings if pools else {}
-    return rewritten(evidence, mask_for(settings).text)
+    return with_text_replaced(evidence, mask_for(settings).text)
 
 
 def results_files(folder: Path) -> Iterator[str]:

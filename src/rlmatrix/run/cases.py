@@ -16,7 +16,7 @@ from rlmatrix.model.trial import Trial
 from rlmatrix.plan import bugs
 from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.plan.workloads import StressWorkload
-from rlmatrix.report.patches import in_words
+from rlmatrix.report.patches import summarise_fates
 from rlmatrix.results.pairing import pair_cells
 from rlmatrix.results.patches import fates_of_bugs
 from rlmatrix.run.cell import Cell
@@ -191,7 +191,7 @@ class Cases(Series):
             failed = sum(trial.failed for trial in filed.trials)
             summary = f"{plural(len(filed.trials), 'case')} {where}: {failed} failed"
             outcomes = [trial.outcome for trial in filed.trials]
-            progress.verdicts(outcomes, f"{summary} ({evidence.seconds:.0f} s)")
+            progress.record_verdicts(outcomes, f"{summary} ({evidence.seconds:.0f} s)")
             if batch.probes:
                 self._say_what_became_of_the_bugs()
         return filed
@@ -200,7 +200,7 @@ class Cases(Series):
         new = self._run.recorder.result(self.cell.setup)
         old = pair_cells(self._run.baseline, [new])[0].old
         if old and old.cases:
-            progress.say(f"against {old.setup.stack}: {in_words(fates_of_bugs(old, new))}")
+            progress.say(f"against {old.setup.stack}: {summarise_fates(fates_of_bugs(old, new))}")
 
     def _request(self, batch: _Batch, known: Sequence[FindingKey], gpus: Sequence[str]) -> Request:
         """Return the cell's usual request, changed to run this batch."""

@@ -20,7 +20,7 @@ from rlmatrix.model.stack import Stack
 from rlmatrix.model.text import gigabytes, plural
 from rlmatrix.plan.scenarios import LIMITS, Scenario
 from rlmatrix.plan.workloads import Simulator, Workload
-from rlmatrix.results.boundary import fingerprint, mask_for, masked_setup, rewritten
+from rlmatrix.results.boundary import fingerprint, mask_for, masked_setup, with_text_replaced
 from rlmatrix.run.drivers import Driver
 from rlmatrix.system import files
 from rlmatrix.system.privacy import Mask
@@ -66,7 +66,9 @@ class Cell:
 
     @functools.cached_property
     def workload(self) -> Workload:
-        return self.scenario.workload.fitted_to(self.lock.stack, self.driver.row.simulated)
+        return self.scenario.workload.fitted_to(
+            self.lock.stack, simulated=self.driver.row.simulated
+        )
 
     @functools.cached_property
     def settings(self) -> dict[str, Any]:
@@ -112,7 +114,7 @@ class Cell:
         if folders and not is_contained:
             parts.append(files.digest_of_modules(folders))
         # What is masked may still change the outcome, as the address of a model does.
-        masked_settings = rewritten(self.settings, mask_for(self.settings).credentials_in)
+        masked_settings = with_text_replaced(self.settings, mask_for(self.settings).credentials_in)
         if masked_settings != self.settings:
             parts.append(fingerprint(json.dumps(self.settings, sort_keys=True)))
         simulator = None
@@ -164,7 +166,7 @@ class Cell:
         packages = wheels.carried_files(self.lock)
         usual = Request(
             self.workload.arguments,
-            self.workload.files_beside(packages),
+            self.workload.files_not_hiding(packages),
             env | self.workload.env,
             seed,
             **limits,

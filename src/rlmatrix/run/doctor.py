@@ -67,7 +67,7 @@ def _check_torch_index(plan: Plan) -> Iterator[Check]:
     if not stacks:
         return
     try:
-        torch_index.require(plan.source.mirrors.torch, stacks[-1])
+        torch_index.require_reachable(plan.source.mirrors.torch, stacks[-1])
         yield Check("ok", "PyTorch's index", "answers")
     except Unavailable as error:
         yield Check("note", "stacks that PyPI does not serve", str(error))

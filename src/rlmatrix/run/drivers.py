@@ -101,7 +101,7 @@ def _local_drivers(all_rows: Sequence[DriverRow], host: Host, options: Options) 
     if gpu_mode != "simulated":
         has_remote_gpus = any(row.host and not row.simulated for row in all_rows)
         required = (gpu_mode == "real" and not has_remote_gpus) or bool(options.devices)
-        facts = host.launcher.find_gpus(host.store.bare, required)
+        facts = host.launcher.find_gpus(host.store.bare, required=required)
     if not facts or not facts.driver:
         has_simulated_row = any(row.simulated for row in all_rows)
         if not all_rows or (gpu_mode == "simulated" and not has_simulated_row):

@@ -46,7 +46,7 @@ class Load(NamedTuple):
     trials: int  # with those of known bugs
 
 
-def of_plan(plan: Plan, machine: Machine | None = None) -> Estimate:
+def estimate_plan(plan: Plan, machine: Machine | None = None) -> Estimate:
     """Return the cost of a plan from an empty cache, by default on this machine.
 
     No host is asked, so a card is taken to be one, and to have the driver of one real row.
@@ -68,7 +68,9 @@ def of_plan(plan: Plan, machine: Machine | None = None) -> Estimate:
         if row is None or row in rows
     ]
     stacks = dict.fromkeys(load.stack for load in loads)
-    return of_loads(loads, _locks_for(stacks, plan), built=[], machine=machine, own_seconds={})
+    return estimate_loads(
+        loads, _locks_for(stacks, plan), built=[], machine=machine, own_seconds={}
+    )
 
 
 def _locks_for(stacks: Iterable[Stack], plan: Plan) -> list[Lock]:
@@ -90,7 +92,7 @@ def _stand_in(lock: Lock, stack: Stack) -> Lock:
     return Lock(stack, unshared)
 
 
-def of_loads(
+def estimate_loads(
     loads: Sequence[Load],
     to_build: Sequence[Lock],
     built: Sequence[Lock],
@@ -135,7 +137,7 @@ def _seconds_of(load: Load, machine: Machine, own_seconds: Mapping[str, float]) 
         name = scenario.uses or family_of(scenario.name)
         of_a_trial = durations.published().get(name, _SECONDS_OF_AN_UNKNOWN_TRIAL)
         of_a_trial += scenario.settings.get("duration", 0)
-    if scenario.is_stress:
+    if scenario.runs_cases:
         lanes = cases.lanes_for(machine.cores, machine.memory)
         if machine.cards:
             lanes = min(lanes, _LANES_ON_A_CARD * machine.cards)

@@ -14,7 +14,7 @@ from rlmatrix.model.verdict import FAILURES, Verdict
 from rlmatrix.outcome import contexts
 from rlmatrix.outcome.classify import classify
 from rlmatrix.outcome.obstacles import obstacle_of
-from rlmatrix.results.boundary import rewritten
+from rlmatrix.results.boundary import with_text_replaced
 from rlmatrix.run.cell import Cell
 
 _NEARLY_FULL = 0.9
@@ -29,13 +29,13 @@ def masked_trial_of(
 ) -> tuple[Trial, Evidence]:
     """Return a trial and its evidence as they may be stored."""
     trial = trial_of(cell.setup, trial_id, seed, evidence, extension_error)
-    masked = rewritten(evidence, cell.mask.credentials_in)
+    masked = with_text_replaced(evidence, cell.mask.credentials_in)
     if masked != evidence:
         # A signature cuts and respells a message, after which a secret in it could not be found.
         from_masked = trial_of(cell.setup, trial_id, seed, masked, extension_error)
         if _outcomes(from_masked) == _outcomes(trial):  # a mask never changes a verdict
             trial = from_masked
-    return rewritten(trial, cell.mask.text), rewritten(masked, cell.mask.paths_in)
+    return with_text_replaced(trial, cell.mask.text), with_text_replaced(masked, cell.mask.paths_in)
 
 
 def _outcomes(trial: Trial) -> list[str]:
@@ -50,7 +50,7 @@ def trial_of(
     """Judge a trial's evidence, and return the trial, not yet masked."""
     verdict = _verdict_of(setup, evidence)
     holders = evidence.context_holders
-    calls = contexts.calls_that_took_them(holders)
+    calls = contexts.count_by_call(holders)
     return Trial(
         id=trial_id,
         finished=now(),

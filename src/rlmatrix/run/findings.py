@@ -13,7 +13,7 @@ from rlmatrix.model.verdict import FAILURES
 from rlmatrix.outcome import race, signature
 from rlmatrix.plan import bugs
 from rlmatrix.results import store
-from rlmatrix.results.boundary import rewritten
+from rlmatrix.results.boundary import with_text_replaced
 from rlmatrix.results.recorder import Recorder
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.filing import masked_trial_of
@@ -115,7 +115,7 @@ class Findings:
         else:
             judged = replace(batch.judged, id=new_trial_id(), finished=now(), seed=number)
         trial = _trial_for(result, findings, self._with_program(judged, result))
-        trial = rewritten(trial, self._cell.mask.text)
+        trial = with_text_replaced(trial, self._cell.mask.text)
         self._recorder.add(self._cell.setup, trial)
         return trial
 

@@ -90,7 +90,7 @@ def _lock(run: Run, stack: PlannedStack, host: Host, requires: Sequence[str]) ->
         return host.store.ground(obtain(run.plan, stack, requires))
 
 
-def in_its_source(
+def with_source_files(
     source: MatrixFile, stack: PlannedStack, lock: Lock, scenario: Scenario
 ) -> Scenario:
     """Return the scenario with its files, if they lie in the source of this stack's torchrl.
@@ -125,7 +125,7 @@ def _cell(
     mode: Mode,
 ) -> Cell:
     asked_as = None if lock.installed else stack.looser_than(lock.stack)
-    scenario = in_its_source(run.plan.source, stack, lock, scenario)
+    scenario = with_source_files(run.plan.source, stack, lock, scenario)
     if scenario.in_repo:
         copies = run.session.folder / f"source-{digest(lock.stack.torchrl)}"
         scenario = replace(scenario, workload=scenario.workload.copied_to(copies))

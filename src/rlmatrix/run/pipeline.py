@@ -43,7 +43,7 @@ class Finished:
     baseline: Results | None
     goals: dict[str, int]  # the number of trials that each scenario asks for
 
-    def require_verdicts(self, all_of_them: bool) -> None:
+    def require_verdicts(self, *, all_of_them: bool) -> None:
         """Raise CannotRun if no cell got a verdict, or with `all_of_them` if any got too few."""
         cells = self.counted.cells
         if not any(cell.trials for cell in cells):
@@ -95,7 +95,7 @@ def _plan(source: MatrixFile, selection: Selection, options: Options) -> Plan:
     if options.publish:
         require_room(folders.PUBLISHED)
     plan = settled_plan(source, selection)
-    if options.stream and (len(plan.scenarios) > 1 or plan.scenarios[0].is_stress):
+    if options.stream and (len(plan.scenarios) > 1 or plan.scenarios[0].runs_cases):
         raise BadInput("--stream shows one trial; name one scenario, other than stress")
     return plan
 
@@ -118,7 +118,7 @@ def _recorded(run: Run, mode: Mode) -> Iterator[Path]:
         raise
     finally:
         if run.options.publish and record.exists():
-            publish(folders.PUBLISHED, run.recorder.pools(), pages.published)
+            publish(folders.PUBLISHED, run.recorder.pools(), pages.render_pages)
 
 
 def _run_on_every_host(run: Run, mode: Mode) -> list[Cell]:

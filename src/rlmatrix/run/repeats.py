@@ -70,7 +70,7 @@ class Repeats(Series):
 
         run.recorder.add(setup, trial, evidence)
         seconds = time.monotonic() - started
-        progress.verdicts([trial.outcome], f"{trial.outcome}: {label} ({seconds:.0f} s)")
+        progress.record_verdicts([trial.outcome], f"{trial.outcome}: {label} ({seconds:.0f} s)")
         if evidence:
             logs.note(f"its output: {store.evidence_path(run.options.out, trial_id, '.log')}")
         return Filed([trial])

@@ -39,7 +39,7 @@ def run_trials(
         all_series: list[Series] = []
         for cell, goal in goals.items():
             if cell.host is host:
-                kind = Cases if cell.workload.runs_cases else Repeats
+                kind = Cases if cell.scenario.runs_cases else Repeats
                 all_series.append(kind(run, host, cell, goal, top_up=top_up))
                 run.recorder.ask(cell.setup, reuses_trials=top_up)
                 unmasked.keep(cell.setup, cell.settings)
@@ -66,7 +66,7 @@ class _TrialsOnHost:
         self._said: set[str] = set()
 
     def run_all(self, *, says_the_cost: bool) -> None:
-        progress.plan(sum(series.missing() for series in self._all_series))
+        progress.add_planned(sum(series.missing() for series in self._all_series))
         self._give_up_the_impossible()
         stacks = self._by_stack()
         with contextlib.suppress(Unavailable), self._run.on(self._host):
@@ -124,7 +124,7 @@ class _TrialsOnHost:
         )
         to_build = [lock for lock in unfinished if lock not in built]
         own_seconds = durations.mean_seconds(self._run.recorder.everything())
-        return estimate.of_loads(loads, to_build, built, machine, own_seconds)
+        return estimate.estimate_loads(loads, to_build, built, machine, own_seconds)
 
     def _levels(self, cost: Estimate | None) -> list[int]:
         """Return how many trials each cell should have after each pass over the stacks.
@@ -156,7 +156,7 @@ class _TrialsOnHost:
             self._said.add(message)
             progress.say(message)
         self._run.recorder.skip([cell.setup], error, cell.mask)
-        progress.plan(-series.missing())
+        progress.add_planned(-series.missing())
         series.give_up()
         self._given_up.add(series)
 
@@ -220,7 +220,7 @@ class _TrialsOnHost:
 
     def _drop(self, series: Series, work: Work, error: Unavailable) -> None:
         """Give a cell up, with a piece of its work that was planned."""
-        progress.plan(-sum(dropped.trials for dropped in (work, *work.followers)))
+        progress.add_planned(-sum(dropped.trials for dropped in (work, *work.followers)))
         if series not in self._given_up:
             self._give_up(series, error)
 

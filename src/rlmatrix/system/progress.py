@@ -203,13 +203,13 @@ def activity(description: str) -> Iterator[Activity]:
             _activities.remove(work)
 
 
-def plan(trials: int) -> None:
+def add_planned(trials: int) -> None:
     """Add to the number of trials that are planned. A negative number takes some back."""
     with _lock:
         _tally.planned += trials
 
 
-def verdicts(outcomes: list[str], message: str) -> None:
+def record_verdicts(outcomes: list[str], message: str) -> None:
     """Count the outcomes of finished trials, and show the message about them."""
     with _lock:
         _tally.add(outcomes)

@@ -28,9 +28,9 @@ class Stopped(Exception):
 class Failed(Unavailable):
     """A program ended with a status other than 0."""
 
-    def __init__(self, message: str, said: str) -> None:
+    def __init__(self, message: str, output: str) -> None:
         super().__init__(message)
-        self.said = said  # all of its output
+        self.output = output
 
 
 def raise_if_stopping() -> None:

@@ -50,7 +50,7 @@ class PodLauncher(Launcher):
         self._sweep(is_ending=False)
 
     def find_gpus(
-        self, bare: Callable[[], str], required: bool, driver: str | None = None
+        self, bare: Callable[[], str], *, required: bool, driver: str | None = None
     ) -> HostFacts:
         facts = probing.probe(self, bare(), driver=driver)
         if problem := probing.gpu_problem(facts):
@@ -171,7 +171,7 @@ class PodLauncher(Launcher):
         if archive := pods.file_in(log, "artifacts"):
             payload.keep_artifacts(request, io.BytesIO(archive))
         if evidence := pods.file_in(log, "evidence"):
-            return payload.evidence_in(evidence)
+            return payload.parse_evidence(evidence)
         causes = [cause for cause in (state.detail, payload.last_words(log)) if cause]
         raise Unavailable(f"the pod left no evidence: {'; '.join(causes)}")
 

@@ -11,7 +11,7 @@ import urllib3
 from kubernetes import client, config
 
 from rlmatrix.hosts.cluster.job import CONTAINER
-from rlmatrix.model.errors import GO_ON, EngineFailed, Unavailable
+from rlmatrix.model.errors import HOW_TO_RESUME, EngineFailed, Unavailable
 from rlmatrix.model.text import one_line
 from rlmatrix.system import tools
 
@@ -130,7 +130,9 @@ def _refusal(status: int, body: str | bytes) -> Exception:
     except (ValueError, KeyError, TypeError):
         cause = one_line(str(body))
     if status in _PASSING_FAULTS:
-        return EngineFailed(f"the cluster does not answer ({cause}). When it is back, {GO_ON}.")
+        return EngineFailed(
+            f"the cluster does not answer ({cause}). When it is back, {HOW_TO_RESUME}."
+        )
     message = f"the cluster refused: {cause}"
     if status == 404:
         return Gone(message)

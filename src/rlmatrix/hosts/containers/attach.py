@@ -49,6 +49,7 @@ def find_gpus(
     engine: Engine,
     attached_by: Callable[[Attachment], Launcher],
     bare: Callable[[], str],
+    *,
     required: bool,
 ) -> HostFacts | None:
     """Try each method until one gives a container the GPUs, and return what that container saw.

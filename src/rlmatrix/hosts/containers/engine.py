@@ -12,7 +12,7 @@ import requests
 import urllib3
 from docker.errors import APIError, DockerException
 
-from rlmatrix.model.errors import GO_ON, CannotRun, EngineFailed, Unavailable
+from rlmatrix.model.errors import HOW_TO_RESUME, CannotRun, EngineFailed, Unavailable
 from rlmatrix.model.text import one_line
 from rlmatrix.system import tools
 
@@ -57,7 +57,7 @@ def engine_errors() -> Iterator[None]:
         raise Unavailable(f"the engine refused: {one_line(str(error.explanation))}") from None
     except LOST:
         tools.raise_if_stopping()
-        raise EngineFailed(f"lost the Docker engine. When it is back, {GO_ON}.") from None
+        raise EngineFailed(f"lost the Docker engine. When it is back, {HOW_TO_RESUME}.") from None
 
 
 class Engine:

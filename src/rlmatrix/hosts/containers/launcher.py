@@ -76,7 +76,7 @@ class ContainerLauncher(Launcher):
             tools.interact(["docker", "start", "--interactive", container], environment)
 
     def find_gpus(
-        self, bare: Callable[[], str], required: bool, driver: str | None = None
+        self, bare: Callable[[], str], *, required: bool, driver: str | None = None
     ) -> HostFacts | None:
         def attached_by(attachment: attach.Attachment) -> Launcher:
             self._attachment = attachment
@@ -86,7 +86,7 @@ class ContainerLauncher(Launcher):
         return attach.find_gpus(self._engine, attached_by, bare, required=required)
 
     @engine_errors()
-    def free_kept(self, dry_run: bool) -> list[str]:
+    def free_kept(self, *, dry_run: bool) -> list[str]:
         names = [name for name in self._our_containers() if name.startswith(_KEPT)]
         if not dry_run:
             for name in names:
@@ -235,7 +235,7 @@ def _evidence(api: APIClient, container: str) -> Evidence:
         _download(api, container, "evidence.json", io.BytesIO()) as tar,
     ):
         if file := tar.extractfile("evidence.json"):
-            return payload.evidence_in(file.read())
+            return payload.parse_evidence(file.read())
     tools.raise_if_stopping()
     state = api.inspect_container(container)["State"]
     if state.get("OOMKilled"):

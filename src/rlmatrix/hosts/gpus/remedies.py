@@ -31,7 +31,7 @@ def for_the_driver(problem: str) -> str | None:
     return None
 
 
-def for_no_gpu(problem: str) -> str:
+def advise_on_no_gpu(problem: str) -> str:
     """Return the advice for a process of this machine in which CUDA finds no GPU."""
     check = "`nvidia-smi` must work as this user. `--gpu simulated` needs no card."
     remedy = _likeliest_remedy(problem)

@@ -40,7 +40,7 @@ class ProcessLauncher(Launcher):
                 shutil.move(folder / "cores", request.keep_cores_in)
             if request.artifacts:
                 payload.keep_artifacts(request, folder / payload.ARTIFACTS)
-            evidence = payload.evidence_in((folder / "evidence.json").read_bytes())
+            evidence = payload.parse_evidence((folder / "evidence.json").read_bytes())
             return evidence
         finally:
             if payload.is_to_be_kept(request, evidence) and not tools.stopping.is_set():
@@ -96,14 +96,14 @@ class ProcessLauncher(Launcher):
             raise Unavailable(f"the trial left no evidence (status {process.returncode}): {last}")
 
     def find_gpus(
-        self, bare: Callable[[], str], required: bool, driver: str | None = None
+        self, bare: Callable[[], str], *, required: bool, driver: str | None = None
     ) -> HostFacts | None:
         sign = hardware.nvidia_sign()
         if not sign and not required:
             return None
         host = probing.probe(self, bare())
         if problem := probing.gpu_problem(host):
-            message = f"CUDA finds no usable GPU: {problem}. {remedies.for_no_gpu(problem)}"
+            message = f"CUDA finds no usable GPU: {problem}. {remedies.advise_on_no_gpu(problem)}"
             if sign:
                 message = f"this host has an NVIDIA device ({sign}), but {message}"
             raise CannotRun(message)

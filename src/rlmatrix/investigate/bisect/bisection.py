@@ -25,7 +25,7 @@ from rlmatrix.system import logs, progress
 
 
 @dataclass(frozen=True)
-class Question:
+class Query:
     """What to search and when to stop. Each field is the option of `bisect` with that name."""
 
     axis: str
@@ -37,9 +37,7 @@ class Question:
     repo: str | None = None
 
 
-def bisect(
-    source: MatrixFile, selection: Selection, query: Question, options: Options
-) -> Conclusion:
+def bisect(source: MatrixFile, selection: Selection, query: Query, options: Options) -> Conclusion:
     """Find the release that introduced or fixed a failure, or with a repository the commit."""
     if query.repo:
         return _bisect_commits(source, selection, query, options)
@@ -47,7 +45,7 @@ def bisect(
 
 
 def _bisect_releases(
-    source: MatrixFile, selection: Selection, query: Question, options: Options
+    source: MatrixFile, selection: Selection, query: Query, options: Options
 ) -> Conclusion:
     axis = query.axis
     good, bad = _parse_ends(query)
@@ -70,7 +68,7 @@ def _bisect_releases(
 
 
 def _bisect_commits(
-    source: MatrixFile, selection: Selection, query: Question, options: Options
+    source: MatrixFile, selection: Selection, query: Query, options: Options
 ) -> Conclusion:
     axis = query.axis
     if axis not in UPSTREAM:
@@ -104,7 +102,7 @@ def _bisect_commits(
     return conclusion
 
 
-def _search_among(run: Run, candidates: Sequence[Release], query: Question) -> Conclusion:
+def _search_among(run: Run, candidates: Sequence[Release], query: Query) -> Conclusion:
     """Search these releases or commits, which go from the good end to the bad one."""
     scenario = run.plan.scenarios[0]
     bad_end = candidates[-1]
@@ -122,7 +120,7 @@ def _search_among(run: Run, candidates: Sequence[Release], query: Question) -> C
 
 
 def _command_for_commits(
-    conclusion: Conclusion, selection: Selection, query: Question, options: Options
+    conclusion: Conclusion, selection: Selection, query: Query, options: Options
 ) -> str:
     """Return the command that goes on from the release that was found to its commit."""
     good, bad = conclusion.neighbours
@@ -156,7 +154,7 @@ def _command_for_commits(
     return shlex.join(words)
 
 
-def _parse_ends(query: Question) -> tuple[str, str]:
+def _parse_ends(query: Query) -> tuple[str, str]:
     """Return the good and the bad end as versions."""
     parse = values.version if query.axis in CORE_PACKAGES else values.package_release
     try:

@@ -182,7 +182,7 @@ class Conclusion:
     def _notes(self, cells: Sequence[CellResult]) -> list[str]:
         notes = [f"{self.headline()}."]
         if cells:
-            where = f"{cells[0].setup.scenario} [{labels.site(cells[0].setup)}]"
+            where = f"{cells[0].setup.scenario} [{labels.driver_and_engine(cells[0].setup)}]"
             notes.append(f"Followed in {where}: {self.signature or '-'}")
         notes += self._notes_on_renaming()
         if self.is_found:

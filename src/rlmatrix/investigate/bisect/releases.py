@@ -10,7 +10,7 @@ from rlmatrix.matrix.model import Matrix
 from rlmatrix.matrix.values import package_version
 from rlmatrix.model.errors import BadInput, Unavailable
 from rlmatrix.model.stack import CORE_AXES, CORE_PACKAGES, Stack
-from rlmatrix.model.versions import is_source, minor, natural, specifier
+from rlmatrix.model.versions import is_source, minor, natural_key, specifier
 from rlmatrix.plan import catalog
 from rlmatrix.system import progress
 
@@ -87,7 +87,7 @@ def _chosen_values(axis: str, only: Filter | None, matrix: Matrix | None) -> dic
         given = asked.get(name, [])
         _require_one_release(name, given)
         in_matrix = {value for group in groups for value in group.get(name, ())}
-        values = given or sorted(in_matrix, key=natural)
+        values = given or sorted(in_matrix, key=natural_key)
         if name in packages and len(values) > 1:
             progress.say(f"holding {name} at {values[-1]}; --only {name}=VERSION chooses another")
             values = values[-1:]

@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from rlmatrix.investigate.repro.restore import Recorded
+from rlmatrix.investigate.repro.restore import RecordedTrial
 from rlmatrix.model.errors import CannotRun
 from rlmatrix.model.trial import Trial
 from rlmatrix.plan import bugs
@@ -20,7 +20,7 @@ from rlmatrix.system import progress
 from rlmatrix.system.harness import case_in_words
 
 
-def run_again(recorded: Recorded, options: Options, count: int) -> list[Block]:
+def run_again(recorded: RecordedTrial, options: Options, count: int) -> list[Block]:
     """Run the trial `count` times with its seed, and return a report on whether it recurred."""
     plan = recorded.plan
     if recorded.finding:
@@ -54,7 +54,7 @@ def _ended_as_before(before: Trial, now: Trial) -> bool:
     return bool(bug and any(bug.has_symptom(finding.symptom) for finding in now.findings))
 
 
-def open_shell(recorded: Recorded, options: Options) -> None:
+def open_shell(recorded: RecordedTrial, options: Options) -> None:
     """Build the trial's stack, and open a shell with its files, its limits and its GPUs."""
     with tempfile.TemporaryDirectory() as folder:
         plan = recorded.with_standalone_script(Path(folder))
@@ -73,7 +73,7 @@ def open_shell(recorded: Recorded, options: Options) -> None:
                 host.capacity.give_back(lease)
 
 
-def _options_as_before(recorded: Recorded, options: Options) -> Options:
+def _options_as_before(recorded: RecordedTrial, options: Options) -> Options:
     """Return the options with the trial's kind of GPU, and its engine unless one was given."""
     setup = recorded.cell.setup
     if options.engine == "auto" and setup.engine in ("venv", "current"):

@@ -18,7 +18,7 @@ from rlmatrix.results.selecting import selected
 _MOST_LISTED = 12
 
 
-class Chosen(NamedTuple):
+class ChosenTrial(NamedTuple):
     """A stored trial, with its cell and the failure that is meant."""
 
     cell: CellResult
@@ -39,10 +39,10 @@ def script_of(finding: Finding | None) -> str:
     return finding.script
 
 
-def by_id(places: Sequence[Path], part: str, signature: str | None) -> Chosen:
+def by_id(places: Sequence[Path], part: str, signature: str | None) -> ChosenTrial:
     """Return the one trial in these folders of results whose id has `part` in it."""
     candidates = [
-        Chosen(CellResult(pool.setup, pool.records), trial, failure=None)
+        ChosenTrial(CellResult(pool.setup, pool.records), trial, failure=None)
         for pool in folders.known_results(places)
         for trial in pool.trials
         if part in trial.id
@@ -57,11 +57,11 @@ def by_id(places: Sequence[Path], part: str, signature: str | None) -> Chosen:
     # The one that gave the trial its verdict comes first.
     failures.sort(key=lambda failure: failure.signature != trial.signature)
     if signature:
-        return Chosen(cell, trial, with_signature(failures, signature)[0])
-    return Chosen(cell, trial, failures[0] if failures else None)
+        return ChosenTrial(cell, trial, with_signature(failures, signature)[0])
+    return ChosenTrial(cell, trial, failures[0] if failures else None)
 
 
-def by_bug(places: Sequence[Path], bug: Bug, only: Sequence[str]) -> Chosen:
+def by_bug(places: Sequence[Path], bug: Bug, only: Sequence[str]) -> ChosenTrial:
     """Return a finding of the bug on the newest release that has it, the user's own first."""
     # An empty list stands for all the usual folders.
     searches: list[Sequence[Path]] = [places] if places else [[folders.LOCAL], []]
@@ -69,14 +69,14 @@ def by_bug(places: Sequence[Path], bug: Bug, only: Sequence[str]) -> Chosen:
         cells = selected(cells_of(folders.known_results(where)), only)
         if sightings := seen_in(cells).get(bug):
             cell, failure = best_example(sightings)
-            return Chosen(cell, failure.example, failure)
+            return ChosenTrial(cell, failure.example, failure)
     cause = f"no results show {bug.id}"
     if only:
         cause += " on a cell that matches"
     raise BadInput(f"{cause}. `rlmatrix run --scenario stress --trials 1` looks for it.")
 
 
-def by_cell(places: Sequence[Path], only: Sequence[str], signature: str | None) -> Chosen:
+def by_cell(places: Sequence[Path], only: Sequence[str], signature: str | None) -> ChosenTrial:
     """Return the latest trial with the commonest failure of the one cell that matches.
 
     Failing cells come before others. If no cell fails, it is simply the cell's latest trial.
@@ -90,13 +90,13 @@ def by_cell(places: Sequence[Path], only: Sequence[str], signature: str | None) 
     cells = [cell for cell in cells if not cell.setup.mode] or cells
     failing = _commonest_failures(cells, signature)
     if not failing:
-        return _the_only([Chosen(cell, cell.trials[-1], failure=None) for cell in cells])
+        return _the_only([ChosenTrial(cell, cell.trials[-1], failure=None) for cell in cells])
     # A search or a suite comes before the cells that `repro` and `bisect` made of its parts.
     whole = [candidate for candidate in failing if not candidate.cell.setup.is_narrowed]
     return _the_only(whole or failing)
 
 
-def _commonest_failures(cells: Sequence[CellResult], signature: str | None) -> list[Chosen]:
+def _commonest_failures(cells: Sequence[CellResult], signature: str | None) -> list[ChosenTrial]:
     """Return an example of each cell's commonest failure, of those that match the signature."""
     failures = [failure for cell in cells for failure in cell.failures]
     matching = with_signature(failures, signature) if signature else failures
@@ -105,12 +105,12 @@ def _commonest_failures(cells: Sequence[CellResult], signature: str | None) -> l
     for cell in cells:
         for failure in cell.failures:
             if failure.signature in wanted:
-                examples.append(Chosen(cell, failure.example, failure))
+                examples.append(ChosenTrial(cell, failure.example, failure))
                 break
     return examples
 
 
-def _the_only(candidates: list[Chosen]) -> Chosen:
+def _the_only(candidates: list[ChosenTrial]) -> ChosenTrial:
     """Return the one candidate. Raises BadInput, with a list of them, if there are several."""
     if len(candidates) == 1:
         return candidates[0]

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rlmatrix.hosts import payload
-from rlmatrix.investigate.repro.restore import Recorded
+from rlmatrix.investigate.repro.restore import RecordedTrial
 from rlmatrix.investigate.repro.user_files import Inventory, copy_into
 from rlmatrix.investigate.repro.variables import without_credentials
 from rlmatrix.lock import torch_index
@@ -25,7 +25,7 @@ from rlmatrix.report.document import Block, Bullets, Code, Heading, Paragraph
 from rlmatrix.results.cells import CellResult
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.drivers import Driver
-from rlmatrix.run.locking import in_its_source
+from rlmatrix.run.locking import with_source_files
 from rlmatrix.system import paths, progress
 
 _IMAGE = "torchrl-repro"
@@ -53,7 +53,7 @@ CMD ["python", "/trial/replay.py"]
 """
 
 
-def export(folder: Path, recorded: Recorded) -> None:
+def export(folder: Path, recorded: RecordedTrial) -> None:
     """Write the export, and say which of the user's files are in it."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise BadInput(f"--export {folder}: that exists already, and is left as it is")
@@ -66,7 +66,7 @@ def export(folder: Path, recorded: Recorded) -> None:
         progress.say("\n  ".join([title, *names]))
 
 
-def _write(folder: Path, recorded: Recorded, plan: Plan) -> Inventory:
+def _write(folder: Path, recorded: RecordedTrial, plan: Plan) -> Inventory:
     """Write every file of the export, and return what became of the user's."""
     cell = _cell_to_export(plan, recorded.mode)
     # The export has no host, so only these can differ from the recorded trial.
@@ -103,7 +103,7 @@ def _cell_to_export(plan: Plan, mode: Mode) -> Cell:
     """Lock the plan's one stack, and return its cell."""
     stack = plan.stacks[0]
     lock = obtain(plan, stack, plan.scenarios[0].requires)
-    scenario = in_its_source(plan.source, stack, lock, plan.scenarios[0])
+    scenario = with_source_files(plan.source, stack, lock, plan.scenarios[0])
     return Cell(lock, Driver(plan.rows[0]), scenario, mode)
 
 
@@ -188,7 +188,7 @@ def _summary(
         result += ", with one-sided 95% bounds on the failure rate"
     facts = [
         f"Stack: {labels.stack_name(setup)}",
-        f"Host: {labels.site(setup)}",
+        f"Host: {labels.driver_and_engine(setup)}",
         f"Workload: {workload}",
         f"Result: {result}",
         f"Seed: {trial.seed}",

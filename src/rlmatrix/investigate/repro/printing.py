@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlmatrix.investigate.repro.choose import Chosen, script_of
+from rlmatrix.investigate.repro.choose import ChosenTrial, script_of
 from rlmatrix.report import bugs, markdown
 from rlmatrix.results import folders
 from rlmatrix.results.bugs import bug_of
@@ -12,7 +12,7 @@ from rlmatrix.results.cells import cells_of
 FORMS = ("script", "issue", "pytest")
 
 
-def text_of(chosen: Chosen, form: str, places: Sequence[Path]) -> str:
+def render_finding(chosen: ChosenTrial, form: str, places: Sequence[Path]) -> str:
     """Return the chosen finding in one of FORMS. `places` are the folders of results."""
     script = script_of(chosen.finding)
     assert chosen.failure

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rlmatrix.investigate.repro.choose import Chosen, script_of
+from rlmatrix.investigate.repro.choose import ChosenTrial, script_of
 from rlmatrix.matrix.load import DEFAULT_MATRIX, MatrixFile, load_if_there
 from rlmatrix.matrix.model import DriverRow, family_of
 from rlmatrix.model.credentials import MASK
@@ -22,13 +22,13 @@ from rlmatrix.plan.selection import Selection
 from rlmatrix.plan.workloads import Script
 from rlmatrix.report import labels
 from rlmatrix.results import unmasked
-from rlmatrix.results.boundary import mask_for, rewritten
+from rlmatrix.results.boundary import mask_for, with_text_replaced
 from rlmatrix.results.cells import CellResult
 from rlmatrix.system import progress
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedTrial:
     """A stored trial, and the plan that runs it again."""
 
     cell: CellResult
@@ -37,7 +37,7 @@ class Recorded:
     finding: Finding | None = None
 
     @classmethod
-    def of(cls, chosen: Chosen, matrix: Path) -> "Recorded":
+    def of(cls, chosen: ChosenTrial, matrix: Path) -> "RecordedTrial":
         """Restore the chosen trial's plan, and say which trial that is."""
         cell, trial, failure = chosen
         # A trial can have several failures, and the chosen one stands for it from here on.
@@ -60,7 +60,7 @@ class Recorded:
         The script is written into the folder. A plan with any other workload stays as it is.
         """
         scenario = self.plan.scenarios[0]
-        if not scenario.is_stress:
+        if not scenario.runs_cases:
             return self.plan
         script = script_of(self.finding)
         path = folder / "finding.py"
@@ -118,9 +118,9 @@ def plan_for(setup: Setup, matrix: Path) -> Plan:
 
 def _with_todays_values(setup: Setup, today: Scenario) -> dict[str, Any]:
     """Return the recorded settings, with what is masked in them taken from today's matrix."""
-    masked_today = rewritten(today.settings, mask_for(today.settings).text)
+    masked_today = with_text_replaced(today.settings, mask_for(today.settings).text)
     settings = {
-        key: today.settings[key] if masked_today.get(key) == value else value
+        key: today.settings[key] if key in masked_today and masked_today[key] == value else value
         for key, value in setup.settings.items()
     }
     env = dict(settings.get("env", {}))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rlmatrix.model.credentials import MASK
 from rlmatrix.model.request import Request
-from rlmatrix.results.boundary import rewritten
+from rlmatrix.results.boundary import with_text_replaced
 from rlmatrix.run.cell import Cell
 
 # The supervisor fills in ${NAME} in an argument for names that start with this.
@@ -30,7 +30,7 @@ def without_credentials(request: Request, cell: Cell) -> tuple[Request, list[str
         program=mask.text(request.program),
         arguments=arguments,
         env={name: mask.text(value) for name, value in request.env.items()},
-        suite=rewritten(request.suite, mask.text),
+        suite=with_text_replaced(request.suite, mask.text),
         files={},
         packages={},
         passed={},

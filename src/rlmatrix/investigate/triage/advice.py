@@ -11,7 +11,7 @@ from rlmatrix.investigate.triage.setups import Named, Reported
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.stack import CORE_PACKAGES, Stack
 from rlmatrix.model.verdict import FAILURES, Verdict
-from rlmatrix.model.versions import is_within, natural
+from rlmatrix.model.versions import is_within, natural_key
 from rlmatrix.outcome.rules import KILLED, NO_MAPPINGS, STACK_MISMATCH
 from rlmatrix.outcome.signature import parts_of
 from rlmatrix.plan import catalog
@@ -184,7 +184,7 @@ def _distance(stack: Stack, reported: Sequence[Named]) -> _Distance:
 
 def _as_number(version: str) -> int:
     """Return a version's first three numbers as one, so that 2.5.1 is 20501."""
-    numbers = [number for number, _ in natural(version) if number >= 0]
+    numbers = [number for number, _ in natural_key(version) if number >= 0]
     return sum(number * weight for number, weight in zip(numbers, (10_000, 100, 1), strict=False))
 
 

@@ -34,7 +34,7 @@ class Reading(NamedTuple):
     is_told: bool = False  # only by the text's author, and not shown by any output
 
 
-def verdict_on(lines: list[str], *, is_whole: bool) -> Reading:
+def read_verdict(lines: list[str], *, is_whole: bool) -> Reading:
     """Return the failure that a text shows, or else one that its author tells of, or else a pass.
 
     Only a text that `is_whole` can show a pass.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from rlmatrix.investigate.triage.setups import Named, Reported
 from rlmatrix.matrix.axes import Included
 from rlmatrix.model.stack import CORE_AXES, Stack
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.plan import catalog
 
 
@@ -63,7 +63,7 @@ def _nearest_row(releases: dict[str, str]) -> _Row:
         return _Row(None)
     torch = given["torch"]
     oldest = _oldest_usable_torch()
-    if natural(torch) < natural(oldest):
+    if natural_key(torch) < natural_key(oldest):
         return _Row(None, f"No row has torch {torch}: TorchRL needs {oldest} or newer.")
     obstacle = _obstacle(given, force=True)
     if not obstacle:
@@ -78,7 +78,7 @@ def _nearest_row(releases: dict[str, str]) -> _Row:
 
 def _oldest_usable_torch() -> str:
     floors = [catalog.series("torchrl", release).torch for release in catalog.releases("torchrl")]
-    return min(filter(None, floors), key=natural)
+    return min(filter(None, floors), key=natural_key)
 
 
 def _line_for(row: dict[str, str]) -> str:

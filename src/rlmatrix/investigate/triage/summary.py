@@ -7,7 +7,7 @@ from typing import IO, Any
 
 from rlmatrix.investigate.triage import excerpts
 from rlmatrix.investigate.triage.advice import Advice, advise
-from rlmatrix.investigate.triage.failure import verdict_on
+from rlmatrix.investigate.triage.failure import read_verdict
 from rlmatrix.investigate.triage.known import bug_behind
 from rlmatrix.investigate.triage.rows import Rows, rows_for
 from rlmatrix.investigate.triage.setups import Reported, reported_in
@@ -43,7 +43,7 @@ class Triage:
         """Triage a log or a report against these cells, which were read from those folders."""
         kept = excerpts.read(stream)
         lines = tidy(kept.text)
-        verdict, is_told = verdict_on(lines, is_whole=not kept.is_cut_short)
+        verdict, is_told = read_verdict(lines, is_whole=not kept.is_cut_short)
         reported = reported_in(lines)
         rows = rows_for(reported)
         bug = None

@@ -42,7 +42,7 @@ def render(
     )
     script = (_HERE / "page.js").read_text()
     heat_maps = {driver: _heat_map(group) for driver, group in layout.by_driver(cells).items()}
-    above = layout.left_out(unread)
+    above = layout.unread_warning(unread)
     top = [*above, screen.headline(cells)] if everything else screen.blocks(cells, above)
     page = environment.get_template("page.html").render(
         first_screen=top,

@@ -152,4 +152,4 @@ def memory(evidence: Evidence) -> Plot | None:
         if points:
             lines[name] = points
     heights = [mebibytes for points in lines.values() for _, mebibytes in points]
-    return Plot("Memory over time", "s", "MiB", lines, y_max=max(1, *heights))
+    return Plot("Memory over time", "s", "MiB", lines, y_max=max([1, *heights]))

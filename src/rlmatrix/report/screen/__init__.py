@@ -76,7 +76,7 @@ def _without_reruns(cells: Sequence[CellResult]) -> list[CellResult]:
 
 
 def _key_in_any_mode(cell: CellResult) -> Hashable:
-    return labels.site(cell.setup), cell.setup.stack.identity, cell.setup.work
+    return labels.driver_and_engine(cell.setup), cell.setup.stack.identity, cell.setup.work
 
 
 def _is_ordinary(cell: CellResult) -> bool:

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from rlmatrix.model.bug import Bug
 from rlmatrix.model.text import one_line, plural
 from rlmatrix.model.verdict import severity_of
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.outcome import signature
 from rlmatrix.report import labels
 from rlmatrix.report.document import Block, Bullets, Link, Paragraph, Table, Text
 from rlmatrix.report.screen.table import AddressOf
 from rlmatrix.results.bugs import bug_of, seen_in
-from rlmatrix.results.cells import CellResult, Places, distinct_failures
+from rlmatrix.results.cells import CellResult, Sightings, distinct_failures
 
 _MOST_LISTED = 20
 _LONGEST_LINE = 200
@@ -20,7 +20,7 @@ _LONGEST_LINE = 200
 def newest_release(cells: Sequence[CellResult]) -> str:
     """Return the newest torchrl that `stress` ran on, or else the newest."""
     searched = [cell for cell in cells if cell.cases] or cells
-    return max((cell.setup.stack.torchrl for cell in searched), key=natural)
+    return max((cell.setup.stack.torchrl for cell in searched), key=natural_key)
 
 
 def bugs_of_the_newest(cells: Sequence[CellResult]) -> list[Bug]:
@@ -42,13 +42,13 @@ def list_of_bugs(cells: Sequence[CellResult], address_of: AddressOf) -> Iterator
         yield Table(["bug", "kind", "what goes wrong"], rows, has_headers=False)
 
 
-def worst_first(failures: Mapping[tuple[str, str], Places]) -> list[Places]:
+def worst_first(failures: Mapping[tuple[str, str], Sightings]) -> list[Sightings]:
     """Sort failures that are given by their outcome and signature."""
     keys = sorted(failures, key=lambda key: (severity_of(*key), key))
     return [failures[key] for key in keys]
 
 
-def without_a_record(cells: Sequence[CellResult]) -> list[Places]:
+def without_a_record(cells: Sequence[CellResult]) -> list[Sightings]:
     """Return where each unexpected failure that is no known bug was seen, the worst first."""
     unknown = []
     for places in worst_first(distinct_failures(cells, with_expected=False)):
@@ -74,7 +74,7 @@ def list_of_others(cells: Sequence[CellResult]) -> Iterator[Block]:
         yield Bullets(lines)
 
 
-def _what_failed(places: Places) -> str:
+def _what_failed(places: Sightings) -> str:
     _, first = places[0]
     outcome = labels.outcome_name(first.outcome)
     if first.test:
@@ -86,7 +86,7 @@ def _what_failed(places: Places) -> str:
     return f"{outcome} in {', '.join(scenarios)}: {first.signature}"
 
 
-def _where_it_failed(places: Places) -> str:
+def _where_it_failed(places: Sightings) -> str:
     setups = [cell.setup for cell, _ in places]
     stack_count = len({setup.stack.identity for setup in setups})
     stacks = plural(stack_count, "stack") if stack_count > 1 else str(setups[0].stack)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rlmatrix.model.setup import Mode
 from rlmatrix.model.text import one_line, plural
 from rlmatrix.model.trial import Trial
-from rlmatrix.model.versions import natural
+from rlmatrix.model.versions import natural_key
 from rlmatrix.report import labels
 from rlmatrix.report.document import Block, Bullets, Heading, Paragraph
 from rlmatrix.results import own_work
@@ -25,10 +25,12 @@ def blocks(cells: Sequence[CellResult], reruns: Sequence[CellResult]) -> Iterato
     if notes:
         yield Bullets(notes)
     watched = [cell for cell in programs if any(trial.collectors for trial in cell.trials)]
-    groups = grouped(watched, lambda cell: (labels.scenario(cell.setup), labels.site(cell.setup)))
+    groups = grouped(
+        watched, lambda cell: (labels.scenario(cell.setup), labels.driver_and_engine(cell.setup))
+    )
     for (scenario, _), group in groups.items():
         if len(group) > 1:
-            group.sort(key=lambda cell: natural(cell.setup.stack.torchrl))
+            group.sort(key=lambda cell: natural_key(cell.setup.stack.torchrl))
             yield Heading(f"What an upgrade changes for {scenario}")
             yield from _upgrades(group, reruns)
 
