@@ -16,6 +16,10 @@ cases:
     symptom: hang in _wait_for_ack
     fails: 5/5
     style: stock
+  - case: collector=sync, scheme=state_dict, calls=update
+    symptom: hang in _wait_for_ack
+    fails: 5/5
+    style: stock
   - case: collector=sync, scheme=state_dict, calls=train
     symptom: hang in _wait_for_ack
     fails: 5/5

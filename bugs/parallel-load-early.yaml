@@ -3,7 +3,7 @@ outcome: wrong-data
 cases:
   - case: env=parallel, calls=reload+next
     symptom: broken_transition
-    fails: 5/5
+    fails: 3/5
     style: lean
   - case: subject=env, calls=reload+step
     symptom: broken_transition

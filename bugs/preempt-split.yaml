@@ -3,7 +3,7 @@ outcome: error
 cases:
   - case: collector=sync, workers=3, split_trajs, preemptive_threshold=0.5
     symptom: RuntimeError in split_trajectories > split
-    fails: 5/5
+    fails: 4/5
     style: lean
     message: "RuntimeError: split_with_sizes expects split_sizes to sum exactly to N (input tensor's size at"
   - case: collector=sync, split_trajs, preemptive_threshold=0.5

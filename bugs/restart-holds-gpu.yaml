@@ -6,10 +6,6 @@ cases:
     symptom: gpu_memory_grows
     fails: 5/5
     style: lean
-  - case: "collector=sync, own_device=cuda:0, calls=age_restart"
-    symptom: gpu_memory_grows
-    fails: 5/5
-    style: lean
   - case: "storing_device=cuda:0, calls=age_restart"
     symptom: gpu_memory_grows
     fails: 3/5
@@ -25,3 +21,4 @@ upstream:
   - https://github.com/pytorch/rl/issues/834
 also_seen_as:
   - "GPU memory grows <- collector=sync, policy_device=cuda:0, calls=age_restart"
+  - "GPU memory grows <- collector=sync, own_device=cuda:0, calls=age_restart"

@@ -10,4 +10,5 @@ cause: >-
   card 0's stream afterwards
 way_round: Leave out `return_same_td`
 cost: One context on card 0 for each collector
-since: 0.15.0
+follows: "No axis: 0.14.1 has it on torch 2.7.1, and so has 0.15.0 on 2.16.0"
+since: 0.4.0

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,9 @@ def main() -> int:
         _restart_with_the_wheels(folder)
     from fidelity.session import run_part  # which needs the wheels
 
+    # So that a time limit ends the call as Ctrl-C does, and its trials are kept.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
     state_file = (arguments.state or folder / "trials.zip").absolute()
     with state.unpacked(state_file) as trials:
         status = run_part(trials, arguments.reports, arguments.scenario, arguments.minutes * 60)

@@ -1,22 +1,21 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""hang at exit, with env=parallel, ending=open, calls=next."""
+"""hang at exit, with collector=sync, ending=open_global."""
 
 import faulthandler
 import multiprocessing
 
-from torchrl.collectors import Collector
-from torchrl.envs import ParallelEnv, PendulumEnv
-
-
-def make_batch():
-    makers = [PendulumEnv, PendulumEnv]
-    return ParallelEnv(2, makers)
+from torchrl.collectors import MultiSyncCollector
+from torchrl.envs import PendulumEnv
 
 
 def main():
+    global collector
     multiprocessing.set_start_method("spawn", force=True)
-    collector = Collector(make_batch(), frames_per_batch=12)
-    collector.next()
+    collector = MultiSyncCollector(
+        [PendulumEnv] * 2, frames_per_batch=12, total_frames=48
+    )
+    for _ in collector:
+        pass
     faulthandler.dump_traceback_later(60, exit=True)
 
 

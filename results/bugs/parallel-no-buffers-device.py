@@ -1,5 +1,5 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""RuntimeError in _reset_func, with env=parallel, env_buffers=False, policy=recurrent,
+"""RuntimeError in _reset_check_done, with env=parallel, env_buffers=False,
 env_device=cuda:0.
 """
 
@@ -10,17 +10,9 @@ from functools import partial
 
 import torch
 from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
 from torchrl.collectors import Collector
 from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import (
-    EnvBase,
-    ExplorationType,
-    ParallelEnv,
-    TensorDictPrimer,
-    TransformedEnv,
-    exploration_type,
-)
+from torchrl.envs import EnvBase, ParallelEnv
 
 
 class Env(EnvBase):
@@ -53,47 +45,15 @@ class Env(EnvBase):
         self.seed = seed % 2**20
 
 
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
-class RecurrentPolicy(Policy):
-    """Counts the steps of an episode in its memory."""
-
-    def forward(self, state, memory=None):
-        return super().forward(state), memory + 1
-
-
-def make_recurrent_policy(version=1):
-    in_keys, out_keys = ["state", "memory"], ["action", ("next", "memory")]
-    return TensorDictModule(RecurrentPolicy(version), in_keys, out_keys)
-
-
-def make_env(name):
-    env = Env(name)
-    env = TransformedEnv(env, TensorDictPrimer(memory=Unbounded(1)))
-    return env
-
-
 def make_batch(name):
-    makers = [partial(make_env, name), partial(make_env, name + 1)]
+    makers = [partial(Env, name), partial(Env, name + 1)]
     return ParallelEnv(2, makers, use_buffers=False)
 
 
 def main():
     multiprocessing.set_start_method("spawn", force=True)
-    policy = make_recurrent_policy()
     collector = Collector(
-        make_batch(0), policy, frames_per_batch=12, total_frames=48, env_device="cuda:0"
+        make_batch(0), frames_per_batch=12, total_frames=48, env_device="cuda:0"
     )
     for _ in collector:
         pass

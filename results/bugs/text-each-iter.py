@@ -1,25 +1,12 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""in a thread, RuntimeError in <listcomp> > _reset_batch_size, with observation=text,
-replay_buffer=extend, reset_at_each_iter, calls=start.
+"""RuntimeError in rollout > _reset_batch_size, with observation=text,
+reset_at_each_iter.
 """
-
-import multiprocessing
-import os
-import threading
-import time
-import traceback
 
 import torch
 from tensordict import TensorDict
 from torchrl.collectors import Collector
-from torchrl.data import (
-    Bounded,
-    Composite,
-    LazyTensorStorage,
-    NonTensor,
-    ReplayBuffer,
-    Unbounded,
-)
+from torchrl.data import Bounded, Composite, NonTensor, Unbounded
 from torchrl.envs import EnvBase
 
 
@@ -66,34 +53,13 @@ class TextEnv(Env):
         return super().observe().set("text", f"{self.me} {self.clock}")
 
 
-def wait_for(buffer, more):
-    """Wait until the buffer has grown by so many entries."""
-    goal = len(buffer) + more
-    while len(buffer) < goal:
-        time.sleep(0.1)
-
-
-def fail(thread):
-    """End the program when a thread raises, which Python would only print."""
-    traceback.print_exception(thread.exc_value)
-    for worker in multiprocessing.active_children():
-        worker.kill()
-    os._exit(1)
-
-
 def main():
-    threading.excepthook = fail
-    buffer = ReplayBuffer(storage=LazyTensorStorage(1500))
     collector = Collector(
-        TextEnv(0),
-        frames_per_batch=12,
-        reset_at_each_iter=True,
-        replay_buffer=buffer,
-        extend_buffer=True,
+        TextEnv(0), frames_per_batch=12, total_frames=48, reset_at_each_iter=True
     )
-    collector.start()
-    wait_for(buffer, 25)
-    collector.async_shutdown()
+    for _ in collector:
+        pass
+    collector.shutdown()
 
 
 if __name__ == "__main__":

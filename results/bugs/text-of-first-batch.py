@@ -1,5 +1,5 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""wrong text, with subject=evaluator, processes, observation=text, long_episodes."""
+"""wrong text, with collector=sync, observation=text."""
 
 import multiprocessing
 import os
@@ -9,10 +9,9 @@ from functools import partial
 import numpy as np
 import torch
 from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
-from torchrl.collectors import Evaluator
+from torchrl.collectors import MultiSyncCollector
 from torchrl.data import Bounded, Composite, NonTensor, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
+from torchrl.envs import EnvBase
 
 
 class Env(EnvBase):
@@ -58,23 +57,6 @@ class TextEnv(Env):
         return super().observe().set("text", f"{self.me} {self.clock}")
 
 
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
-def make_policy(version=1):
-    return TensorDictModule(Policy(version), ["state"], ["action"])
-
-
 def frames_in(batch, number):
     """Yield each frame but the padding, as a dict of flat lists."""
     count, keys = batch.numel(), list(batch.keys(True, True))
@@ -106,30 +88,14 @@ def wrong_text(texts):
         expect("a frame's text", expected, got)
 
 
-class MyEnv(TextEnv):
-    shortest = 15
-
-
-def policy_for(env=None):
-    return make_policy()
-
-
 def main():
     multiprocessing.set_start_method("spawn", force=True)
     texts = []
-    seen = []
-    evaluator = Evaluator(
-        partial(MyEnv, 0),
-        num_trajectories=2,
-        max_steps=20,
-        policy_factory=policy_for,
-        backend="process",
-        metrics_fn=lambda batch: seen.append(batch.clone()) or {},
-    )
-    evaluator.evaluate()
-    evaluator.shutdown()
-    for number, batch in enumerate(seen):
+    makers = [partial(TextEnv, name) for name in [0, 10]]
+    collector = MultiSyncCollector(makers, frames_per_batch=12, total_frames=48)
+    for number, batch in enumerate(collector):
         texts += texts_in(batch, number)
+    collector.shutdown()
     wrong_text(texts)
 
 

@@ -1,5 +1,5 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""stray context, with collector=sync, learner_device=cuda:1."""
+"""stray context, with collector=sync, policy_device=cuda:1."""
 
 import contextlib
 import multiprocessing
@@ -118,9 +118,11 @@ def stray_context(processes, allowed):
 def main():
     multiprocessing.set_start_method("spawn", force=True)
     processes = []
-    policy = make_policy().to("cuda:1")
+    policy = make_policy()
     makers = [partial(Env, name) for name in [0, 10]]
-    collector = MultiSyncCollector(makers, policy, frames_per_batch=12, total_frames=48)
+    collector = MultiSyncCollector(
+        makers, policy, frames_per_batch=12, total_frames=48, policy_device="cuda:1"
+    )
     for _ in collector:
         pass
     processes += census()

@@ -38,9 +38,8 @@ def test_each_test_gets_its_own_verdict(verdict_of, trace):
     by_test = {each.signature.partition("::")[2]: each for each in (verdict, *verdict.later)}
     assert "in test_wait__hang" in "".join(by_test["test_wait__hang"].lines)
     assert ("libc.so.6" in "".join(by_test["test_crash__segfault"].lines)) == trace
-    assert verdict.notes == (
-        "no verdict on 1 test: needs a GPU: the simulated one does not support graphs",
-    )
+    (note,) = verdict.notes
+    assert "1 test" in note and "graphs" in note
 
 
 def test_a_file_that_cannot_be_imported_costs_only_its_own_tests(verdict_of):

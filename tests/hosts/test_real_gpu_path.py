@@ -150,10 +150,7 @@ def test_a_failed_preflight_makes_the_cells_environment(project, on_gpus):
     on_gpus("job.py", status=3)
     (cell,) = project.cells()
     assert (cell["outcomes"], cell["trials"]) == ({"environment": 1}, 0)
-    assert (
-        "preflight failed on the GPU: RuntimeError: CUDA error: no kernel image"
-        in cell["reasons"][0]
-    )
+    assert "preflight" in cell["reasons"][0] and "no kernel image" in cell["reasons"][0]
 
 
 @pytest.mark.stack

@@ -170,18 +170,21 @@ def test_every_host_hands_a_passed_value_over_and_keeps_it_nowhere(project, plac
             assert value[-32:].encode() not in path.read_bytes(), path
 
 
-def test_the_supervisor_prints_no_passed_value_as_progress_or_in_a_note(tmp_path, capfd):
+def test_the_supervisor_prints_no_passed_value_as_progress_or_in_a_note(
+    tmp_path, capfd, monkeypatch
+):
     value = uuid.uuid4().hex
+    monkeypatch.setenv("RLMATRIX_PASSED", json.dumps({"NAME": value}))
     script = tmp_path / "job.py"
     script.write_text("""
 import os, time
 from rlmatrix_harness import events
 events.phase("with " + os.environ["NAME"])
 open(os.environ["NAME"] + ".txt", "w").write("too large")
-time.sleep(2)
+time.sleep(4)
 """)
     options = {"on_progress": print, "artifacts": ("*.txt",), "room_for_artifacts": 1}
-    with supervised.started(script, passed={"NAME": value}, **options) as process:
+    with supervised.started(script, **options) as process:
         notes = process.evidence().notes
     assert "progress with ***" in capfd.readouterr().out
     assert "***.txt" in " ".join(notes)

@@ -125,6 +125,25 @@ def test_scripts_are_formatted_and_define_all_that_they_use(drawn, tmp_path):
         assert done.returncode == 0, done.stdout[:3000].decode()
 
 
+def test_a_hang_fails_its_script_even_in_a_finalizer_that_swallows_the_alarm(tmp_path):
+    (tmp_path / "torchrl").mkdir()
+    (tmp_path / "torchrl/envs.py").write_text("""
+import os, signal
+PendulumEnv = None
+class AsyncEnvPool:
+    def __init__(self, *arguments, **options): pass
+    def reset(self): pass
+    def close(self, **options): pass
+    def __del__(self):
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        signal.pause()
+""")
+    case = from_words("subject=env, env=process_pool, calls=close")
+    script = emit.script(case, "hang in shutdown", "stock", RENAMED)
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 1 and b"in __del__" in done.stderr
+
+
 def test_a_script_has_only_what_its_bug_needs():
     case = from_words("collector=async, calls=next+reset")
     script = emit.script(case, "Exception in reset", "stock", RENAMED)

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
+from rlmatrix.hosts.gpus import probing
 from rlmatrix.investigate.bisect import releases
 from rlmatrix.model.bug import Bug, KnownCase
 from rlmatrix.model.errors import BadInput
 from rlmatrix.plan import bugs
 from rlmatrix.results import folders
+from rlmatrix.run import cards
 from rlmatrix.system import harness, paths
 from support.model_collector import ModelRunner
 
@@ -320,6 +322,7 @@ def test_passes_that_are_too_few_for_a_corrected_rate_tell_nothing(cli, stress, 
     [
         ("wrong_traj_ids", "wrong_traj_id", "wrong_traj_id is no check"),
         ("collector=sync, split_trajs", "split_trajs, collector=sync", "write the case as"),
+        ("outcome: ", "outcome: [", r"a\.yaml:\d+: "),
     ],
 )
 def test_a_mistyped_record_is_refused(tmp_path, old, new, message):
@@ -328,3 +331,43 @@ def test_a_mistyped_record_is_refused(tmp_path, old, new, message):
     )
     with pytest.raises(BadInput, match=message):
         bugs.read(tmp_path / "a.yaml")
+
+
+@pytest.fixture
+def busy_cards(fake, monkeypatch):
+    """The indices of the fake host's cards that other work is using."""
+    busy = set()
+
+    def held(_launcher, _handle, gpus):
+        return {uuid: 2**33 for uuid in gpus if int(uuid[-1]) in busy}
+
+    fake.driver = "550.90.07"
+    monkeypatch.setattr(probing, "busy_gpus", held)
+    monkeypatch.setattr(cards, "_SECONDS_BETWEEN_LOOKS", 0)  # as if looking took longer than that
+    return busy
+
+
+@pytest.mark.parametrize(("busy", "lent"), [({0, 1, 2, 4, 5, 6, 7}, 1), ({0, 2, 4, 6}, 2)])
+def test_a_batch_gets_the_idle_cards_of_a_mostly_busy_host(fake, stress, busy_cards, busy, lent):
+    fake.cards = 8
+    busy_cards.update(busy)
+    assert stress(more=["--trials=3"])["cases"] == 3
+    used = {int(uuid[-1]) for uuid in fake.requests[-1].gpus}
+    assert len(used) == lent and used.isdisjoint(busy)
+
+
+def test_resuming_runs_the_cases_that_a_busy_second_card_cut_short(fake, stress, busy_cards):
+    def with_a_note(evidence):
+        for result in evidence.facts.get("cases", ()):
+            lacks_it = result["number"] == 1 and len(evidence.host.gpus) == 1
+            result["skipped"] = ["policy_device=cuda:1"] if lacks_it else []
+        return evidence
+
+    fake.cards, run = 2, fake.run
+    fake.run = lambda *arguments: with_a_note(run(*arguments))
+    busy_cards.add(1)
+    stress(more=["--trials=3"])
+    busy_cards.clear()
+    cell = stress(more=["--trials=3", "--resume"])
+    assert json.loads(fake.requests[-1].arguments[-1])["numbers"] == [1]
+    assert cell["cases"] == 3

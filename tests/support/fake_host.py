@@ -82,6 +82,8 @@ class FakeHost(Store, Launcher):
         facts = (
             simulated if request.simulated else self.find_gpus(None, required=False) or HostFacts()
         )
+        if request.gpus and not request.simulated:
+            facts = replace(facts, gpus=[gpu for gpu in facts.gpus if gpu.uuid in request.gpus])
         found = Evidence(seconds=1, host=facts, processes=[main], errors=errors)
         if request.suite:
             found.tests = [*self._tests(request)]

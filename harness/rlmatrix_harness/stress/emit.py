@@ -37,17 +37,15 @@ _CENSUS_IN_WORKERS = """\
 os.register_at_fork(after_in_child=open_census)
 if __name__ != "__main__":  # a spawned worker
     open_census()"""
-_PLAIN_ENDING = 'if __name__ == "__main__":\n    main()'
-_ABRUPT_ENDING = """\
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector"""
+# A queue pickles in a thread that only prints an exception, and the reader then waits for ever.
+_IN_A_QUEUES_THREAD = (" in assert_spawning", " in dumps", " in reduce_tensor", " in _share_cuda_")
+_ABRUPT_EXIT = """\
+except BaseException:
+    traceback.print_exc()
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    os._exit(1)
+os._exit(0)  # Python's own exit can wait for ever for a collector"""
 
 
 def checks_for(case: Case) -> Checks:
@@ -149,8 +147,7 @@ def script(
     if program.has_fatal_fault and symptom.startswith(("hang", "unreported")):
         lines = _passing_if_it_raises(lines)
     lines = _showing_a_silent_failure(lines, symptom)
-    skips_the_exit = has_processes(program.settings) and not program.settings.ending
-    ending = _ABRUPT_ENDING if skips_the_exit else _PLAIN_ENDING
+    ending = _ending(program, symptom)
     source = _assemble(program, _main_body(program, lines, check_lines), ending, renamed)
     return f"{_docstring(case, symptom)}\n\n{source}"
 
@@ -186,12 +183,29 @@ def _showing_a_silent_failure(lines: list[str], symptom: str) -> list[str]:
     """Return the lines with what makes a hang, or a thread's exception, end the script."""
     if symptom.startswith("hang at exit"):  # where Python no longer handles signals
         return [*lines, f"faulthandler.dump_traceback_later({_SECONDS_FOR_AN_EXIT}, exit=True)"]
-    if symptom.startswith("hang"):
+    if _needs_an_alarm(symptom):
         handler = "signal.signal(signal.SIGALRM, signal.default_int_handler)"
         return [handler, f"signal.alarm({_SECONDS_FOR_A_HANG})  # shows where it waits", *lines]
     if symptom.startswith("in a thread"):
         return ["threading.excepthook = fail", *lines]
     return lines
+
+
+def _needs_an_alarm(symptom: str) -> bool:
+    """Whether a script with this symptom waits for ever, before its exit."""
+    if symptom.startswith("hang"):
+        return not symptom.startswith("hang at exit")
+    return symptom.endswith(_IN_A_QUEUES_THREAD)
+
+
+def _ending(program: Program, symptom: str) -> str:
+    """Return a script's last lines, which run main() and give the exit status."""
+    lines = ["main()"]
+    if _needs_an_alarm(symptom):  # whose exception a finalizer or a handler may have swallowed
+        lines.append('assert signal.alarm(0), "it hung"')
+    if has_processes(program.settings) and not program.settings.ending:
+        lines = ["try:", *indented(lines), *_ABRUPT_EXIT.splitlines()]
+    return "\n".join(['if __name__ == "__main__":', *indented(lines)])
 
 
 def _docstring(case: Case, symptom: str) -> str:

@@ -82,9 +82,9 @@ def devices(command: Command) -> Command:
     wait = click.option(
         "--gpu-wait",
         type=values.seconds,
-        default="5m",
+        default="30m",
         metavar="TIME",
-        help="How long to wait while other work is using every GPU (5m).",
+        help="How long to wait while other work is using every GPU (30m).",
     )
     share = flag("--share-gpu", help="Use a GPU even while other work holds its memory.")
     return which(wait(share(command)))

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from rlmatrix.hosts.capacity import Need
@@ -33,9 +33,10 @@ class Cards:
         self._preflights: dict[tuple[str, str], Unavailable | None] = {}
         self._cluster_preflight = threading.Lock()
 
-    def narrow(self, need: Need, handle: str) -> Need:
+    def narrow(self, need: Need, handle: str, avoided: Collection[str] = ()) -> Need:
         """Return the need without the cards that failed this stack's preflight.
 
+        It is without the `avoided` too, unless that leaves too few.
         Raises Unavailable if too few cards work, or too few came free in time.
         """
         if not need.gpus or not need.among:
@@ -50,21 +51,19 @@ class Cards:
                 f"other work held over 1 GiB of the GPU for {waited}. "
                 "--gpu-wait waits longer, and --share-gpu runs beside it"
             )
-        return replace(need, among=working)
+        untried = tuple(uuid for uuid in working if uuid not in avoided)
+        return replace(need, among=untried if len(untried) >= need.fewest_gpus else working)
 
-    def are_ready(self, gpus: Sequence[str], handle: str, stack: Stack, driver: Driver) -> bool:
-        """Whether a job may start on the cards that it was lent. If not, it should ask for others.
+    def unready(self, gpus: Sequence[str], handle: str, stack: Stack, driver: Driver) -> list[str]:
+        """Return those of a job's cards on which it may not start. It should then ask for others.
 
         Raises Unavailable where the host chooses the cards itself, and the preflight fails.
         """
         if driver.row.simulated:
-            return True
+            return []
         if not gpus:
             self._preflight_in_cluster(handle, stack, driver)
-            return True
-        # A list, so that every card is looked at.
-        answers = [self._is_ready(uuid, handle, stack, driver) for uuid in gpus]
-        return all(answers)
+        return [uuid for uuid in gpus if not self._is_ready(uuid, handle, stack, driver)]
 
     def _is_ready(self, uuid: str, handle: str, stack: Stack, driver: Driver) -> bool:
         if self._preflights.get((handle, uuid)):
@@ -102,7 +101,8 @@ class Cards:
             self._busy_since[uuid] = time.monotonic()
             progress.say(
                 f"other work holds {gigabytes(held)} of {uuid}, so it is left alone. "
-                f"With no idle GPU, trials wait for up to {duration(wait)}"
+                f"With no idle GPU, trials wait for up to {duration(wait)}; "
+                "--share-gpu runs them beside that work"
             )
         if time.monotonic() - self._busy_since[uuid] >= wait:
             self._overdue.add(uuid)

@@ -100,12 +100,17 @@ class Cases(Series):
 
     def _is_current(self, trial: Trial) -> bool:
         """Return whether it ran the program that its case has today, and had the room for that."""
-        if harness.is_about_a_full_card(trial.reason):
+        if harness.is_about_a_full_card(trial.reason) or self._lacked_a_card(trial):
             return False
         if trial.probe:
             cases = (known for known in self._all_probes if known.signature == trial.probe)
             return any(trial.program == bugs.program_of(known.case, known.runs) for known in cases)
         return trial.program == program_of(self.cell, trial.seed)
+
+    def _lacked_a_card(self, trial: Trial) -> bool:
+        """Return whether it left out a second card, which this host has but could not lend it."""
+        had_too_few = 0 < len(trial.gpu_uuids) < self.cell.need.gpus
+        return had_too_few and any("cuda:1" in text for text in (*trial.notes, trial.reason or ""))
 
     def missing(self, level: int | None = None) -> int:
         return super().missing(level) + len(self._probes)

@@ -105,15 +105,15 @@ class Disk:
         return handle
 
     def _make_room(self, lock: Lock, upcoming: Sequence[Lock], *, is_using_others: bool) -> None:
-        while (room := self._tightest_room(lock)).lacking > 0:
-            if not (_drop_downloads() or self._evict_one(lock, upcoming, may_be_upcoming=True)):
-                cause = f"no room on the disk for the {gigabytes(room.needed)} that its build needs"
-                raise NoRoomYet(cause) if is_using_others else Unavailable(cause)
         while self._stays_small and self._would_crowd_the_disk(lock):
             if not (_drop_downloads() or self._evict_one(lock, upcoming, may_be_upcoming=False)):
                 if is_using_others:
                     raise NoRoomYet("the stacks in use must give way first")
-                return
+                break
+        while (room := self._tightest_room(lock)).lacking > 0:
+            if not (_drop_downloads() or self._evict_one(lock, upcoming, may_be_upcoming=True)):
+                cause = f"no room on the disk for the {gigabytes(room.needed)} that its build needs"
+                raise NoRoomYet(cause) if is_using_others else Unavailable(cause)
 
     def _would_crowd_the_disk(self, lock: Lock) -> bool:
         if any(room.lacking > 0 for room in self._rooms_on_disks([lock], _COMFORTABLE_RESERVE)):

@@ -15,7 +15,7 @@ class Options:
     python: str | None = None
     gpu: str = "auto"
     devices: Sequence[str] | None = None
-    gpu_wait: float = 300  # seconds
+    gpu_wait: float = 1800  # seconds
     share_gpu: bool = False
     disk: int | None = None
     out: Path = folders.LOCAL

@@ -1,4 +1,7 @@
-"""matrix.yaml -> plan -> lock -> image -> trial -> evidence -> outcome -> results -> report."""
+"""matrix.yaml -> plan -> lock -> trials -> results -> report.
+
+`run_trials` takes each cell from its lock through image, trial and evidence to an outcome.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
@@ -70,24 +73,16 @@ def run_matrix(
 
     with open_run(plan, _with_budget(options, source, selection)) as run:
         run.baseline = baseline.cells if baseline else ()
-        with _recorded(run, mode) as record:
-            cells = _run_on_every_host(run, mode)
-            if baseline:
-                _settle(baseline, run, cells)
-                try_findings_on_baseline(run, baseline.cells, cells)
-
-            counted = Results(_counted_cells(run), has_every_selected_cell=True)
-            runs.finish(record, counted.cells, selection.shard)
-            if not baseline:
-                repeat_where_data_differs(run, cells)
-
+        with _with_a_run_file(run, mode) as run_file:
+            cells = _lock_and_run_trials(run, mode)
+            for_the_gate = _conclude(run, cells, baseline, run_file, selection.shard)
             results = cells_of(run.recorder.pools())
-            report = _report(run, results, counted, baseline)
+            report = _report(run, results, for_the_gate, baseline)
             if follow_up:
                 report += follow_up(run, cells)
 
     goals = {scenario.name: scenario.trials for scenario in run.plan.scenarios}
-    return Finished(report, results, counted, baseline, goals)
+    return Finished(report, results, for_the_gate, baseline, goals)
 
 
 def _plan(source: MatrixFile, selection: Selection, options: Options) -> Plan:
@@ -108,20 +103,20 @@ def _with_budget(options: Options, source: MatrixFile, selection: Selection) -> 
 
 
 @contextlib.contextmanager
-def _recorded(run: Run, mode: Mode) -> Iterator[Path]:
-    """Note that the run has begun, and publish what it has filed however it ends."""
-    record = runs.begin(run.options.out, _name_of_selection(run.plan, mode))
+def _with_a_run_file(run: Run, mode: Mode) -> Iterator[Path]:
+    """Write the file that says that the run has begun, and publish however the run ends."""
+    run_file = runs.begin(run.options.out, _name_of_selection(run.plan, mode))
     try:
-        yield record
+        yield run_file
     except BadInput:
-        record.unlink()  # it was refused, and so is no unfinished run
+        run_file.unlink()  # it was refused, and so is no unfinished run
         raise
     finally:
-        if run.options.publish and record.exists():
+        if run.options.publish and run_file.exists():
             publish(folders.PUBLISHED, run.recorder.pools(), pages.render_pages)
 
 
-def _run_on_every_host(run: Run, mode: Mode) -> list[Cell]:
+def _lock_and_run_trials(run: Run, mode: Mode) -> list[Cell]:
     """Lock and build each host's stacks, run their trials, and file each one's outcome."""
     options = run.options
     new_trials: dict[Cell, list[Trial]] = {}
@@ -157,6 +152,24 @@ def _lock(run: Run, url: str | None, mode: Mode) -> list[Cell]:
         raise
 
 
+def _conclude(
+    run: Run,
+    cells: list[Cell],
+    baseline: Results | None,
+    run_file: Path,
+    shard: tuple[int, int] | None,
+) -> Results:
+    """Add the trials that a comparison needs, and note which ones count for the gate."""
+    if baseline:
+        _add_trials_where_worse(baseline, run, cells)
+        try_findings_on_baseline(run, baseline.cells, cells)
+    counted = Results(_counted_cells(run), has_every_selected_cell=True)
+    runs.finish(run_file, counted.cells, shard)
+    if not baseline:  # the stacks are then compared with each other
+        repeat_where_data_differs(run, cells)
+    return counted
+
+
 def _report(
     run: Run, results: list[CellResult], counted: Results, baseline: Results | None
 ) -> list[Block]:
@@ -184,7 +197,7 @@ def _counted_cells(run: Run) -> list[CellResult]:
     return run.recorder.cells_of_this_run()
 
 
-def _settle(baseline: Results, run: Run, cells: list[Cell]) -> None:
+def _add_trials_where_worse(baseline: Results, run: Run, cells: list[Cell]) -> None:
     """Add trials to the cells that look worse than in the baseline."""
 
     def top_up(goals: Goals) -> None:

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
+from rlmatrix.hosts.capacity import Need
 from rlmatrix.hosts.host import Host
 from rlmatrix.model.errors import Unavailable, Unusable
 from rlmatrix.model.estimate import Estimate
@@ -185,32 +186,36 @@ class _TrialsOnHost:
         if len({series.cell.driver for series in of_a_stack}) == 1:
             self._cards.narrow(smallest, handle)
 
-    def _jobs(self, series: Series, works: Sequence[Work], built: Built) -> list[Job]:
+    def _jobs(
+        self, series: Series, works: Sequence[Work], built: Built, avoided: Collection[str] = ()
+    ) -> list[Job]:
         """Return a job for each piece of work, on the cards that may still suit it."""
         jobs = []
         for work in works:
             try:
-                need = self._cards.narrow(work.need, built.handle)
+                need = self._cards.narrow(work.need, built.handle, avoided)
             except Unavailable as error:
                 self._drop(series, work, error)
             else:
-                carry_out = functools.partial(self._carry_out, series, work, built)
+                carry_out = functools.partial(self._carry_out, series, work, built, need)
                 jobs.append(Job(need, built.handle, carry_out))
         return jobs
 
     def _carry_out(
-        self, series: Series, work: Work, built: Built, gpus: Sequence[str]
+        self, series: Series, work: Work, built: Built, need: Need, gpus: Sequence[str]
     ) -> list[Job]:
         """Do a piece of work on the cards lent for it, and return the jobs that follow."""
         cell = series.cell
         try:
             with self._run.on(self._host):
-                is_ready = self._cards.are_ready(gpus, built.handle, cell.lock.stack, cell.driver)
+                unready = self._cards.unready(gpus, built.handle, cell.lock.stack, cell.driver)
         except Unavailable as error:
             self._drop(series, work, error)
             return []
-        if not is_ready:
-            return self._jobs(series, [work], built)
+        if unready:
+            # Each try has fewer cards to choose from, so it ends at the idle ones.
+            avoided = (set(work.need.among) - set(need.among)) | set(unready)
+            return self._jobs(series, [work], built, avoided)
         filed = work.carry_out(built, gpus)
         self._new[cell] += filed.trials
         if filed.error:

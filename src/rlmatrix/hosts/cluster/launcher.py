@@ -24,7 +24,7 @@ from rlmatrix.system import tools
 from rlmatrix.system.session import OWNER_LABEL, SESSION_LABEL, Session
 
 _POLL_SECONDS = 0.5
-_LOOKS_FOR_A_LOG = 4  # the log is read at every fourth look at a running pod
+_POLLS_BETWEEN_LOGS = 4  # the log is read at every fourth look at a running pod
 _FAULT_SECONDS = 60  # for an API server that is away, or a pull that fails, to recover
 _ROOM_FOR_ARTIFACTS = 4 * 2**20  # they leave in the log, which the kubelet rotates at 10 MiB
 _ADDING_A_NODE = ("TriggeredScaleUp", "Nominated")  # Cluster Autoscaler's event, and Karpenter's
@@ -46,7 +46,7 @@ class PodLauncher(Launcher):
         self._session = session
         self._namespace = Namespace(url, min(settings.wait, _FAULT_SECONDS))
         self._jobs_on_a_node: set[str] = set()
-        self._never_started: dict[str, Unavailable] = {}  # by the kind of trial
+        self._never_started: dict[str, Unavailable] = {}  # by image and placement
         self._sweep(is_ending=False)
 
     def find_gpus(
@@ -63,9 +63,9 @@ class PodLauncher(Launcher):
     def run(self, handle: str, request: Request) -> Evidence:
         request = replace(request, room_for_artifacts=_ROOM_FOR_ARTIFACTS)
         # What could not start once is not waited for again.
-        kind = digest(handle, repr(request.placement), request.gpus is None)
-        if kind in self._never_started:
-            raise self._never_started[kind]
+        pod_key = digest(handle, repr(request.placement), request.gpus is None)
+        if pod_key in self._never_started:
+            raise self._never_started[pod_key]
         image = self._registry.image_for(handle, request)
         name = f"rlmatrix-{uuid.uuid4().hex[:16]}"
         try:
@@ -76,7 +76,7 @@ class PodLauncher(Launcher):
                 self._namespace.create_secret(job.secret_for(self._namespace.job(name), request))
             evidence = self._follow(name, request)
         except _NeverStarted as error:
-            self._never_started[kind] = error
+            self._never_started[pod_key] = error
             self._namespace.delete_job(name)
             raise
         except (Unavailable, tools.Stopped):
@@ -103,7 +103,7 @@ class PodLauncher(Launcher):
                 return self._evidence(pod, state, request)
             if pod and state.stage == "running":
                 looks_while_running += 1
-                if looks_while_running % _LOOKS_FOR_A_LOG == 0:
+                if looks_while_running % _POLLS_BETWEEN_LOGS == 0:
                     self._pass_on_progress(pod, request)
             is_waiting = state.stage in ("queued", "scaling")
             if not is_waiting:

@@ -17,7 +17,7 @@ from rlmatrix.system import tools
 
 Object = dict[str, Any]
 _SECONDS_TO_ANSWER = (10, 60)  # to connect, and to read
-_PASSING_FAULTS = (0, 429, 500, 502, 503, 504)  # the client reports a TLS error as 0
+_TRANSIENT_STATUSES = (0, 429, 500, 502, 503, 504)  # the client reports a TLS error as 0
 
 logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # it logs each retry
 
@@ -32,15 +32,20 @@ def _connect(context: str) -> Any:
     try:
         config.load_kube_config(context=context or None, client_configuration=settings)
     except Exception as error:  # also what its YAML parser and credential plugins raise
-        try:
-            if context:
-                raise config.ConfigException
-            config.load_incluster_config(settings)
-        except config.ConfigException:
+        if context or not _load_cluster_settings(settings):
             cause = one_line(str(error)) if isinstance(error, config.ConfigException) else "damaged"
             raise EngineFailed(f"cannot use the kubeconfig: {cause}") from None
     settings.retries = 0
     return client.ApiClient(settings)
+
+
+def _load_cluster_settings(settings: Any) -> bool:
+    """Fill in the settings of the cluster that this process is in. Return False outside one."""
+    try:
+        config.load_incluster_config(settings)
+    except config.ConfigException:
+        return False
+    return True
 
 
 class Namespace:
@@ -97,8 +102,10 @@ class Namespace:
     def _list(self, method: Callable[..., Any], **arguments: Any) -> list[Object]:
         return list(json.loads(self._call(method, **arguments))["items"])
 
-    def _call(self, method: Callable[..., Any], harmless: int = 200, **arguments: Any) -> bytes:
-        """Call the API, again after a passing fault, and return the body of its answer.
+    def _call(
+        self, method: Callable[..., Any], harmless: int | None = None, **arguments: Any
+    ) -> bytes:
+        """Call the API, again after a transient fault, and return the body of its answer.
 
         The status `harmless` counts as success.
         """
@@ -118,7 +125,7 @@ class Namespace:
                 body = "no connection"
             if 200 <= status < 300 or status == harmless:
                 return body if isinstance(body, bytes) else b""
-            if status not in _PASSING_FAULTS or time.monotonic() > give_up_at:
+            if status not in _TRANSIENT_STATUSES or time.monotonic() > give_up_at:
                 raise _refusal(status, body)
             if tools.stopping.wait(1):
                 raise tools.Stopped
@@ -129,7 +136,7 @@ def _refusal(status: int, body: str | bytes) -> Exception:
         cause = one_line(json.loads(body)["message"])
     except (ValueError, KeyError, TypeError):
         cause = one_line(str(body))
-    if status in _PASSING_FAULTS:
+    if status in _TRANSIENT_STATUSES:
         return EngineFailed(
             f"the cluster does not answer ({cause}). When it is back, {HOW_TO_RESUME}."
         )
