@@ -26,3 +26,5 @@ way_round: Return both flags from `_step`
 since: 0.4.0
 also_seen_as:
   - wrong done flags <- subject=evaluator, env=serial, done=done, calls=evaluate+evaluate_weights
+  - wrong done flags <- subject=env, env=serial, done=done, calls=step+step
+  - wrong done flags <- subject=env, done=done, calls=step+step+rollout+step

@@ -42,7 +42,8 @@ def test_the_time_left_falls_while_a_batch_gives_no_verdict(monkeypatch):
         return str(tally)
 
     assert at(5) == "0/200 trials"
-    assert at(10, ["pass"] * 50) == "50/200 trials · 50 pass · about 30 min left"
+    assert at(6, ["pass"]) == "1/200 trials · 1 pass"
+    assert at(10, ["pass"] * 49) == "50/200 trials · 50 pass · about 30 min left"
     assert at(25).endswith("about 15 min left")
     assert at(45) == "50/200 trials · 50 pass"
 

@@ -18,6 +18,7 @@ from rlmatrix.system.privacy import Mask
 
 _LONGEST_SILENCE = 100.0  # seconds
 _MOST_ACTIVITIES = 10
+_SHARE_THAT_SHOWS_THE_PACE = 0.1  # of the trials. The first few also bear a build's time
 _MOST_VERDICTS = 6
 
 
@@ -60,7 +61,7 @@ class Tally:
         """Return the time until the expected end or the deadline, or infinity without either."""
         now = time.monotonic()
         end = self.deadline
-        if self.outcomes.total():
+        if self.outcomes.total() >= _SHARE_THAT_SHOWS_THE_PACE * self.planned:
             expected_end = self.started + self.seconds_a_trial * self.planned
             if expected_end > now:
                 end = min(expected_end, self.deadline)
