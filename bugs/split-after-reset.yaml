@@ -18,3 +18,4 @@ upstream:
 also_seen_as:
   - RuntimeError <- collector=sync, split_trajs, reset
   - wrong split <- collector=sync, split_trajs, reset
+  - wrong split <- collector=sync, split_trajs, calls=reset+next

@@ -104,7 +104,8 @@ def either(request):
 def test_ctrl_c_keeps_the_cases_that_had_ended(either):
     project = Project(either.folder / "interrupted")
     rows = OLD if either.engine == "docker" else NEW
-    scenario = "stress: {trials: 200, with: {case: plain}}"
+    # On the GPU, since torchrl 0.4.0 takes a stray context otherwise.
+    scenario = "stress: {trials: 200, with: {case: 'subject=env, env=serial, own_device=cuda:0'}}"
     project.write("matrix.yaml", f"include: [{rows}]\nscenarios: {{{scenario}}}")
     command = [*COMMAND, "run", f"--engine={either.engine}", "--gpu=simulated"]
     screen, terminal = pty.openpty()  # where the count is shown as it goes

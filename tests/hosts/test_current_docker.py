@@ -86,8 +86,8 @@ def test_built_in_scenarios_get_their_verdicts_and_are_not_published(folder, tmp
     assert {(each["driver"], each["gpu"]) for each in cells.values()} == {
         (DRIVER, f"{GPU} (kernels replaced)")
     }
-    # Two probes, the preflight and two trials.
-    through_the_runtime = [] if method == "CDI" else ["all", *[UUID] * 4]
+    # Two probes, the preflight, and two trials that each look for other work first.
+    through_the_runtime = [] if method == "CDI" else ["all", *[UUID] * 6]
     assert [line.split()[0] for line in requests.read_text().splitlines()] == through_the_runtime
     assert "not publishing 2 cells" in said
     assert [each.name for each in (tmp_path / "results").iterdir()] == ["local"]

@@ -53,7 +53,7 @@ def test_each_symbol_that_the_harness_binds_is_there(libraries, library, prefix)
 def test_a_driver_without_a_card_is_told_apart_from_no_driver(project, libraries, arguments):
     # Unless a real GPU is asked for, only a sign of one makes its absence an error.
     sign = None if "--gpu=real" in arguments else "PCI device 0000:01:00.0"
-    program = f"from rlmatrix import cli, hosts; hosts.hardware.nvidia_sign = lambda: {sign!r}; cli.main()"
+    program = f"from rlmatrix import cli; from rlmatrix.hosts.gpus import hardware; hardware.nvidia_sign = lambda: {sign!r}; cli.main()"
     env = {k: v for k, v in project.env.items() if not k.startswith(("SLURM_", "CUDA_"))}
     done = subprocess.run(
         [*POWERLESS, sys.executable, "-c", program, *arguments, "--engine=venv"],

@@ -13,6 +13,7 @@ from types import FrameType
 from rlmatrix_harness import events
 
 _LAST_WORDS_SECONDS = 2
+_SECONDS_OF_A_PAUSE = 0.2  # a worker that is failing may sleep that long, as for a file
 _LOST_PEER = (EOFError, ConnectionError)
 _AT_WORK = ("R", "D", "t")  # runnable, waiting for the disk, or stopped for the tracer
 
@@ -91,9 +92,12 @@ def _let_it_finish(pid: int) -> None:
     """
     from rlmatrix_harness.procfs import status
 
-    end = time.monotonic() + _LAST_WORDS_SECONDS
-    while time.monotonic() < end and pid != os.getpid():
+    worked_at = time.monotonic()
+    end = worked_at + _LAST_WORDS_SECONDS
+    while time.monotonic() < min(end, worked_at + _SECONDS_OF_A_PAUSE) and pid != os.getpid():
         time.sleep(0.02)
         process = status(pid)
-        if not process or process.state not in _AT_WORK:
+        if not process or process.state == "Z":
             return
+        if process.state in _AT_WORK:
+            worked_at = time.monotonic()

@@ -103,6 +103,7 @@ def parent_sees_eof():
 
 def fail_slowly(pipe):
     pipe.close()
+    time.sleep(0.05)  # as reading a file of source may
     end = time.monotonic() + 0.3
     while time.monotonic() < end:  # as unwinding and formatting a traceback do
         pass
