@@ -20,6 +20,10 @@ include:
   - {torch: 2.7.1, cuda: pypi, torchrl: 0.13.3, python: 3.11}
   # A release with pytorch/rl#4146, which may have cured that, on the same torch.
   - {torch: 2.7.1, cuda: pypi, torchrl: 0.14.1, python: 3.11, force: true}
+  # The minor releases that match none of the torch versions above.
+  - {torch: 2.7.1, cuda: pypi, torchrl: 0.8.1, python: 3.11}
+  - {torch: 2.7.1, cuda: pypi, torchrl: 0.11.1, python: 3.11}
+  - {torch: 2.7.1, cuda: pypi, torchrl: 0.12.0, python: 3.11}
   # A cu128 stack that PyPI alone can build.
   - {torch: 2.8.0, cuda: cu128, torchrl: matching, python: 3.11}
   # The newest torchrl on the newest torch.

@@ -8,7 +8,7 @@ cases:
     message: "AttributeError: 'NoneType' object has no attribute 'device'"
 cause: "0.9.2 line 3268 gets no batch"
 way_round: Extend the buffer in your own loop
-since: 0.9.2
+since: 0.8.1
 fixed_in: 0.10.0
 upstream:
   - https://github.com/pytorch/rl/issues/3144

@@ -11,4 +11,4 @@ cause: >-
   0.15.0: a worker that has waited too long for the loop collects another rollout in place of its
   last (`_runner.py:235`), and the main process joins what arrives
 way_round: Use a sync collector
-since: 0.13.3
+since: 0.12.0

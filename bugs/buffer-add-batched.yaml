@@ -10,6 +10,6 @@ cause: >-
   0.15.0: `_single.py:2237` adds single steps to a storage that `_multi_base.py:1168` lays out for
   rollouts
 way_round: Pass `extend_buffer=True`
-since: 0.13.3
+since: 0.11.1
 upstream:
   - https://github.com/pytorch/rl/issues/2617

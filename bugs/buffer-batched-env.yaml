@@ -10,7 +10,7 @@ cause: >-
   0.13.3 `_multi_base.py:1032` lays the storage out for one step; 0.10.0 takes the number of envs
   for a rollout's length
 way_round: Extend the buffer in your own loop
-since: 0.9.2
+since: 0.8.1
 fixed_in: 0.15.0
 upstream:
   - https://github.com/pytorch/rl/issues/3240

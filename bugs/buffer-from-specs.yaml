@@ -7,4 +7,5 @@ cases:
     style: lean
 cause: 0.9.2 line 2195 lays the storage out from the env's fake data, which no policy has seen
 way_round: Put a frame with all entries into the buffer, and empty it, before you make the collector
-since: 0.9.2
+since: 0.8.1
+fixed_in: 0.13.1

@@ -11,4 +11,4 @@ cause: >-
   0.15.0: `_multi_base.py:1131` lets the first write lay the storage out, and that has only random
   frames
 way_round: Pass a `policy`, or leave out `init_random_frames`
-since: 0.9.2
+since: 0.8.1

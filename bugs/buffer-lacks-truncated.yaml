@@ -7,4 +7,4 @@ cases:
     style: lean
 cause: "0.15.0: `_multi_base.py:1147` lays the storage out from an env without the step counter"
 way_round: Extend the buffer in your own loop
-since: 0.9.2
+since: 0.8.1

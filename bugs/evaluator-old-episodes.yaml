@@ -9,4 +9,4 @@ cause: >-
   0.15.0: `_evaluator.py:1502` takes the next trajectories of a lasting iterator, which has some
   left from the last evaluation. The thread backend resets first
 way_round: "Use `backend=\"thread\"`"
-since: 0.13.3
+since: 0.12.0

@@ -31,4 +31,4 @@ cause: >-
   0.15.0: `_evaluator.py:1596` reads `env.transform.dump`, which a `ParallelEnv` asks of workers
   that have no transform
 way_round: "Not tried: pass `dump_video=False`"
-since: 0.13.3
+since: 0.12.0

@@ -9,4 +9,4 @@ cause: >-
   0.15.0: the exception ends the evaluation's thread, and nothing sets the event that
   `_evaluator.py:605` waits for
 way_round: Use `evaluate()`, which raises
-since: 0.13.3
+since: 0.12.0

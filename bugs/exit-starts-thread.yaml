@@ -9,4 +9,4 @@ cause: >-
   0.15.0: a weight-sync scheme's `__del__` writes to a queue (`weight_update/_shared.py:1364`).
   That starts a thread, and one that is started during Python's exit never runs
 way_round: Drop the collector and call `gc.collect()` before the program ends
-since: 0.13.3
+since: 0.11.1

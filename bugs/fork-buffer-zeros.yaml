@@ -9,4 +9,4 @@ cause: >-
   0.15.0: The storage enters shared memory only when pickled,
   `data/replay_buffers/storages/tensor.py:514`
 way_round: Use `spawn`
-since: 0.9.2
+since: 0.8.1

@@ -13,7 +13,7 @@ way_round: Send a copy of the weights, or use `SharedMemWeightSyncScheme`
 follows: >-
   torchrl: 0.14.1 has it on torch 2.7.1 with Python 3.11 and on 2.16.0 with 3.12, and 0.15.0 lacks
   it on 2.16.0
-since: 0.13.3
+since: 0.11.1
 fixed_in: 0.15.0
 upstream:
   - https://github.com/pytorch/pytorch/issues/127622

@@ -37,6 +37,6 @@ cause: >-
   `_base.py:1031` hands it a module, and `weight_update/_mp.py:541` a state dict
 way_round: >-
   Pass `TensorDict.from_module(module).data`, and leave a scheme's strategy at `"tensordict"`
-since: 0.13.3
+since: 0.11.1
 also_seen_as:
   - hang <- collector=sync, scheme=state_dict, calls=age_update

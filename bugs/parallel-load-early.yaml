@@ -13,7 +13,7 @@ cause: >-
   0.13.3 `envs/batched_envs.py:3163` leaves the worker's flag set. Bisection shows that it came in
   0.12.0
 way_round: Use `SerialEnv`
-since: 0.13.3
+since: 0.12.0
 fixed_in: 0.15.0
 upstream:
   - https://github.com/pytorch/rl/issues/3464

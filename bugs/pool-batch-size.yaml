@@ -15,5 +15,5 @@ cause: >-
   0.13.3 `envs/async_envs.py:336` and 348 give the data an index of one dimension, where it has
   two
 way_round: Use envs without a batch size
-since: 0.9.2
+since: 0.8.1
 fixed_in: 0.15.0

@@ -9,5 +9,5 @@ cause: >-
   0.13.3: `envs/async_envs.py:771` puts a message for each `shutdown()`, also that of `__del__`,
   into a queue of size 1 that nobody reads any more
 way_round: Close it once
-since: 0.9.2
+since: 0.8.1
 fixed_in: 0.14.0

@@ -10,4 +10,4 @@ cause: >-
   0.15.0: `envs/async_envs.py:488` sends a reset to all members, and line 1821 calls their
   `_reset` without looking at the mask
 way_round: Use `step_and_maybe_reset`
-since: 0.9.2
+since: 0.8.1

@@ -10,6 +10,6 @@ cause: >-
   0.15.0: `_single.py:2027` counts the buffer's rows, not frames. The line is from rl#3325.
   Bisection shows that it came in 0.11.0
 way_round: Extend the buffer in your own loop
-since: 0.13.3
+since: 0.11.1
 upstream:
   - https://github.com/pytorch/rl/issues/3325

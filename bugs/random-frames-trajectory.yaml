@@ -12,4 +12,4 @@ cause: >-
   0.15.0: random frames lack the policy's other outputs, and `_traj_ingest` in `utils.py` joins
   them with frames that have those
 way_round: Leave `use_buffers` on
-since: 0.13.3
+since: 0.12.0

@@ -9,7 +9,7 @@ cause: >-
   0.9.2 line 692 saves and loads another policy object than the one that acts, since rl#3043. That
   was traced for a single collector only
 way_round: Give the new collector a policy that has the weights
-since: 0.9.2
+since: 0.8.1
 fixed_in: 0.11.0
 upstream:
   - https://github.com/pytorch/rl/issues/3233

@@ -13,7 +13,7 @@ cause: >-
   0.13.3 `utils.py:538` pads each trajectory with tensordict's `pad`, which leaves an empty
   tensordict in their place
 way_round: None known
-since: 0.13.3
+since: 0.12.0
 fixed_in: 0.14.0
 upstream:
   - https://github.com/pytorch/rl/issues/3876

@@ -10,5 +10,5 @@ cause: >-
   0.13.3 `_multi_base.py:1032` lays the storage out from one fake step, which `MultiStepTransform`
   holds back, so there is no storage to share
 way_round: Extend the buffer in your own loop
-since: 0.9.2
+since: 0.8.1
 fixed_in: 0.15.0

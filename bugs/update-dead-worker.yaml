@@ -11,6 +11,6 @@ cases:
     style: lean
 cause: "0.15.0: `weight_update/_shared.py:960` waits without a timeout"
 way_round: None tried. By its source, `SharedMemWeightSyncScheme(atomic=True)` times out
-since: 0.13.3
+since: 0.11.1
 also_seen_as:
   - hang <- collector=async, update_weights=by_hand, fault=raise

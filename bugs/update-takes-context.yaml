@@ -13,5 +13,5 @@ cost: One context, in the main process
 follows: >-
   torchrl: 0.14.1 has it on torch 2.7.1 with Python 3.11 and on 2.16.0 with 3.12, and 0.15.0 lacks
   it on 2.16.0
-since: 0.13.3
+since: 0.11.1
 fixed_in: 0.15.0

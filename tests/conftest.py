@@ -53,6 +53,8 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [each for each in items if each not in left_out]
     items.sort(key=lambda each: not each.get_closest_marker("torch"))  # the longest first
     for each in items:
+        if "on_gpus" in each.fixturenames:  # whose cards have one lock each on this machine
+            each.add_marker(pytest.mark.xdist_group("stand-in-cards"))
         if each.get_closest_marker("stack"):
             each.add_marker(pytest.mark.timeout(2700 if each.get_closest_marker("torch") else 900))
 

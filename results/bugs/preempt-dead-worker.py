@@ -9,7 +9,7 @@ from functools import partial
 
 import torch
 from tensordict import TensorDict
-from torchrl.collectors import MultiSyncDataCollector as MultiSyncCollector
+from torchrl.collectors import MultiSyncCollector
 from torchrl.data import Bounded, Composite, Unbounded
 from torchrl.envs import EnvBase
 
@@ -100,6 +100,7 @@ def main():
 if __name__ == "__main__":
     try:
         main()
+        assert signal.alarm(0), "it hung"
     except BaseException:
         traceback.print_exc()
         for worker in multiprocessing.active_children():

@@ -6,7 +6,7 @@ import os
 import time
 import traceback
 
-from torchrl.collectors import MultiSyncDataCollector as MultiSyncCollector
+from torchrl.collectors import MultiSyncCollector
 from torchrl.envs import PendulumEnv
 
 

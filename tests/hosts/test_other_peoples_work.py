@@ -5,7 +5,7 @@ import pytest
 from support.nvidia_stand_in import DRIVER, other_work
 from support.project import STAND_IN, wait_until
 
-pytestmark = [pytest.mark.stack, pytest.mark.xdist_group("stand-in cards")]
+pytestmark = pytest.mark.stack
 GIB = 2**30
 # It tells the test that it has started, waits for an answer, and then asks for 4 GiB.
 ALLOCATES = """
