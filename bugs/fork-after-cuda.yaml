@@ -9,7 +9,7 @@ cases:
 cause: "0.9.2 line 1546: `rollout` calls `torch.cuda.synchronize()` whenever a GPU is present"
 way_round: Use `spawn`
 follows: "torchrl: on torch 2.7.1, 0.10.1 has it and 0.11.0 lacks it"
-since: 0.8.1
+since: 0.5.0
 fixed_in: 0.11.0
 upstream:
   - https://github.com/pytorch/rl/pull/3269

@@ -15,4 +15,4 @@ cause: >-
   0.15.0: `_single.py:2124` keeps the env's device on the reset entry, which line 2220 clears from
   all others, so they cannot be stacked
 way_round: None known
-since: 0.8.1
+since: 0.7.2

@@ -13,7 +13,7 @@ cause: >-
   0.15.0: after the first batch `_runner.py:445` sends only the worker's index, and what is no
   tensor is not in shared memory
 way_round: "Not tried: pass `use_buffers=False`"
-since: 0.8.1
+since: 0.7.2
 also_seen_as:
   - wrong text <- subject=evaluator, processes, observation=text, calls=evaluate_weights+evaluate+evaluate_weights
   - wrong text <- subject=evaluator, processes, observation=text, max_frames_per_traj=4

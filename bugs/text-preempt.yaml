@@ -10,4 +10,4 @@ cause: >-
   0.15.0: `_multi_sync.py:450` names the last dimension of the joined batch, which a preempted
   worker's stack of non-tensor entries refuses
 way_round: Leave out preemption
-since: 0.8.1
+since: 0.7.2

@@ -10,4 +10,4 @@ cause: >-
   0.15.0: `_runner.py:421` turns the string into a shared value, which line 447 cannot put in a
   queue
 way_round: Leave out `storing_device` and `device`
-since: 0.8.1
+since: 0.7.2

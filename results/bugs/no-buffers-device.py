@@ -7,11 +7,7 @@ import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import SyncDataCollector as Collector
-from torchrl.data import (
-    BoundedTensorSpec as Bounded,
-    CompositeSpec as Composite,
-    UnboundedContinuousTensorSpec as Unbounded,
-)
+from torchrl.data import Bounded, Composite, Unbounded
 from torchrl.envs import EnvBase, ExplorationType, exploration_type
 
 

@@ -1,5 +1,7 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""broken transition, with env=parallel, env_buffers=False, max_frames_per_traj=4."""
+"""broken transition, with subject=evaluator, processes, env=parallel,
+env_buffers=False, calls=evaluate_weights+evaluate.
+"""
 
 import multiprocessing
 import os
@@ -9,7 +11,7 @@ from functools import partial
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
-from torchrl.collectors import Collector
+from torchrl.collectors import Evaluator
 from torchrl.data import Bounded, Composite, Unbounded
 from torchrl.envs import EnvBase, ExplorationType, ParallelEnv, exploration_type
 
@@ -114,20 +116,28 @@ def make_batch(name):
     return ParallelEnv(2, makers, use_buffers=False)
 
 
+def policy_for(env=None):
+    return make_policy()
+
+
 def main():
     multiprocessing.set_start_method("spawn", force=True)
     frames = []
-    policy = make_policy()
-    collector = Collector(
-        make_batch(0),
-        policy,
-        frames_per_batch=12,
-        total_frames=48,
-        max_frames_per_traj=4,
+    seen = []
+    evaluator = Evaluator(
+        partial(make_batch, 0),
+        num_trajectories=2,
+        max_steps=20,
+        policy_factory=policy_for,
+        backend="process",
+        metrics_fn=lambda batch: seen.append(batch.clone()) or {},
     )
-    for number, batch in enumerate(collector):
+    weights = TensorDict.from_module(make_policy(2)).data
+    evaluator.evaluate(weights)
+    evaluator.evaluate()
+    evaluator.shutdown()
+    for number, batch in enumerate(seen):
         frames += frames_in(batch, number)
-    collector.shutdown()
     broken_transition(frames)
 
 

@@ -12,11 +12,7 @@ import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import MultiSyncDataCollector as MultiSyncCollector
-from torchrl.data import (
-    BoundedTensorSpec as Bounded,
-    CompositeSpec as Composite,
-    UnboundedContinuousTensorSpec as Unbounded,
-)
+from torchrl.data import Bounded, Composite, Unbounded
 from torchrl.envs import EnvBase, ExplorationType, exploration_type
 
 
