@@ -33,6 +33,9 @@ def test_the_committed_matrix_has_18_stacks_and_those_of_the_reports(committed):
         "2.5.1+cu124 0.13.3 3.11",
         "2.7.1+cu126 0.13.3 3.11",
         "2.7.1+cu126 0.14.1 3.11",
+        "2.7.1+cu126 0.8.1 3.11",
+        "2.7.1+cu126 0.11.1 3.11",
+        "2.7.1+cu126 0.12.0 3.11",
         "2.8.0+cu128 0.10.0 3.11",
         "2.16.0+cu132 0.15.0 3.11",
     ]
@@ -150,7 +153,7 @@ def test_shards_divide_the_stacks_and_keep_a_torch_together(committed, count):
 
 
 @pytest.mark.parametrize(
-    ("shard", "words"), [("0/2", "not I/N"), ("3/2", "not I/N"), ("1/99", "only 27 stacks")]
+    ("shard", "words"), [("0/2", "not I/N"), ("3/2", "not I/N"), ("1/99", "only 30 stacks")]
 )
 def test_a_bad_shard_is_refused(cli, shard, words):
     assert words in cli("plan", "-f", ROOT / "matrix.yaml", "--shard", shard, status=2).err
