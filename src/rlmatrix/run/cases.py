@@ -22,7 +22,7 @@ from rlmatrix.results.patches import fates_of_bugs
 from rlmatrix.run.cell import Cell
 from rlmatrix.run.context import Run
 from rlmatrix.run.findings import FindingKey, Findings, program_of
-from rlmatrix.run.scheduler import BUILD_NEED
+from rlmatrix.run.scheduler import BUILD_NEED, can_build_beside_trials
 from rlmatrix.run.series import Built, Filed, Series, Work
 from rlmatrix.system import harness, progress
 
@@ -167,7 +167,7 @@ class Cases(Series):
         capacity = self._host.capacity
         memory_limit = self.cell.scenario.memory
         cores = capacity.cores
-        if cores >= 2 * BUILD_NEED.cores:  # so that the next stack builds meanwhile
+        if can_build_beside_trials(cores):
             cores -= BUILD_NEED.cores
         cores = _CORES_IN_A_CLUSTER if capacity.places_trials else max(1, cores // batches)
         lanes = lanes_for(cores, memory_limit or capacity.memory // batches)

@@ -16,7 +16,7 @@ from rlmatrix.plan.scenarios import Scenario
 from rlmatrix.results import durations
 from rlmatrix.run import cases
 from rlmatrix.run.disk import USUAL_BOUND
-from rlmatrix.run.scheduler import BUILD_NEED
+from rlmatrix.run.scheduler import can_build_beside_trials
 
 _DOWNLOAD_BYTES_A_SECOND = 100e6
 _BUILT_BYTES_A_SECOND = 50e6  # of an image's layers; an environment takes half as long
@@ -112,7 +112,7 @@ def estimate_loads(
     running = sum(_seconds_of(load, machine, own_seconds) for load in loads)
     if machine.cards:
         running += len({load.stack for load in loads}) * _SECONDS_OF_A_PREFLIGHT
-    if to_build and machine.cores >= 2 * BUILD_NEED.cores:
+    if to_build and can_build_beside_trials(machine.cores):
         first_build = building / len(to_build)  # the others run beside trials
         seconds = first_build + max(building - first_build, running)
     else:

@@ -28,6 +28,11 @@ class Job:
 Build = Callable[[set[str]], Iterable[Job]]
 
 
+def can_build_beside_trials(cores: int) -> bool:
+    """Return whether a build leaves at least as many cores as it takes."""
+    return cores >= 2 * BUILD_NEED.cores
+
+
 class Postponed(Exception):
     """A build is to be tried again when the stacks in use have changed."""
 
@@ -75,7 +80,8 @@ class Scheduler:
     def _start_what_fits(self) -> None:
         # With cores to spare, the next image is made while this one's trials run.
         spare = self._capacity.cores - BUILD_NEED.cores
-        if spare >= BUILD_NEED.cores and all(need.cores <= spare for need in self._waiting):
+        trials_fit_beside = all(need.cores <= spare for need in self._waiting)
+        if can_build_beside_trials(self._capacity.cores) and trials_fit_beside:
             self._start_build()
         for need, jobs in list(self._waiting.items()):
             while jobs and self._start(jobs[0]):
