@@ -14,7 +14,7 @@ from rlmatrix.results.folders import cells_in
 
 _STACK = "include: {torch: 2.7.1, torchrl: 0.13.3, python: 3.11}\n"
 _CASES = 400
-_SEARCH_ALONE = "scenarios: {stress: {with: {known_bugs: unfixed}}}"
+_SEARCH_ALONE = "scenarios: {stress: {with: {known_bugs: none}}}"
 _TIMED_CASES = ("plain", "collector=sync", "collector=async, env=parallel")  # 1, 3 and 7 processes
 _FORKED_REPEATS = 21
 _FRESH_REPEATS = 2
@@ -22,7 +22,7 @@ _FRESH_REPEATS = 2
 
 class _Stack:
     def __init__(self, workspace: Workspace) -> None:
-        (workspace.folder / "matrix.yaml").write_text(_STACK + _SEARCH_ALONE)
+        (workspace.folder / "matrix.yaml").write_text(_STACK)
         built = workspace.rlmatrix("build", "--engine=venv").output
         self.python = Path(built.split(": ")[1].strip())
         self._workspace = workspace
@@ -73,6 +73,7 @@ def measure_plants(workspace: Workspace) -> Iterator[Row]:
 
     stack.run("released", _CASES)
     released = signatures("released")
+    (workspace.folder / "matrix.yaml").write_text(_STACK + _SEARCH_ALONE)
     found = sum(map(is_found, PLANTS))
     yield Row(
         "planted bugs found", f"{found} of {len(PLANTS)}", "9 in 10", found >= 0.9 * len(PLANTS)

@@ -106,3 +106,12 @@ def test_the_shipped_stacks_run_in_60_gb_and_none_is_built_twice(
     builds = Counter(map(str, fake.builds))
     assert len(builds) >= 17 and set(builds.values()) == {1}
     assert "evicted" in log and 30 * GB < engine.peak <= 60 * GB
+
+
+def test_another_torchrl_on_a_crowded_disk_keeps_the_torch_that_it_shares(cli, fake, monkeypatch):
+    Path("matrix.yaml").write_text("axes: {torch: 2.7.1, torchrl: [0.9.2, 0.13.3], python: 3.11}")
+    engine = ModelledEngine(fake, 1, monkeypatch)
+    cli("run", "job.py", "--gpu=simulated", "--only=torchrl=0.9.2")
+    monkeypatch.setattr(disk, "_free_for_the_cache", lambda: 6 * GB)
+    cli("run", "job.py", "--gpu=simulated", "--only=torchrl=0.13.3")
+    assert len(fake.built) == 2 and engine.wheels

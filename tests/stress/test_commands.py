@@ -276,6 +276,18 @@ def test_a_new_record_is_looked_for_by_a_run_that_resumes(cli, fake, stress, kno
     assert (jobs(fake)[-1]["numbers"], answers(cli)) == ([], {"ids-reused": ["not_on"]})
 
 
+def test_switching_the_known_bugs_on_keeps_the_cases_that_have_run(cli, fake, stress, known_bugs):
+    known_bugs.append(bug_of(*IDS))
+    matrix = Path("matrix.yaml").read_text()
+    Path("matrix.yaml").write_text(matrix + "\nscenarios: {stress: {with: {known_bugs: none}}}")
+    stress(more=["--trials=5"])
+    assert answers(cli) == {"ids-reused": ["cannot_tell_on"]}
+    Path("matrix.yaml").write_text(matrix)
+    cell = stress(more=["--trials=5", "--resume"])
+    assert (jobs(fake)[-1]["numbers"], cell["cases"], cell["stale_trials"]) == ([], 5, 0)
+    assert answers(cli) == {"ids-reused": ["not_on"]}
+
+
 def test_a_new_bug_gets_a_record_that_needs_only_its_words(stress):
     stress(IDS)
     (draft,) = Path("results/local/new-bugs").iterdir()

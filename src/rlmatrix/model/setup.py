@@ -16,7 +16,7 @@ from rlmatrix.model.stack import Stack
 _COMPARED = {
     "lock": "lock",
     "code": "workload's code",
-    "settings": "settings",
+    "trial_settings": "settings",
     "driver_version": "driver",
     "gpu": "GPU model",
     "engine": "engine",
@@ -158,9 +158,14 @@ class Setup:
     def device(self) -> Device:
         return Device(self.driver, self.driver_version, self.simulated, self.gpu, self.platform)
 
+    @property
+    def trial_settings(self) -> dict[str, Any]:
+        """The settings that bear on a trial. `known_bugs` only chooses which trials run."""
+        return {name: value for name, value in self.settings.items() if name != "known_bugs"}
+
     @functools.cached_property
     def pool(self) -> PoolKey:
-        settings = json.dumps(self.settings, sort_keys=True)
+        settings = json.dumps(self.trial_settings, sort_keys=True)
         return PoolKey(self.cell, self.lock, self.code, settings, self.python_build, self.base)
 
     @property

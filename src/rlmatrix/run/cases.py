@@ -82,7 +82,6 @@ class Cases(Series):
         super().__init__(run, host, cell, goal, top_up=top_up)
         # A seed, or a case in the settings, is run again and again.
         self._repeats = cell.mode.seed is not None or not cell.scenario.is_search
-        self._all_probes = [] if self._repeats else probes_for(cell.scenario)
         earlier = run.recorder.result(cell.setup).started
         current = [trial for trial in earlier if self._is_current(trial)]
         current_ids = {trial.id for trial in current}
@@ -96,15 +95,20 @@ class Cases(Series):
         else:
             self._have = len(self._taken_numbers)
         probed = {trial.probe for trial in done}
-        self._probes = [known for known in self._all_probes if known.signature not in probed]
+        wanted = [] if self._repeats else probes_for(cell.scenario)
+        self._probes = [known for known in wanted if known.signature not in probed]
 
     def _is_current(self, trial: Trial) -> bool:
         """Return whether it ran the program that its case has today, and had the room for that."""
         if harness.is_about_a_full_card(trial.reason) or self._lacked_a_card(trial):
             return False
         if trial.probe:
-            cases = (known for known in self._all_probes if known.signature == trial.probe)
-            return any(trial.program == bugs.program_of(known.case, known.runs) for known in cases)
+            return any(
+                trial.program == bugs.program_of(known.case, known.runs)
+                for bug in bugs.known()
+                for known in bug.cases
+                if known.signature == trial.probe
+            )
         return trial.program == program_of(self.cell, trial.seed)
 
     def _lacked_a_card(self, trial: Trial) -> bool:

@@ -116,9 +116,12 @@ class Disk:
                 raise NoRoomYet(cause) if is_using_others else Unavailable(cause)
 
     def _would_crowd_the_disk(self, lock: Lock) -> bool:
-        if any(room.lacking > 0 for room in self._rooms_on_disks([lock], _COMFORTABLE_RESERVE)):
+        needed = self._store.space_to_build(lock)
+        # A small build must not cost the wheels and layers that keep it small.
+        reserve = min(_COMFORTABLE_RESERVE, 2 * needed)
+        if any(room.lacking > 0 for room in self._rooms_on_disks([lock], reserve)):
             return True
-        return self._used() + self._store.space_to_build(lock) > self.bound
+        return self._used() + needed > self.bound
 
     def _used(self) -> int:
         used_outside, _ = self._store.space_outside_cache()
