@@ -1,6 +1,7 @@
 """What a released rlmatrix stored opens whole.
 
-released/format-1 was written by dc1f9d8, with `run --out stored` on the tests' own index.
+released/format-1 was written by dc1f9d8 and released/suite by d298201, each with `run --out stored`
+on the tests' own index. published.tar.xz has the results/ of d298201.
 """
 
 import json
@@ -14,6 +15,15 @@ from rlmatrix.system import harness
 
 RELEASED_SIMULATOR = "eef2d3861e3e2f8d"  # `simgpu.code_digest()` of the stored trials
 STORED = Path(__file__).with_name("released") / "format-1"
+SUITE = STORED.with_name("suite")
+
+
+def assert_nothing_is_lost(report, stored_report):
+    new_cells, old_cells = (json.loads(text)["cells"] for text in (report, stored_report))
+    for new, old in zip(new_cells, old_cells, strict=True):
+        for failure, stored in zip(new.pop("failures"), old.pop("failures"), strict=True):
+            assert failure.items() >= stored.items()
+        assert new.items() >= old.items()
 
 
 @pytest.fixture
@@ -31,11 +41,8 @@ def cells(cli, fake, monkeypatch):
 def test_its_plan_report_and_evidence_are_as_they_were(cli, cells):
     plan, stored_plan = json.loads(cli("plan", "--json").out), Path("plan.json").read_text()
     assert plan.items() >= json.loads(stored_plan).items()
-    now, then = cli("report", "stored", "--format=json").out, Path("report.json").read_text()
-    for new, old in zip(*(json.loads(each)["cells"] for each in (now, then)), strict=True):
-        for failure, stored in zip(new.pop("failures"), old.pop("failures"), strict=True):
-            assert failure.items() >= stored.items()
-        assert new.items() >= old.items()
+    report = cli("report", "stored", "--format=json").out
+    assert_nothing_is_lost(report, Path("report.json").read_text())
     assert "Exception in process" in cli("report", "stored", "--format=html").out
 
 
@@ -70,3 +77,16 @@ def test_its_findings_open_and_print_their_scripts(cli, released_results):
         assert finding["bug"] and "import" in finding["script"], finding["signature"]
     chosen = ("--signature=traj ids <- reset_at_each_iter", "--only=torchrl=0.13.3", "--script")
     assert "wrong_traj_ids" in cli("repro", f"--results={released_results}", *chosen).out
+
+
+def test_its_suite_opens_with_each_test(cli):
+    report = cli("report", SUITE / "stored", "--format=json").out
+    assert_nothing_is_lost(report, (SUITE / "report.json").read_text())
+    assert json.loads(report)["cells"][0]["tests"] == {
+        "suite.py::test_passes": {"pass": 2},
+        "suite.py::test_fails": {"error": 2},
+        "suite.py::test_crashes": {"error": 2},
+        "suite.py::test_is_skipped": {"skipped": 2},
+    }
+    for form in ("table", "markdown", "html", "junit"):
+        assert "test_crashes" in cli("report", SUITE / "stored", f"--format={form}").out
