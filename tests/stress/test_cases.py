@@ -52,6 +52,12 @@ def test_400_cases_have_every_call_and_every_option(drawn):
     assert {name for case in drawn for name in case.options} == {*OPTIONS} - {"users_env"}
 
 
+def test_a_fault_in_a_seed_gets_its_seed(drawn):
+    waiting = [case for case in drawn if case.options.get("fault_step") == "seed"]
+    assert len(waiting) > 5
+    assert [str(case) for case in waiting if "seed" not in "+".join(case.calls)] == []
+
+
 def test_a_case_is_the_same_in_every_process(drawn):
     program = "from rlmatrix_harness.stress.draw import draw; print(draw(7))"
     printed = subprocess.check_output([sys.executable, "-Bc", program], cwd="harness", text=True)

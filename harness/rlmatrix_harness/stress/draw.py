@@ -56,7 +56,7 @@ def draw(number: int) -> Case:
         ):
             break
         case = case.with_call(ranked[0])
-    return _with_a_batch(case)  # so that what the last call did is seen
+    return _with_a_batch(_with_its_fault_due(case))  # a batch shows what the last call did
 
 
 def _draw_aging_case(number: int) -> Case:
@@ -106,6 +106,14 @@ def _rank_ops(number: int, position: object, case: Case, *, ages: bool) -> list[
         if op.ages == ages and case.with_call(name) != case
     }
     return sorted(waits, key=lambda name: waits[name])
+
+
+def _with_its_fault_due(case: Case) -> Case:
+    """Seed first if the fault waits for a seed that no call gives. Steps and resets come anyway."""
+    waits_for_a_seed = case.options.get("fault_step") == "seed"
+    if waits_for_a_seed and not {"seed", "static_seed"} & set(case.calls):
+        return valid(case.options, ["seed", *case.calls])
+    return case
 
 
 def _with_a_batch(case: Case) -> Case:
