@@ -1,6 +1,7 @@
 """The reference pages stay complete."""
 
 import re
+import shlex
 
 import click
 import pytest
@@ -60,10 +61,33 @@ def test_the_example_matrix_is_valid(cli, tmp_path):
     assert "2 stacks, 4 cells" in cli("plan", "--profile=old").out
 
 
+def anchors_of(page):
+    """The names that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for link in re.findall(r"\]\((?!https:)([^)]+)", page.read_text()):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name} links to {link}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name} links to {link}"
+
+
+def first_example(page):
+    """A guide's first command of rlmatrix that has its output below it, and that output."""
+    text = (ROOT / f"docs/{page}.md").read_text()
+    found = re.search(r"^rlmatrix ([^\n]*)\n```\n\n```\n(.*?)```", text, re.DOTALL | re.MULTILINE)
+    return shlex.split(found[1]), found[2]
+
+
+def test_the_guide_to_versions_shows_what_its_command_prints(cli, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    arguments, shown = first_example("versions")
+    printed = cli(*arguments).out
+    assert [part for part in shown.split("...\n") if part not in printed] == []
 
 
 def test_every_setting_and_check_of_stress_is_documented():
