@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from rlmatrix_harness.stress import emit, shrink
 from rlmatrix_harness.stress.case import from_words, valid
 from rlmatrix_harness.stress.draw import draw
-from rlmatrix_harness.stress.failures import failures_in, shown_by_script
+from rlmatrix_harness.stress.failures import are_worded_alike, failures_in, shown_by_script
 from rlmatrix_harness.stress.knowledge import Knowledge
 from rlmatrix_harness.stress.search import Search
 from support.model_collector import ModelRunner, evidence_with, has, traceback_of
@@ -95,6 +95,30 @@ def test_an_exception_from_a_known_place_is_not_shrunk_again(examine):
     )
     assert examine("transform", runner) == examine("postproc", runner)
     assert len(runner.scripts) == 1
+
+
+@pytest.mark.parametrize(
+    ("message", "smallest_case"),
+    [
+        ("Expected msg='restart', got msg='get_distant_attr'", "postproc"),
+        ("Unexpected message after time out: msg=seed", "transform"),
+    ],
+)
+def test_an_exception_from_a_known_place_is_new_if_it_says_something_else(
+    examine, message, smallest_case
+):
+    known = "RuntimeError in a: Unexpected message after time out: msg=reset"
+    runner = ModelRunner([(known, "transform"), (f"RuntimeError in a: {message}", "postproc")])
+    examine("transform", runner)
+    assert examine("postproc, split_trajs", runner) == [("RuntimeError in a", smallest_case)]
+
+
+def test_names_and_numbers_do_not_tell_messages_apart():
+    assert are_worded_alike(
+        "AttributeError: 'EchoEnv' object has no attribute 'transform'",
+        "AttributeError: 'PendulumEnv' object has no attribute 'transform'",
+    )
+    assert are_worded_alike("ValueError: worker 0 is dead", "ValueError: worker 12 is dead")
 
 
 def test_a_wait_that_ends_is_no_hang(examine):

@@ -21,6 +21,7 @@ def traceback_of(function, exception, path="/site-packages/torchrl/a.py"):
 def evidence_with(symptoms, is_script=False):
     """A crash, an exception or a hang hides the checks, as it does in a real case."""
     fatal = next((name for name in symptoms if not is_a_check(name)), "")
+    fatal, _, message = fatal.partition(": ")
     kind, _, place = fatal.partition(" in ")
     main = {"pid": 1, "role": "main", "signal": None, "exit_code": 0, "ended": {"at": 1}}
     main |= {"fault": None, "python_stack": None}
@@ -37,7 +38,10 @@ def evidence_with(symptoms, is_script=False):
         main |= {"ended": None, "exit_code": None, "python_stack": stack}
         evidence["stopped"] = {"at": 1, "stalled": True, "reports_progress": True, "silent_for": 3}
     elif fatal:
-        main["exit_code"], evidence["errors"] = 1, [traceback_of(place, f"{kind}: no")]
+        main["exit_code"], evidence["errors"] = (
+            1,
+            [traceback_of(place, f"{kind}: {message or 'no'}")],
+        )
     elif is_script and symptoms:
         raised = traceback_of(symptoms[0], "AssertionError: it is so", "finding.py")
         main["exit_code"], evidence["errors"] = 1, [raised]

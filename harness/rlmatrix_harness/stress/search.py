@@ -1,12 +1,19 @@
 """From a case to its findings: runs it, and shrinks and confirms whatever is new."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from rlmatrix_harness.stress import scripts, shrink
 from rlmatrix_harness.stress.case import Case, from_words
-from rlmatrix_harness.stress.failures import REFUSED, Evidence, Failure, failures_in, is_a_check
+from rlmatrix_harness.stress.failures import (
+    REFUSED,
+    Evidence,
+    Failure,
+    are_worded_alike,
+    failures_in,
+    is_a_check,
+)
 from rlmatrix_harness.stress.knowledge import Finding, Knowledge
 from rlmatrix_harness.stress.scripts import Proof, Runner
 
@@ -138,7 +145,15 @@ class Search:
 
     def _known_finding(self, case: Case, failure: Failure) -> Finding | None:
         findings = self._knowledge.with_symptom(failure.symptom)
-        words = same_failure_as(case, failure.symptom, [finding["case"] for finding in findings])
+
+        def is_worded_alike(words: str) -> bool:
+            """Whether that finding's case gives this message, or passes this time."""
+            others = self._failures_of_run(from_words(words), 0) if failure.message else []
+            messages = [other.message for other in others if other.symptom == failure.symptom]
+            return all(are_worded_alike(failure.message, message) for message in messages)
+
+        smallest_cases = [finding["case"] for finding in findings]
+        words = same_failure_as(case, failure.symptom, smallest_cases, is_worded_alike)
         for finding in findings:
             if finding["case"] == words:
                 return finding
@@ -188,16 +203,22 @@ class Search:
         self._knowledge.add_proof(record | more)
 
 
-def same_failure_as(case: Case, symptom: str, smallest_cases: Sequence[str]) -> str | None:
-    """Return the smallest case of the finding that this failure is, if it is one of these."""
+def same_failure_as(
+    case: Case, symptom: str, smallest_cases: Sequence[str], is_worded_alike: Callable[[str], bool]
+) -> str | None:
+    """Return the smallest case of the finding that this failure is, if it is one of these.
+
+    `is_worded_alike` says of one of them whether its exception has this failure's message.
+    """
     if str(case) in smallest_cases:
         return str(case)
     for words in smallest_cases:
         if shrink.triggers_in(case, from_words(words)) is not None:
             return words
-    # An exception's place says where it comes from, which a check or a hang does not.
-    has_a_place = not is_a_check(symptom) and not symptom.startswith("hang")
-    return smallest_cases[0] if smallest_cases and has_a_place else None
+    if is_a_check(symptom) or symptom.startswith("hang"):  # neither says where it comes from
+        return None
+    # One function may raise for several causes, and its messages tell those apart.
+    return next(filter(is_worded_alike, smallest_cases), None)
 
 
 def _likeliest_trigger(case: Case, known: Case) -> str | None:

@@ -106,7 +106,7 @@ class Findings:
     def _file_case(self, result: Raw, batch: _FinishedBatch) -> Trial | None:
         """File one case as a trial and return that, unless a finding of it is unfinished."""
         number = result["number"]
-        keys = [_shared_key(raw, result, batch.from_other_cards) for raw in result.get("found", ())]
+        keys = [self._shared_key(_key_of(raw), result, batch) for raw in result.get("found", ())]
         if not all(key in self._known or key in batch.proofs for key in keys):
             return None  # the time ran out while one was being confirmed
         findings = [self._take_finding(key, number, batch) for key in dict.fromkeys(keys)]
@@ -118,6 +118,22 @@ class Findings:
         trial = with_text_replaced(trial, self._cell.mask.text)
         self._recorder.add(self._cell.setup, trial)
         return trial
+
+    def _shared_key(self, key: FindingKey, result: Raw, batch: _FinishedBatch) -> FindingKey:
+        """Return a finding's key, or that of the same failure if another card filed it meanwhile.
+
+        Two batches that shrink one failure from different cases may end at different ones.
+        """
+        messages = {
+            other.case: self._known[other].lines[0]
+            for other in batch.from_other_cards
+            if other.symptom == key.symptom
+        }
+        if key in self._known or key not in batch.proofs or "probe" in result:
+            return key
+        message = batch.proofs[key]["message"]
+        words = harness.same_failure_as(result["case"], key.symptom, message, messages)
+        return FindingKey(key.symptom, words or key.case)
 
     def _take_finding(self, key: FindingKey, number: int, batch: _FinishedBatch) -> Finding:
         """Return a case's finding. Only the first case to meet it gets its script and evidence."""
@@ -224,19 +240,6 @@ def program_of(cell: Cell, number: int) -> str:
 
 def _key_of(raw: Raw) -> FindingKey:
     return FindingKey(raw["symptom"], raw["case"])
-
-
-def _shared_key(finding: Raw, result: Raw, from_other_cards: Collection[FindingKey]) -> FindingKey:
-    """Return a finding's key, or that of the same failure if another card has filed it meanwhile.
-
-    Two batches that shrink one failure from different cases may end at different ones.
-    """
-    key = _key_of(finding)
-    candidates = sorted(other.case for other in from_other_cards if other.symptom == key.symptom)
-    if not candidates or key.case in candidates or "probe" in result:
-        return key
-    words = harness.same_failure_as(result["case"], key.symptom, candidates)
-    return FindingKey(key.symptom, words or key.case)
 
 
 def _lines_of(proof: Raw, outcome: str, script_trial: Trial | None) -> list[str]:

@@ -54,11 +54,20 @@ def is_a_leak(symptom: str) -> bool:
 
 
 def same_failure_as(
-    case: Mapping[str, Any], symptom: str, smallest_cases: Sequence[str]
+    case: Mapping[str, Any], symptom: str, message: str, findings: Mapping[str, str]
 ) -> str | None:
-    """Return the smallest case of the finding that this failure is, if it is one of these."""
+    """Return the smallest case of the finding that this failure is, if it is one of these.
+
+    `findings` has each one's message, under its smallest case.
+    """
+
+    def is_worded_alike(smallest_case: str) -> bool:
+        return bool(_stress("failures").are_worded_alike(message, findings[smallest_case]))
+
     failed_case = _stress("case").from_json(case)
-    words: str | None = _stress("search").same_failure_as(failed_case, symptom, smallest_cases)
+    words: str | None = _stress("search").same_failure_as(
+        failed_case, symptom, sorted(findings), is_worded_alike
+    )
     return words
 
 
