@@ -28,3 +28,4 @@ also_seen_as:
   - wrong done flags <- subject=evaluator, env=serial, done=done, calls=evaluate+evaluate_weights
   - wrong done flags <- subject=env, env=serial, done=done, calls=step+step
   - wrong done flags <- subject=env, done=done, calls=step+step+rollout+step
+  - incomplete trajectory <- env=serial, done=terminated, trajs_per_batch=2

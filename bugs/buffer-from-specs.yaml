@@ -9,3 +9,5 @@ cause: 0.9.2 line 2195 lays the storage out from the env's fake data, which no p
 way_round: Put a frame with all entries into the buffer, and empty it, before you make the collector
 since: 0.8.1
 fixed_in: 0.13.1
+upstream:
+  - https://github.com/pytorch/rl/issues/3716

@@ -13,3 +13,4 @@ upstream:
   - https://github.com/pytorch/rl/issues/3233
 also_seen_as:
   - stale weights <- collector=sync, start_method=fork, update_weights=by_hand
+  - stale weights <- collector=sync, start_method=fork, calls=update+next

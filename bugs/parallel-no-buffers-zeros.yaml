@@ -21,3 +21,5 @@ cause: >-
 way_round: Leave the env's `use_buffers` on
 since: 0.13.3
 fixed_in: 0.14.1
+upstream:
+  - https://github.com/pytorch/rl/issues/4339

@@ -14,3 +14,4 @@ way_round: None tried. By its source, `SharedMemWeightSyncScheme(atomic=True)` t
 since: 0.11.1
 also_seen_as:
   - hang <- collector=async, update_weights=by_hand, fault=raise
+  - hang <- collector=sync, replay_buffer=extend, fault=raise, calls=start+update

@@ -13,3 +13,5 @@ cost: One context on card 0 for each collector
 follows: "torchrl: on torch 2.7.1, 0.13.3 has it and 0.14.0 lacks it"
 since: 0.4.0
 fixed_in: 0.14.0
+also_seen_as:
+  - "stray context <- policy_device=cuda:1"

@@ -113,10 +113,14 @@ def test_an_exception_from_a_known_place_is_new_if_it_says_something_else(
     assert examine("postproc, split_trajs", runner) == [("RuntimeError in a", smallest_case)]
 
 
-def test_names_and_numbers_do_not_tell_messages_apart():
+def test_an_attribute_tells_messages_apart_and_a_class_or_a_number_does_not():
     assert are_worded_alike(
         "AttributeError: 'EchoEnv' object has no attribute 'transform'",
         "AttributeError: 'PendulumEnv' object has no attribute 'transform'",
+    )
+    assert not are_worded_alike(
+        "AttributeError: 'NoneType' object has no attribute 'device'",
+        "AttributeError: 'NoneType' object has no attribute 'keys'",
     )
     assert are_worded_alike("ValueError: worker 0 is dead", "ValueError: worker 12 is dead")
 

@@ -19,8 +19,8 @@ _CALL = re.compile(r'File "([^"]+)", line \d+,? in (\S+)')
 _RAISED = re.compile(r"(?m)^(?:\w+\.)*([A-Z]\w*)(?::|$).*")
 _UNINDENTED_LINE = re.compile(r"(?m)^(?=\S)")  # which begins each thread in a dump of stacks
 _LOST_PEER = re.compile(r"EOFError|BrokenPipe|ConnectionRe|At least one process|\bEmpty\b")
-_QUOTED = re.compile(r"'[^' ]*'")
-_OPENING_WORDS = 3  # of a message: later ones often name the case's own shapes and keys
+_CLASS_NAME = re.compile(r"'\w+' object")
+_OPENING_WORDS = 4  # of a message: later ones often name the case's own shapes and keys
 _HANDLING = "During handling of the above exception"
 _CAUSE = "was the direct cause of the"
 _OVERFLOW = "SIGSEGV stack overflow"
@@ -76,13 +76,13 @@ def is_an_overflow(symptom: str) -> bool:
 
 
 def are_worded_alike(message: str, other: str) -> bool:
-    """Whether two exceptions' messages begin alike, apart from names and numbers."""
+    """Whether two exceptions' messages begin alike, apart from classes and numbers."""
     return _opening_of(message) == _opening_of(other)
 
 
 def _opening_of(message: str) -> list[str]:
     _, _, text = message.partition(": ")
-    return re.findall(r"[A-Za-z]+", _QUOTED.sub("", text))[:_OPENING_WORDS]
+    return re.findall(r"[A-Za-z]+", _CLASS_NAME.sub("", text))[:_OPENING_WORDS]
 
 
 def failures_in(evidence: Evidence) -> list[Failure]:

@@ -1,0 +1,13 @@
+title: >-
+  With random frames, a started collector's buffer raises `KeyError` at the policy's other outputs
+outcome: error
+cases:
+  - case: policy=outputs, replay_buffer=extend, init_random_frames=12, calls=start
+    symptom: in a thread, KeyError in set > _default_get
+    fails: 5/5
+    style: lean
+cause: >-
+  0.13.1: the first write (`_single.py:1514`) lays the storage out, and its random frames lack the
+  policy's other outputs
+way_round: Leave out `init_random_frames`
+since: 0.13.1

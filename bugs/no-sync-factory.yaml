@@ -1,0 +1,13 @@
+title: A `policy_factory` with `NoWeightSyncScheme` kills the workers
+outcome: error
+cases:
+  - case: collector=sync, policy_factory, scheme=none
+    symptom: AttributeError in _resolve_attr
+    fails: 5/5
+    style: stock
+    message: "AttributeError: Attribute policy from ['policy'] not found in =None"
+cause: >-
+  0.12.0 `_runner.py:270` asks the scheme for its model, and `weight_update/_noupdate.py:45` keeps
+  no collector in which to find it
+way_round: Pass the policy itself
+since: 0.12.0

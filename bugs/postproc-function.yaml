@@ -1,0 +1,14 @@
+title: A multi-process collector raises if its `postproc` is a plain function
+outcome: error
+cases:
+  - case: collector=sync, postproc=function
+    symptom: AttributeError in iterator
+    fails: 5/5
+    style: stock
+    message: "AttributeError: 'function' object has no attribute 'to'"
+cause: 0.9.2 line 3023 moves it to a device, as it would a module
+way_round: Apply the function in your own loop
+since: 0.9.2
+fixed_in: 0.10.0
+upstream:
+  - https://github.com/pytorch/rl/issues/3144

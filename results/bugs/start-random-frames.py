@@ -1,0 +1,46 @@
+# <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
+"""RuntimeError in start, with collector=sync, replay_buffer=extend,
+init_random_frames=12, calls=start.
+"""
+
+import multiprocessing
+import os
+import time
+import traceback
+
+from torchrl.collectors import MultiSyncDataCollector as MultiSyncCollector
+from torchrl.data import LazyTensorStorage, ReplayBuffer
+from torchrl.envs import PendulumEnv
+
+
+def wait_for(buffer, more):
+    """Wait until the buffer has grown by so many entries."""
+    goal = len(buffer) + more
+    while len(buffer) < goal:
+        time.sleep(0.1)
+
+
+def main():
+    multiprocessing.set_start_method("spawn", force=True)
+    buffer = ReplayBuffer(storage=LazyTensorStorage(1500))
+    collector = MultiSyncCollector(
+        [PendulumEnv] * 2,
+        frames_per_batch=12,
+        init_random_frames=12,
+        replay_buffer=buffer,
+        extend_buffer=True,
+    )
+    collector.start()
+    wait_for(buffer, 25)
+    collector.async_shutdown()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        os._exit(1)
+    os._exit(0)  # Python's own exit can wait for ever for a collector
