@@ -4,7 +4,18 @@ from pathlib import Path
 import click
 from tabulate import tabulate
 
-from bench import builds, examples, first_run, reach, recall, scale, simulator, sources, stress
+from bench import (
+    builds,
+    examples,
+    first_run,
+    reach,
+    recall,
+    scale,
+    simulator,
+    sources,
+    stress,
+    ways_round,
+)
 from bench.measure import Workspace
 
 _PARTS = {
@@ -15,6 +26,7 @@ _PARTS = {
     "plants": stress.measure_plants,
     "recall": recall.measure,
     "reach": reach.measure,
+    "ways-round": ways_round.measure,
     "forks": stress.measure_forks,
     "examples": examples.measure,
     "simulator": simulator.measure,

@@ -9,6 +9,6 @@ cause: >-
   0.13.1 `_single.py:1604` collects in a daemon thread, which Python ends at its exit wherever it
   is, also inside torch's C++ code
 way_round: Call `async_shutdown()` before the program ends
-since: 0.9.2
+since: 0.8.1
 also_seen_as:
   - SIGABRT <- transform, replay_buffer=extend, reset_at_each_iter, ending=open_global, calls=start+update+send

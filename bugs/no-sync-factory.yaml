@@ -11,3 +11,4 @@ cause: >-
   no collector in which to find it
 way_round: Pass the policy itself
 since: 0.12.0
+fixed_in: 0.13.1

@@ -8,7 +8,7 @@ cases:
     message: "AttributeError: 'function' object has no attribute 'to'"
 cause: 0.9.2 line 3023 moves it to a device, as it would a module
 way_round: Apply the function in your own loop
-since: 0.9.2
+since: 0.8.1
 fixed_in: 0.10.0
 upstream:
   - https://github.com/pytorch/rl/issues/3144

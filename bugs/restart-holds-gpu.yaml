@@ -16,7 +16,7 @@ cause: >-
 way_round: Call `gc.collect()` after you drop a collector
 cost: A policy and a batch for each collector that is made, as in evaluations
 follows: "No axis: 0.14.1 has it on torch 2.7.1 with Python 3.11 and on 2.16.0 with 3.12"
-since: 0.10.0
+since: 0.8.1
 upstream:
   - https://github.com/pytorch/rl/issues/834
 also_seen_as:

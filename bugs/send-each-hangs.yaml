@@ -10,3 +10,4 @@ cause: >-
   no answer
 way_round: Make the policies on their device, and leave out `policy_device`
 since: 0.11.1
+fixed_in: 0.13.1

@@ -8,7 +8,7 @@ cases:
     message: "RuntimeError: Cannot currently start() a collector that requires random frames"
 cause: 0.10.1 line 2470 refuses it as a feature that is missing
 way_round: Leave out `init_random_frames`
-since: 0.10.1
+since: 0.8.1
 fixed_in: 0.11.0
 upstream:
   - https://github.com/pytorch/rl/issues/3325

@@ -6,6 +6,7 @@ import shlex
 import click
 import pytest
 
+from bench import ways_round
 from docs import findings
 from rlmatrix.cli import commands
 from rlmatrix.matrix import axes, model
@@ -106,3 +107,7 @@ def test_the_findings_page_is_that_of_the_records():
     text = findings.PAGE.read_text()
     assert findings.with_new_tables(text) == text, "run ./nox -s findings"
     assert [bug.id for bug in bugs.known() if f"../bugs/{bug.id}.yaml" not in text] == []
+
+
+def test_each_bug_has_its_way_round_in_the_benchmark():
+    assert set(ways_round.ways_by_bug()) == {bug.id for bug in bugs.known()}

@@ -11,9 +11,10 @@ from ruff.__main__ import find_ruff_bin
 
 from rlmatrix.plan import bugs
 from rlmatrix_harness.stress import emit, failures, library
-from rlmatrix_harness.stress.case import from_json, from_words, valid
+from rlmatrix_harness.stress.case import from_json, from_words, valid, write_program
 from rlmatrix_harness.stress.draw import draw
 from rlmatrix_harness.stress.options import OPTIONS, Option
+from rlmatrix_harness.stress.program import Form
 from rlmatrix_harness.stress.subjects import SUBJECTS
 from rlmatrix_harness.stress.tasks import over_users_env
 
@@ -165,3 +166,11 @@ def test_every_record_has_cases_that_could_show_its_symptom():
         assert str(case) == known.case and known.style in emit.styles_for(case, known.symptom)
         if known.symptom in library.definitions():
             assert failures.is_a_check(known.symptom) and known.symptom in emit.checks_for(case)
+
+
+def test_a_single_collector_need_not_count_its_updates_before_torchrl_0_13():
+    def first_release(words):
+        return write_program(from_words(words), Form()).since
+
+    assert first_release("track_policy_version, calls=update+next") == (0, 13)
+    assert first_release("track_policy_version, calls=next") < (0, 13)

@@ -113,6 +113,12 @@ def test_an_exception_from_a_known_place_is_new_if_it_says_something_else(
     assert examine("postproc, split_trajs", runner) == [("RuntimeError in a", smallest_case)]
 
 
+def test_a_known_exception_that_does_not_come_again_takes_no_other_for_its_own(examine):
+    examine("transform", ModelRunner([("KeyError in a: first", "transform")]))
+    runner = ModelRunner([("KeyError in a: second", "postproc")])
+    assert examine("postproc", runner) == [("KeyError in a", "postproc")]
+
+
 def test_an_attribute_tells_messages_apart_and_a_class_or_a_number_does_not():
     assert are_worded_alike(
         "AttributeError: 'EchoEnv' object has no attribute 'transform'",

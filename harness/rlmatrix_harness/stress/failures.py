@@ -82,7 +82,7 @@ def are_worded_alike(message: str, other: str) -> bool:
 
 def _opening_of(message: str) -> list[str]:
     _, _, text = message.partition(": ")
-    return re.findall(r"[A-Za-z]+", _CLASS_NAME.sub("", text))[:_OPENING_WORDS]
+    return re.findall(r"[A-Za-z_]+", _CLASS_NAME.sub("", text))[:_OPENING_WORDS]
 
 
 def failures_in(evidence: Evidence) -> list[Failure]:

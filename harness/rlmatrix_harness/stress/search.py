@@ -143,14 +143,22 @@ class Search:
     def _shows_within(self, case: Case, symptom: str, *, runs: int) -> bool:
         return any(self._shows_in_run(case, symptom, run) for run in range(runs))
 
+    def _message_of(self, case: Case, symptom: str) -> str:
+        """Return what the case says when it has this symptom, or nothing if it does not have it."""
+        for run in range(_RUNS_FOR_A_RATE):
+            for failure in self._failures_of_run(case, run):
+                if failure.symptom == symptom:
+                    return failure.message
+        return ""
+
     def _known_finding(self, case: Case, failure: Failure) -> Finding | None:
         findings = self._knowledge.with_symptom(failure.symptom)
 
         def is_worded_alike(words: str) -> bool:
-            """Whether that finding's case gives this message, or passes this time."""
-            others = self._failures_of_run(from_words(words), 0) if failure.message else []
-            messages = [other.message for other in others if other.symptom == failure.symptom]
-            return all(are_worded_alike(failure.message, message) for message in messages)
+            if not failure.message:  # a crash
+                return True
+            message = self._message_of(from_words(words), failure.symptom)
+            return are_worded_alike(failure.message, message)
 
         smallest_cases = [finding["case"] for finding in findings]
         words = same_failure_as(case, failure.symptom, smallest_cases, is_worded_alike)

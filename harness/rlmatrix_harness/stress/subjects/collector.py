@@ -15,6 +15,10 @@ _FIRST_RESUMED_NAME = 50  # of a resumed collector's envs
 
 
 def _end(program: Program) -> None:
+    settings = program.settings
+    if settings.track_policy_version and not is_multi(settings) and any(program.model.updates):
+        program.require_release(0, 13)
+        program.add("# Before torchrl 0.13, it was for the user to raise the policy's version.")
     parts.finish(program, shutdown)
     if program.settings.replay_buffer and program.reads_batches:
         steps = shape_of(program.settings).steps
