@@ -157,6 +157,7 @@ update-dead-worker:
   - "frames_per_batch=12": "frames_per_batch=12, weight_sync_schemes={'policy': SharedMemWeightSyncScheme(atomic=True)}"
     "import torch\n": "import torch\nfrom torchrl.weight_update import SharedMemWeightSyncScheme\n"
 update-takes-context: [*hide-the-gpu]
+version-is-float: [{"total_frames=48,": "total_frames=48, use_buffers=False,"}]
 version-not-tracked:
   - MultiSyncCollector: Collector
     "makers, frames": "makers[0](), frames"

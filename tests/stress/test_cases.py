@@ -172,5 +172,6 @@ def test_a_single_collector_need_not_count_its_updates_before_torchrl_0_13():
     def first_release(words):
         return write_program(from_words(words), Form()).since
 
-    assert first_release("track_policy_version, calls=update+next") == (0, 13)
+    assert first_release("track_policy_version, calls=update") == (0, 13)
+    assert first_release("track_policy_version, calls=train") == (0, 13)
     assert first_release("track_policy_version, calls=next") < (0, 13)

@@ -15,10 +15,6 @@ _FIRST_RESUMED_NAME = 50  # of a resumed collector's envs
 
 
 def _end(program: Program) -> None:
-    settings = program.settings
-    if settings.track_policy_version and not is_multi(settings) and any(program.model.updates):
-        program.require_release(0, 13)
-        program.add("# Before torchrl 0.13, it was for the user to raise the policy's version.")
     parts.finish(program, shutdown)
     if program.settings.replay_buffer and program.reads_batches:
         steps = shape_of(program.settings).steps
@@ -190,7 +186,7 @@ def _add_loop(program: Program, *, trains: bool) -> None:
     for _ in range(batches):
         model.deliver()
         if trains:
-            model.update()
+            _next_version(program)
 
 
 @SUBJECT.op(weight=2, when=_is_unused)
@@ -253,6 +249,14 @@ def static_seed(program: Program) -> None:
 # Weights.
 
 
+def _next_version(program: Program) -> int:
+    """Note an update of the weights, and return their new version."""
+    settings = program.settings
+    if settings.track_policy_version and not is_multi(settings):
+        program.require_release(0, 13)  # until then it was for the user to raise the tag
+    return program.model.update()
+
+
 def _wait_if_running(program: Program) -> None:
     """Wait for enough frames that some must have been collected after this moment."""
     if not program.model.has_called("start"):
@@ -271,7 +275,7 @@ def _wait_if_running(program: Program) -> None:
 @SUBJECT.op(weight=1.5, when=_owns_the_policy)
 def update(program: Program) -> None:
     """Change the policy in place, as an optimiser does."""
-    version = program.model.update()
+    version = _next_version(program)
     program.add(parts.training_line(program, version))
     program.add("collector.update_policy_weights_()")
     _wait_if_running(program)
@@ -280,7 +284,7 @@ def update(program: Program) -> None:
 @SUBJECT.op(weight=1, when=_may_send)
 def send(program: Program) -> None:
     """Give it the weights of another policy."""
-    version = program.model.update()
+    version = _next_version(program)
     program.add(f"weights = {parts.weights(program, version)}")
     program.add("collector.update_policy_weights_(weights)")
     _wait_if_running(program)
@@ -290,7 +294,7 @@ def send(program: Program) -> None:
 def send_module(program: Program) -> None:
     """Give it another policy to take the weights from."""
     program.require_release(0, 11)
-    version = program.model.update()
+    version = _next_version(program)
     program.add(f"collector.update_policy_weights_({parts.learners_policy(program, version)})")
     _wait_if_running(program)
 
@@ -299,7 +303,7 @@ def send_module(program: Program) -> None:
 def send_each(program: Program) -> None:
     """Give each worker weights of its own."""
     program.require_release(0, 11, 1)
-    version = program.model.update()
+    version = _next_version(program)
     maker = parts.policy_maker(program)
     workers = program.settings.workers
     program.add(f"trained = [{maker}(100 * n + {version}) for n in range({workers})]")
@@ -399,7 +403,7 @@ def pause(program: Program) -> None:
 
 @SUBJECT.op(weight=1.5, when=_may_pause_and_update)
 def pause_update(program: Program) -> None:
-    version = program.model.update()
+    version = _next_version(program)
     _add_pause(program, parts.training_line(program, version), "collector.update_policy_weights_()")
 
 
