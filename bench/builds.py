@@ -102,7 +102,7 @@ def _prepare(
         matrix = NO_MATRIX.matrix.model_copy(update={"base_image": _BASE})
         images = ImageBuilder(api, session, replace(NO_MATRIX, matrix=matrix))
         for version in _PYTHONS:
-            bare = images.ground(Lock(Stack({"python": version}), ()))
+            bare = images.with_foundation(Lock(Stack({"python": version}), ()))
             images.build(bare, lambda _image: None)
             cleanup.callback(api.remove_image, images.tag(bare))
             dockerfiles.prepare(version, images.tag(bare))

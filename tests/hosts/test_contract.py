@@ -59,8 +59,8 @@ def opened(request, project, monkeypatch):
 
 def test_the_contract(opened, project):
     host, lock = opened
-    store, lock = host.store, host.store.ground(lock)
-    assert lock.python_build.startswith("3.11.") and store.ground(lock) == lock
+    store, lock = host.store, host.store.with_foundation(lock)
+    assert lock.python_build.startswith("3.11.") and store.with_foundation(lock) == lock
     assert bool(lock.base) == (host.engine in ("docker", "kubernetes"))
 
     assert store.has(lock) == bool(lock.installed)

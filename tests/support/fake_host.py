@@ -32,7 +32,7 @@ class FakeHost(Store, Launcher):
             "docker", self, self, Capacity(self.cores, 2**40), url=where if "://" in where else None
         )
 
-    def ground(self, lock):
+    def with_foundation(self, lock):
         return replace(lock, python_build=self.python_build, base=self.base)
 
     def handle(self, lock):

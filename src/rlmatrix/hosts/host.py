@@ -21,12 +21,12 @@ class Stored(NamedTuple):
 
 
 class Store(ABC):
-    """Builds stacks and keeps them. Its other methods take a lock as `ground` returned it."""
+    """Builds stacks and keeps them. Its other methods take a lock from `with_foundation`."""
 
     copies_of_a_layer = 0  # that it keeps outside the cache
 
     @abstractmethod
-    def ground(self, lock: Lock) -> Lock:
+    def with_foundation(self, lock: Lock) -> Lock:
         """Return the lock with the Python build and the base that it has in this store."""
 
     @abstractmethod

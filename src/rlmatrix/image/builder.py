@@ -64,7 +64,7 @@ class ImageBuilder:
             functools.partial(base.obtain, api, source, session.labels)
         )
 
-    def ground(self, lock: Lock) -> Lock:
+    def with_foundation(self, lock: Lock) -> Lock:
         """Return the lock with the base and the Python build that its image stands on."""
         base_image = self._source.matrix.base_image
         return replace(
@@ -149,7 +149,7 @@ class ImageBuilder:
         def make_blob(layer: Layer) -> Blob:
             return context.run(self._make_blob, layer, lock)
 
-        with tools.beside() as maker:
+        with tools.background_thread() as maker:
             for blob in maker.map(make_blob, missing):
                 count = len(present) + 1
                 message = f"loading layer {count} of {len(layers)} ({gigabytes(blob.size)})"

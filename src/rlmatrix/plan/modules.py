@@ -12,7 +12,7 @@ _IMPORTED = re.compile(rb"\b(?:import|from)[ \t]+([\w., \t]+)")
 _QUOTED = re.compile(rb"""["'](\w+)[\w.:]*["']""")  # as importlib and hydra take them
 
 
-def beside(
+def imported_from(
     folder: Path, programs: Iterable[Path] = (), names: Iterable[str] = ()
 ) -> dict[Path, str]:
     """Return the files of the folder that these programs or module names lead to, by imports.

@@ -74,7 +74,7 @@ def of_entry(entry: ScenarioEntry, folder: Path, source: MatrixFile) -> WorkFile
             programs += _paths_of(words)
             listed += _files_in_values(entry.command, folder)
             module_names = [*_run_as_module(entry.command), *_modules_of_users_envs(entry)]
-            imported = _imported_by(programs) | modules.beside(folder, names=module_names)
+            imported = _imported_by(programs) | modules.imported_from(folder, names=module_names)
         base = _base_of(programs + listed, folder)
         packed = _pack(programs + listed, imported, base)
     except OSError as error:
@@ -215,7 +215,7 @@ def _imported_by(paths: list[Path]) -> dict[Path, str]:
     """
     imported: dict[Path, str] = {}
     for program in paths[:1] + _python_files(paths[1:]):
-        imported.update(modules.beside(program.parent, [program]))
+        imported.update(modules.imported_from(program.parent, [program]))
     return imported
 
 
@@ -229,7 +229,7 @@ def _imported_by_tests(paths: list[Path], folder: Path) -> dict[Path, str]:
             roots.update(_pythonpath_of(path))
     imported: dict[Path, str] = {}
     for root in sorted(roots):
-        imported.update(modules.beside(root, programs))
+        imported.update(modules.imported_from(root, programs))
     return imported
 
 

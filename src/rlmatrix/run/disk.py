@@ -98,9 +98,9 @@ class Disk:
                 return handle
             self._make_room(lock, upcoming, is_using_others=bool(busy))
             where = f" for {self._url}" if self._url else ""
-            with logs.step(f"building {lock.stack}{where}"), tools.beside() as beside:
+            with logs.step(f"building {lock.stack}{where}"), tools.background_thread() as other:
                 if following and self._tightest_room(lock, following).lacking <= 0:
-                    beside.submit(store.prepare, following)  # its own build reports any error
+                    other.submit(store.prepare, following)  # its own build reports any error
                 store.build(lock)
         return handle
 

@@ -102,7 +102,7 @@ def _stored_locks(plan: Plan, host: Host) -> list[Lock]:
     locks = []
     for stack in plan.stacks:
         if lock := plan.locks.find(stack.wanted):
-            locks.append(host.store.ground(lock))
+            locks.append(host.store.with_foundation(lock))
     return locks
 
 

@@ -87,7 +87,7 @@ def _cells_of_stack(
 
 def _lock(run: Run, stack: PlannedStack, host: Host, requires: Sequence[str]) -> Lock:
     with run.on(host):
-        return host.store.ground(obtain(run.plan, stack, requires))
+        return host.store.with_foundation(obtain(run.plan, stack, requires))
 
 
 def with_source_files(

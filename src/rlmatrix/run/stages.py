@@ -30,7 +30,9 @@ def lock(
 ) -> Iterator[str]:
     """Lock each selected stack, and pin the Pythons that they stand on."""
     plan = settled_plan(source, selection)
-    locks, failed = yield from _lock_stacks(plan, ground=lambda lock: lock, upgrade=upgrade)
+    locks, failed = yield from _lock_stacks(
+        plan, with_foundation=lambda lock: lock, upgrade=upgrade
+    )
     # All stacks stand on the same base and Pythons, so those move only with all of them.
     moves_all = upgrade and bool(locks) and selection == Selection()
     if moves_all:
@@ -52,7 +54,7 @@ def build(
     plan = settled_plan(source, selection)
     built: set[str] = set()
     with Session() as session, opening.open_host(options.engine, source, session) as host:
-        locks, failed = yield from _lock_stacks(plan, ground=host.store.ground)
+        locks, failed = yield from _lock_stacks(plan, with_foundation=host.store.with_foundation)
         locks.sort(key=lambda lock: list(host.store.parts(lock)))
         disk = Disk(host, session, options.disk)
         disk.refuse_what_cannot_fit(locks)
@@ -72,7 +74,7 @@ def build(
 
 
 def _lock_stacks(
-    plan: Plan, *, ground: Callable[[Lock], Lock], upgrade: bool = False
+    plan: Plan, *, with_foundation: Callable[[Lock], Lock], upgrade: bool = False
 ) -> Generator[str, None, _Locked]:
     """Yield a line for each stack that cannot be locked, and return the locks of the others."""
     stacks = []
@@ -87,7 +89,7 @@ def _lock_stacks(
     for stack in stacks:
         try:
             for requires in extras:
-                locks.append(ground(obtain(plan, stack, requires, upgrade=upgrade)))
+                locks.append(with_foundation(obtain(plan, stack, requires, upgrade=upgrade)))
         except Unavailable as error:
             failed += 1
             yield f"{stack.shown}: not locked: {error.with_log}"

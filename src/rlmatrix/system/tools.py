@@ -46,7 +46,7 @@ def stop_all() -> None:
 
 
 @contextlib.contextmanager
-def beside() -> Iterator[ThreadPoolExecutor]:
+def background_thread() -> Iterator[ThreadPoolExecutor]:
     """Yield another thread, and wait for the work that it has begun unless the user interrupts."""
     worker = ThreadPoolExecutor(1)
     try:

@@ -39,8 +39,8 @@ class ImageStore(Store):
             self._folders.append("/var/lib/containerd")
 
     @engine_errors()
-    def ground(self, lock: Lock) -> Lock:
-        return self._builder.ground(lock)
+    def with_foundation(self, lock: Lock) -> Lock:
+        return self._builder.with_foundation(lock)
 
     def handle(self, lock: Lock) -> str:
         return self._builder.tag(lock.stored)
@@ -62,7 +62,7 @@ class ImageStore(Store):
         return identity.extension_error(self._checker, self.handle(lock), lock)
 
     def bare(self) -> str:
-        lock = self.ground(Lock(Stack({"python": "3.11"}), ()))
+        lock = self.with_foundation(Lock(Stack({"python": "3.11"}), ()))
         if not self.has(lock):
             with building():
                 if not self.has(lock):  # another run may have built it meanwhile

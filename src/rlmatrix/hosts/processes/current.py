@@ -26,7 +26,7 @@ class CurrentStore(Store):
             hint = "`--python` names an interpreter (3.10 or newer) that has torch and torchrl"
             raise CannotRun(f"{self._interpreter}: {error}. {hint}.") from None
 
-    def ground(self, lock: Lock) -> Lock:
+    def with_foundation(self, lock: Lock) -> Lock:
         return lock
 
     def handle(self, lock: Lock) -> str:

@@ -70,7 +70,7 @@ class VenvStore(Store):
         key = digest(lock.stored.digest, lock.python_build)[:10]
         return paths.cache("venvs") / f"{name_of(lock.stored.stack)}-{key}"
 
-    def ground(self, lock: Lock) -> Lock:
+    def with_foundation(self, lock: Lock) -> Lock:
         return replace(lock, python_build=self._python(lock.stack.python).build)
 
     def handle(self, lock: Lock) -> str:
