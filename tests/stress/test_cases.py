@@ -175,3 +175,11 @@ def test_a_single_collector_need_not_count_its_updates_before_torchrl_0_13():
     assert first_release("track_policy_version, calls=update") == (0, 13)
     assert first_release("track_policy_version, calls=train") == (0, 13)
     assert first_release("track_policy_version, calls=next") < (0, 13)
+
+
+def test_a_reset_is_expected_before_each_of_the_many_batches_that_preemption_can_make():
+    case = from_words("collector=sync, reset_at_each_iter, preemptive_threshold=0.5")
+    program = write_program(case, Form())
+    checks = SUBJECTS[case.subject].checks(program)
+    batches_of_one_step = program.model.total_frames // program.settings.workers
+    assert checks["wrong_reset"]["asked"] == list(range(1, batches_of_one_step))

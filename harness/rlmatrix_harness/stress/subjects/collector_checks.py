@@ -158,7 +158,11 @@ def _checks_of_episodes(program: Program) -> Checks:
 
 def _every_batch(program: Program) -> list[int]:
     """Return the numbers of all batches after the first, with as many again to spare."""
-    return list(range(1, max(program.model.batches, 1) * 2))
+    settings = program.settings
+    factor = 2
+    if settings.preemptive_threshold:  # a batch may then hold only one step of each env
+        factor = max(factor, shape_of(settings).steps)
+    return list(range(1, max(program.model.batches, 1) * factor))
 
 
 def _expected_resets(program: Program) -> dict[str, Any]:
