@@ -21,6 +21,7 @@ x-one-card: &one-card
 
 async-buffer-postproc: [*own-loop]
 async-cuts-trajectory: [{MultiAsyncCollector: MultiSyncCollector}]
+async-dead-worker: []
 async-load-hangs:
   - "    collector.load_state_dict(collector.state_dict())\n": ""
     "total_frames=-1\n    )": "total_frames=-1\n    )\n    collector.load_state_dict(collector.state_dict())"
@@ -32,6 +33,7 @@ async-reset-timeout: [*reset-first]
 async-updates-once:
   - "fill_(2 + number)": "fill_(2 + number)\n        collector.update_policy_weights_()"
 batched-loses-terminated: [{'.exclude("terminated")': ""}]
+batched-two-cards: [{'env_device="cuda:0"': 'env_device="cuda:1"'}]
 buffer-add-batched: [{extend_buffer=False: extend_buffer=True}]
 buffer-batched-env: [*own-loop]
 buffer-from-specs:
@@ -44,6 +46,7 @@ buffer-of-random-frames: [{"init_random_frames=12,": ""}]
 cpu-contexts:
   - *hide-the-gpu
   - 'policy_device="cpu"': 'policy_device="cpu", no_cuda_sync=True'
+done-never-terminates: [{'.exclude("terminated")': ""}]
 each-iter-keeps-id:
   - "frames += frames_in(batch, number)": "wrong_traj_ids(frames_in(batch, number))"
 env-contexts: [*hide-the-gpu]
@@ -68,6 +71,7 @@ fork-after-cuda: [*spawn]
 fork-buffer-zeros: [*spawn]
 fork-cpu-cuda: [*spawn]
 fork-stale-weights: [*spawn]
+ids-on-cpu: [{policy_device=: device=}]
 ipc-chain:
   - "update_policy_weights_()": "update_policy_weights_(TensorDict.from_module(policy).data.clone())"
   - MultiProcessWeightSyncScheme: SharedMemWeightSyncScheme
@@ -112,6 +116,8 @@ reset-reuses-ids:
   - "frames += frames_in(batch, 0)": "wrong_traj_ids(frames_in(batch, 0))"
 restart-holds-gpu:
   - "other.shutdown()": "other.shutdown()\n        del other\n        import gc\n        gc.collect()"
+restart-keeps-weights:
+  - "        policy,\n": "        None,\n        policy_factory=make_tiny_policy,\n"
 resume-old-weights:
   - "policy = make_policy()\n    collector = make_collector(50": "policy = make_policy(2)\n    collector = make_collector(50"
 resume-reuses-ids:

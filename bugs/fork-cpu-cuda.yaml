@@ -15,3 +15,5 @@ also_seen_as:
   - CUDA after fork <- collector=sync, start_method=fork, policy_device=cpu, second_collector=restarted
   - hang after CUDA after fork <- env=parallel, start_method=fork
   - RuntimeError <- collector=sync, start_method=fork, parent_cuda
+  - RuntimeError <- collector=sync, start_method=fork, parent_cuda, policy=recurrent
+  - RuntimeError <- collector=sync, env=serial, start_method=fork, parent_cuda

@@ -6,9 +6,14 @@ cases:
     fails: 5/5
     style: stock
     message: "AttributeError: 'function' object has no attribute 'to'"
+  - case: collector=async, postproc=function
+    symptom: AttributeError in __init__
+    fails: 5/5
+    style: full
+    message: "AttributeError: 'function' object has no attribute 'to'"
 cause: 0.9.2 line 3023 moves it to a device, as it would a module
 way_round: Apply the function in your own loop
-since: 0.8.1
+since: 0.4.0
 fixed_in: 0.10.0
 upstream:
   - https://github.com/pytorch/rl/issues/3144

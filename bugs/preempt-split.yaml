@@ -21,3 +21,4 @@ also_seen_as:
   - RuntimeError <- collector=sync, split_trajs, preemptive_threshold=0.5
   - RuntimeError <- collector=sync, exploration_type=MEAN, split_trajs, preemptive_threshold=0.5
   - broken transition <- collector=sync, start_method=fork, split_trajs, preemptive_threshold=0.5
+  - RuntimeError <- collector=sync, observation=text, split_trajs, preemptive_threshold=0.5

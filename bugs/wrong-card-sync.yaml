@@ -11,8 +11,10 @@ cases:
     style: lean
 cause: >-
   0.15.0: `_single.py:77` calls `torch.cuda.synchronize()` without a device, so it also does not
-  wait for the card that has the data
+  wait for the card that has the data. So does `_sync_all` in tensordict 0.5.0
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each collector and each of its workers
 follows: "No axis: 0.14.1 has it on torch 2.7.1 with Python 3.11 and on 2.16.0 with 3.12"
 since: 0.4.0
+also_seen_as:
+  - "stray context <- learner_device=cuda:1"
