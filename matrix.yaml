@@ -65,7 +65,7 @@ profiles:
       - {driver: [real, simulated], cuda: pypi, python: 3.11, torch: [2.3.1, 2.4.1, 2.6.0, 2.7.1, 2.8.0, 2.16.0]}
       - {driver: [real, simulated], cuda: pypi, python: 3.11, torchrl: 0.6.0}
     scenarios: [stress]
-    trials: 200
+    trials: 300
   # The hunt for rl#4142, which needs a real GPU. `--budget` gives it another time.
   soak:
     only:

@@ -25,3 +25,6 @@ upstream:
   - https://github.com/pytorch/rl/issues/834
 also_seen_as:
   - "GPU memory grows <- collector=sync, own_device=cuda:0, calls=age_restart"
+  - "GPU memory grows <- collector=sync, policy_device=cuda:0, calls=age_restart"
+  - "GPU memory grows <- collector=sync, policy_device=cuda:1, calls=age_restart"
+  - "GPU memory grows <- collector=sync, policy_device=each, calls=age_restart"

@@ -3,17 +3,15 @@ title: >-
   ends
 outcome: leak
 cases:
-  - case: "collector=sync, policy_device=cuda:0, calls=age_restart"
+  - case: "collector=sync, workers=1, policy_device=cuda:0, calls=age_restart"
     symptom: gpu_memory_grows
     fails: 3/3
-    style: stock
+    style: lean
+    fresh: true
 cause: >-
   0.15.0: `_multi_base.py:1526` shares the copy in the arguments of a worker's process. Once
   tensordict is imported, Python's exit does not free those, so torch keeps the memory for a
   worker that has gone
 way_round: Give a `policy_factory` in place of the policy
 cost: A policy for each collector that is made, as in evaluations
-since: 0.7.2
-also_seen_as:
-  - "GPU memory grows <- collector=sync, policy_device=cuda:1, calls=age_restart"
-  - "GPU memory grows <- collector=sync, policy_device=each, calls=age_restart"
+since: 0.4.0

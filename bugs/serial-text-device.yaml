@@ -9,4 +9,4 @@ cause: >-
   0.13.3 `envs/batched_envs.py:1469` stacks the reset members' data, on their device, with zeros
   for the others, on the batch's
 way_round: Leave out `env_device`
-since: 0.8.1
+since: 0.7.2

@@ -14,7 +14,7 @@ cause: >-
   0.10.1 `envs/batched_envs.py:2219` writes the reset workers' non-tensor entries by index into a
   batch that has none for the others
 way_round: Use a `SerialEnv`
-since: 0.8.1
+since: 0.7.2
 fixed_in: 0.13.3
 upstream:
   - https://github.com/pytorch/rl/issues/3873

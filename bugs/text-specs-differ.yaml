@@ -13,7 +13,7 @@ cause: >-
   0.10.1 `envs/batched_envs.py:708` looks for `NonTensor` specs, and those that differ are stacked
   in another class, so their key is taken for a tensor's
 way_round: Give each member's `NonTensor` spec the same example
-since: 0.8.1
+since: 0.7.2
 fixed_in: 0.13.3
 upstream:
   - https://github.com/pytorch/rl/issues/3873

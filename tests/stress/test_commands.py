@@ -262,6 +262,15 @@ def test_a_race_is_not_absent_after_one_lucky_pass(cli, stress, known_bugs):
     assert answers(cli) == {"ids-reused": ["seen_on"]}
 
 
+@pytest.mark.parametrize(("fresh", "answer"), [(True, "seen_on"), (False, "not_on")])
+def test_a_record_can_ask_for_fresh_processes(cli, stress, known_bugs, fresh, answer):
+    symptom, words = IDS
+    case = KnownCase(words, symptom, "5/5", fresh=fresh)
+    known_bugs.append(Bug("ids-reused", "A title", "wrong-data", (case,), "A cause", "None"))
+    stress(in_fresh_processes=[IDS], more=["--trials=1"])
+    assert answers(cli) == {"ids-reused": [answer]}
+
+
 def test_a_bug_behind_another_failure_cannot_be_told(cli, stress, known_bugs):
     known_bugs.append(bug_of(*IDS))
     stress(("KeyError in rollout", IDS[1]), more=["--trials=1"])

@@ -70,11 +70,12 @@ class ModelRunner:
     def _symptoms(case, bugs):
         return [name for name, why in bugs if (why(case) if callable(why) else has(case, why))]
 
-    def run_watched(self, case, *, is_patient, rounds=None):
+    def run_watched(self, case, *, is_patient, is_fresh=False, rounds=None):
         self.runs.append(case)
         if rounds and rounds < self._lowered:
             return evidence_with([])
-        return evidence_with(self._symptoms(case, self._fresh_bugs if is_patient else self.bugs))
+        bugs = self._fresh_bugs if is_patient or is_fresh else self.bugs
+        return evidence_with(self._symptoms(case, bugs))
 
     def write_script(self, case, symptom, style, rounds=None):
         return f"raise SystemExit({json.dumps([symptom, str(case), rounds])})\n"

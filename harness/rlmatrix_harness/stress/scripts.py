@@ -21,7 +21,9 @@ _CLOSE_ENOUGH = 1.15  # the ratio of its bounds at which the search for the fewe
 class Runner(Protocol):
     """Runs the programs and scripts of cases, on the installed TorchRL or on a test's model."""
 
-    def run_watched(self, case: Case, *, is_patient: bool, rounds: int | None = None) -> Evidence:
+    def run_watched(
+        self, case: Case, *, is_patient: bool, is_fresh: bool = False, rounds: int | None = None
+    ) -> Evidence:
         """Run it with every check. A patient run gives a hang as long as a fresh one does."""
 
     def write_script(self, case: Case, symptom: str, style: str, rounds: int | None = None) -> str:

@@ -37,10 +37,11 @@ class Search:
         self._runner = runner
         self._rounds = rounds or {}
 
-    def look_for(self, case: Case, symptom: str, runs: int) -> list[Failure]:
+    def look_for(self, case: Case, symptom: str, runs: int, *, is_fresh: bool) -> list[Failure]:
         """Run a known bug's case as often as its rate needs, and return the last run's failures."""
+        is_patient = symptom.startswith("hang")
         for _ in range(runs):
-            evidence = self._runner.run_watched(case, is_patient=symptom.startswith("hang"))
+            evidence = self._runner.run_watched(case, is_patient=is_patient, is_fresh=is_fresh)
             failures = failures_in(evidence)
             is_shown = any(failure.symptom == symptom for failure in failures)
             is_hidden = any(failure.hides_others for failure in failures)

@@ -31,9 +31,11 @@ class _Runner:
     slowness: float
     renamed: dict[str, str]  # the full names of what a program imports under another
 
-    def run_watched(self, case: Case, *, is_patient: bool, rounds: int | None = None) -> Evidence:
+    def run_watched(
+        self, case: Case, *, is_patient: bool, is_fresh: bool = False, rounds: int | None = None
+    ) -> Evidence:
         program = emit.watched(case, self.renamed, rounds)
-        return self._run(case, program, is_fresh=self.is_fresh, is_patient=is_patient)
+        return self._run(case, program, is_fresh=is_fresh or self.is_fresh, is_patient=is_patient)
 
     def write_script(self, case: Case, symptom: str, style: str, rounds: int | None = None) -> str:
         if style == "stock" and not release.HAS_STOCK_ENV:

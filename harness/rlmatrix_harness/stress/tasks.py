@@ -36,7 +36,7 @@ def look_for(probe: dict[str, Any], search: Search, supported_part: Supported) -
     case, skipped = supported_part(from_words(probe["case"]))
     if skipped:
         return True
-    failures = search.look_for(case, probe["symptom"], probe["runs"])
+    failures = search.look_for(case, probe["symptom"], probe["runs"], is_fresh=probe["fresh"])
     return all(failure.symptom == probe["symptom"] for failure in failures)
 
 

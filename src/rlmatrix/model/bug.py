@@ -35,6 +35,7 @@ class KnownCase:
     fails: Annotated[str, Field(pattern=r"^[1-9]\d*/[1-9]\d*$")]  # in so many of so many runs
     style: Literal["stock", "lean", "full"] = "full"  # of its shortest script
     message: str | None = None  # of its exception, as a signature has it
+    fresh: bool = False  # forked processes would not show it
     # By the release of torch, how many rounds overflowed the usual stack. The case lowers it.
     rounds: dict[str, int] = field(default_factory=dict, hash=False)
 

@@ -226,6 +226,7 @@ class Cases(Series):
                     "symptom": probe.symptom,
                     "style": probe.style,
                     "runs": probe.runs,
+                    "fresh": probe.fresh,
                 }
                 for probe in batch.probes
             ],

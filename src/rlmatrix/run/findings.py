@@ -222,7 +222,7 @@ class Findings:
         is_raised = proof["message"] and not harness.is_a_check(proof["symptom"])
         message = signature.message(proof["message"]) if is_raised else None
         case = KnownCase(
-            proof["case"], proof["symptom"], proof["fails"], proof["style"], message, rounds
+            proof["case"], proof["symptom"], proof["fails"], proof["style"], message, rounds=rounds
         )
         release, _, _ = stack.torchrl.partition("+")
         name, text = bugs.draft(outcome, case, release)
