@@ -1,6 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """broken transition, with subject=evaluator, processes, env=parallel,
-env_buffers=False, calls=evaluate_weights+evaluate.
+env_buffers=False, calls=queue.
 """
 
 import multiprocessing
@@ -130,11 +130,13 @@ def main():
         max_steps=20,
         policy_factory=policy_for,
         backend="process",
+        busy_policy="queue",
         metrics_fn=lambda batch: seen.append(batch.clone()) or {},
     )
-    weights = TensorDict.from_module(make_policy(2)).data
-    evaluator.evaluate(weights)
-    evaluator.evaluate()
+    evaluator.trigger_eval()
+    evaluator.trigger_eval()
+    evaluator.wait()
+    evaluator.wait()
     evaluator.shutdown()
     for number, batch in enumerate(seen):
         frames += frames_in(batch, number)
