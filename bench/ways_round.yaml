@@ -117,7 +117,7 @@ reset-reuses-ids:
 restart-holds-gpu:
   - "other.shutdown()": "other.shutdown()\n        del other\n        import gc\n        gc.collect()"
 restart-keeps-weights:
-  - "        policy,\n": "        None,\n        policy_factory=make_policy,\n"
+  - "makers, policy,": "makers, policy_factory=make_policy,"
 resume-old-weights:
   - "policy = make_policy()\n    collector = make_collector(50": "policy = make_policy(2)\n    collector = make_collector(50"
 resume-reuses-ids:

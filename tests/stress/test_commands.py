@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -275,6 +276,17 @@ def test_a_bug_behind_another_failure_cannot_be_told(cli, stress, known_bugs):
     known_bugs.append(bug_of(*IDS))
     stress(("KeyError in rollout", IDS[1]), more=["--trials=1"])
     assert answers(cli) == {"ids-reused": ["cannot_tell_on"]}
+
+
+@pytest.mark.parametrize(("since", "answer"), [("0.1.0", "seen_on"), ("9.0.0", "cannot_tell_on")])
+def test_a_broader_bug_does_not_put_another_in_a_release_before_its_time(
+    cli, stress, known_bugs, since, answer
+):
+    symptom, words = IDS
+    narrower = bug_of(symptom, f"{words}, split_trajs", name="narrower")
+    known_bugs += [replace(bug_of(*IDS), since="0.1.0"), replace(narrower, since=since)]
+    stress(IDS, more=["--trials=1"])
+    assert answers(cli) == {"ids-reused": ["seen_on"], "narrower": [answer]}
 
 
 def test_a_new_record_is_looked_for_by_a_run_that_resumes(cli, fake, stress, known_bugs):

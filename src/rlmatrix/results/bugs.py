@@ -8,7 +8,7 @@ from rlmatrix.matrix.model import family_of
 from rlmatrix.model.bug import Bug
 from rlmatrix.model.setup import Setup
 from rlmatrix.model.stack import Stack
-from rlmatrix.model.trial import CaseKey, Trial
+from rlmatrix.model.trial import CaseKey, Finding, Trial
 from rlmatrix.model.versions import natural_key
 from rlmatrix.plan import bugs
 from rlmatrix.results.cells import CellResult, Failure, Sightings, grouped
@@ -31,11 +31,24 @@ def builtin_of(setup: Setup) -> Builtin | None:
 def bug_of(cell: CellResult, failure: Failure) -> Bug | None:
     """Return the known bug that a failure of a built-in scenario is."""
     bug = bugs.with_signature(failure.signature)
-    if not bug or failure.finding:
-        return bug
+    if not bug:
+        return None
+    is_expected_here = bug.is_in(cell.setup.stack.torchrl)
+    if failure.finding:
+        return bug if is_expected_here else (_broader_bug(cell, failure.finding) or bug)
     # Without a case, a signature says less, and another release may have it for another cause.
-    if builtin_of(cell.setup) and bug.is_in(cell.setup.stack.torchrl):
-        return bug
+    return bug if builtin_of(cell.setup) and is_expected_here else None
+
+
+def _broader_bug(cell: CellResult, finding: Finding) -> Bug | None:
+    """Return a bug of this release that gives the same symptom with a part of these settings."""
+    for other in cell.failures:
+        if not other.finding or other.finding.symptom != finding.symptom:
+            continue
+        is_a_part = all(finding.case.get(key) == value for key, value in other.finding.case.items())
+        bug = bugs.with_signature(other.signature)
+        if is_a_part and bug and bug.is_in(cell.setup.stack.torchrl):
+            return bug
     return None
 
 
@@ -79,7 +92,8 @@ def presence_in(cell: CellResult, bug: Bug) -> Presence:
     """
     if any(bug_of(cell, failure) is bug for failure in cell.failures):
         return Presence.SEEN
-    if not cell.cases:
+    is_behind_a_broader_bug = any(failure.signature in bug.signatures for failure in cell.failures)
+    if is_behind_a_broader_bug or not cell.cases:
         return Presence.CANNOT_TELL
     probes = probes_of(cell, bug)
     possible = [probe for probe in probes if not probe or probe.obstacle != "unsupported"]
