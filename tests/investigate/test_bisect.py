@@ -114,6 +114,13 @@ def test_a_failure_that_both_ends_have_is_another():
     assert (answer.last_good, answer.first_bad, followed.renamed) == (2, 3, [])
 
 
+def test_a_release_that_ends_well_with_a_stray_context_lacks_the_failure():
+    leaks = [made_up.trial("leak", signature="stray context <- torchrl.rollout")]
+    full = [made_up.trial("gpu-oom", signature="CUDA out of memory <- torch.synchronize")]
+    followed = Followed.among([leaks, full], "")
+    assert [followed.tally(leaks), followed.tally(full)] == [Tally(passes=1), Tally(failures=1)]
+
+
 def test_torch_is_held_until_a_release_needs_a_newer_one():
     held = releases.held_stack("torchrl", ("0.4.0", "0.7.2"), parse_only(["torch=2.4.1"]), None)
     torch = {

@@ -154,11 +154,11 @@ class Trial:
         """Whether it got to every check, and so speaks against any failure that it lacks."""
         if self.tests:  # one's failure keeps no other from running
             return "pass" in self.tests.values()
-        # Wrong data is the outcome of a user's program only if that ended well.
+        # Outside `stress`, wrong data and leaks are outcomes only of a program that ended well.
         if self.outcome == "pass" or (self.outcome == "wrong-data" and self.collectors):
             return True
         if not self.findings:
-            return False
+            return self.outcome == "leak"
         return all(finding.is_confirmed and not finding.hides_others for finding in self.findings)
 
     @property
