@@ -1,4 +1,4 @@
-"""Whether each known bug's script passes once its way round is applied."""
+"""Whether each known bug's script fails as published, and passes with its way round."""
 
 import json
 from collections.abc import Iterator
@@ -25,20 +25,29 @@ def ways_by_bug() -> dict[str, list[Way]]:
 
 
 def measure(workspace: Workspace) -> Iterator[Row]:
-    """Run each changed script on the stack that its published script is for."""
+    """Run each script, unchanged and changed, on the stack that it was published for."""
     _write_matrix(workspace.folder)
     workspace.rlmatrix("run", "--profile=ways", "--engine=venv", "--gpu=simulated", "--resume")
     results = workspace.folder / "results/local"
     cells = cells_in(results)
-    failing = [cell.setup.scenario for cell in cells if not _passes(cell, results)]
-    for name in failing:
-        click.echo(f"  {name}: still fails", err=True)
-    measured = f"{len(cells) - len(failing)} of {len(cells)}"
-    yield Row("ways round with which a bug's script passes", measured, "all", not failing)
+    unchanged = [cell for cell in cells if cell.setup.scenario in ways_by_bug()]
+    changed = [cell for cell in cells if cell not in unchanged]
+    failing = [cell for cell in unchanged if cell.failures and not _passes(cell, results)]
+    passing = [cell for cell in changed if _passes(cell, results)]
+    yield _row("published scripts that fail", failing, unchanged)
+    yield _row("ways round with which a bug's script passes", passing, changed)
+
+
+def _row(work: str, as_expected: list[CellResult], cells: list[CellResult]) -> Row:
+    """Return the count of the cells that did as expected, and name the others."""
+    for cell in cells:
+        if cell not in as_expected:
+            click.echo(f"  not among the {work}: {cell.setup.scenario}", err=True)
+    return Row(work, f"{len(as_expected)} of {len(cells)}", "all", as_expected == cells)
 
 
 def _write_matrix(folder: Path) -> None:
-    """Write a script for each way round, and a matrix that runs it on its own stack."""
+    """Write each bug's script and one for each way round, and a matrix that runs them."""
     ways = ways_by_bug()
     scenarios = {}
     selected = []
@@ -46,9 +55,12 @@ def _write_matrix(folder: Path) -> None:
         cell, failure = best_example(sightings)
         assert failure.finding and failure.finding.script
         stack = {axis: cell.setup.stack[axis] for axis in ("torch", "cuda", "torchrl", "python")}
+        scripts = {bug.id: failure.finding.script}
         for number, way in enumerate(ways[bug.id], start=1):
             name = f"{bug.id}-{number}"
-            (folder / f"{name}.py").write_text(_applied(way, failure.finding.script, name))
+            scripts[name] = _applied(way, failure.finding.script, name)
+        for name, script in scripts.items():
+            (folder / f"{name}.py").write_text(script)
             scenarios[name] = {"script": f"{name}.py", "gpus": 2, "check": False, "trials": 1}
             selected.append({**stack, "scenario": name})
 

@@ -86,7 +86,7 @@ module-update:
     "import torch\n": "import torch\nfrom tensordict import TensorDict\n"
 no-buffers-device: [*buffers-on]
 no-sync-factory:
-  - "None,\n        policy_factory=make_tiny_policy,": "make_tiny_policy(),"
+  - 'weight_sync_schemes={"policy": NoWeightSyncScheme()},': ""
 parallel-load-early: [{ParallelEnv: SerialEnv}]
 parallel-no-buffers-device: [*buffers-on]
 parallel-no-buffers-zeros: [*buffers-on]
@@ -130,6 +130,7 @@ seed-dead-worker: []
 send-each-hangs:
   - 'policy_device="cuda:0",': ""
     "PReLU()": 'PReLU(device="cuda:0")'
+    "[PendulumEnv] * 2": '[partial(PendulumEnv, device="cuda:0")] * 2'
 serial-no-buffers-device: [*buffers-on]
 serial-reads-early: [*buffers-on]
 serial-text-device: [{', env_device="cuda:0"': ""}]
@@ -166,7 +167,8 @@ update-takes-context: [*hide-the-gpu]
 version-is-float: [{"total_frames=48,": "total_frames=48, use_buffers=False,"}]
 version-not-tracked:
   - MultiSyncCollector: Collector
-    "makers, frames": "makers[0](), frames"
+    "(\n        makers,": "(\n        makers[0](),"
+    "track_policy_version=True": "track_policy_version=True, use_buffers=False"
 wrong-card-copy:
   - {<<: *one-card, "[[1], [1], []]": "[[0], [0], []]"}
 wrong-card-stream:

@@ -1,4 +1,4 @@
-title: A `policy_factory` with `NoWeightSyncScheme` kills the workers
+title: A multi-process collector with `NoWeightSyncScheme` loses its workers
 outcome: error
 cases:
   - case: collector=sync, policy_factory, scheme=none
@@ -9,6 +9,6 @@ cases:
 cause: >-
   0.12.0 `_runner.py:270` asks the scheme for its model, and `weight_update/_noupdate.py:45` keeps
   no collector in which to find it
-way_round: Pass the policy itself
+way_round: Leave out the scheme
 since: 0.12.0
 fixed_in: 0.13.1

@@ -14,4 +14,5 @@ cause: >-
   worker that has gone
 way_round: Give a `policy_factory` in place of the policy
 cost: A policy for each collector that is made, as in evaluations
+follows: "No axis: 0.4.0 has it on torch 2.3.1, and so has 0.15.0 on 2.16.0"
 since: 0.4.0

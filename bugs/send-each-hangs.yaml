@@ -8,6 +8,6 @@ cases:
 cause: >-
   0.12.0 `weight_update/_shared.py:1005` logs the worker's failure to apply the weights, and sends
   no answer
-way_round: Make the policies on their device, and leave out `policy_device`
+way_round: Make the policies and the envs on that device, and leave out `policy_device`
 since: 0.11.1
 fixed_in: 0.13.1

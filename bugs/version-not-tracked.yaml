@@ -6,7 +6,7 @@ cases:
     fails: 5/5
     style: lean
 cause: 0.12.0 `_multi_base.py:769` keeps the setting in the parent
-way_round: Use a single collector, and call `increment_version()` after each update
+way_round: Use a single collector with `use_buffers=False`, and call `increment_version()` after each update
 since: 0.11.0
 fixed_in: 0.13.0
 upstream:

@@ -157,6 +157,11 @@ def test_a_script_has_only_what_its_bug_needs():
     assert len(script.splitlines()) < 40 and "class " not in script and "policy" not in script
 
 
+def test_a_script_without_a_policy_passes_none_since_torchrl_0_4_has_no_default():
+    script = emit.script(from_words("set_truncated"), "Exception in rollout", "lean", RENAMED)
+    assert "Env(0), None, frames_per_batch" in script
+
+
 def test_every_record_has_cases_that_could_show_its_symptom():
     assert bugs.known()
     signatures = [signature for bug in bugs.known() for signature in bug.signatures]

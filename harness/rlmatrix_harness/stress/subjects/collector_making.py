@@ -140,10 +140,8 @@ def _construct(program: Program, maker: str, names: list[str]) -> _Construction:
     elif settings.policy_factory:
         arguments = {"policy_factory": policy_maker, **arguments}
 
-    positional = [envs]
-    if program.form.has_policy:  # the first releases need a `None` for a factory
-        positional.append("policy" if _passes_a_policy(program) else "None")
-    return _Construction(preparation, call(_CLASSES[settings.collector], *positional, **arguments))
+    policy = "policy" if _passes_a_policy(program) else "None"  # which 0.4 has no default for
+    return _Construction(preparation, call(_CLASSES[settings.collector], envs, policy, **arguments))
 
 
 def _arguments(program: Program) -> dict[str, str]:
