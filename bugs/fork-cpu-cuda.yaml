@@ -8,7 +8,7 @@ cases:
     message: "RuntimeError: Cannot re-initialize CUDA in forked subprocess"
 cause: The parent takes a CUDA context, in tensordict's `_sync_all`, before it forks
 way_round: Use `spawn`
-follows: "Not known: 0.4.0 has it on torch 2.3.1, and 0.9.2 lacks it on 2.7.1"
+follows: "Not known: 0.4.0 has it on torch 2.3.1, and 0.5.0 lacks it on 2.4.1"
 since: 0.4.0
 fixed_in: 0.5.0
 also_seen_as:

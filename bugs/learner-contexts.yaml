@@ -11,6 +11,7 @@ cause: >-
 way_round: Give the collector a copy of the policy that is on the CPU
 cost: One context for each worker
 follows: >-
-  torch or Python: 0.14.1 has it on torch 2.7.1 with Python 3.11, and lacks it on 2.16.0 with 3.12
+  torch or Python: 0.14.1 has it on torch 2.7.1 with Python 3.11, and lacks it on 2.16.0 with 3.12.
+  0.15.0 needs torch 2.11 or newer, and ran only on 2.16.0
 since: 0.4.0
 fixed_in: 0.15.0

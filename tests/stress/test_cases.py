@@ -159,7 +159,7 @@ def test_a_script_has_only_what_its_bug_needs():
 
 def test_a_script_without_a_policy_passes_none_since_torchrl_0_4_has_no_default():
     script = emit.script(from_words("set_truncated"), "Exception in rollout", "lean", RENAMED)
-    assert "Env(0), None, frames_per_batch" in script
+    assert "make_env(0), None, frames_per_batch" in script
 
 
 def test_every_record_has_cases_that_could_show_its_symptom():

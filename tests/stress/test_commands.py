@@ -16,6 +16,10 @@ from rlmatrix.plan import bugs
 from rlmatrix.results import folders
 from rlmatrix.run import cards
 from rlmatrix.system import harness, paths
+from rlmatrix_harness.stress.case import from_words
+from rlmatrix_harness.stress.knowledge import Knowledge
+from rlmatrix_harness.stress.probe import Probe
+from rlmatrix_harness.stress.search import Search
 from support.model_collector import ModelRunner
 
 IDS = ("wrong_traj_ids", "reset_at_each_iter")
@@ -339,6 +343,43 @@ def test_another_failure_in_a_known_bugs_case_is_a_finding(
     cell = stress((symptom, lambda case: str(case) == IDS[1]), more=["--trials=1"])
     assert cell["signatures"] == [f"{symptom.replace('_', ' ')} <- {IDS[1]}"]
     assert answers(cli) == {"ids-reused": [answer]}
+
+
+@pytest.mark.parametrize(
+    ("raised", "answer"),
+    [
+        ("RuntimeError in moved: after 3 s: msg=reset", "seen_on"),
+        ("RuntimeError in moved: something else", "cannot_tell_on"),
+        ("ValueError in moved: after 3 s: msg=reset", "cannot_tell_on"),
+    ],
+)
+def test_a_bug_that_a_release_raises_elsewhere_is_not_taken_for_another(
+    cli, stress, known_bugs, raised, answer
+):
+    moved = KnownCase(
+        "postproc", "RuntimeError in old", "5/5", message="RuntimeError: after N s: msg=reset"
+    )
+    known_bugs.append(Bug("moved", "A title", "error", (moved,), "A cause", "None"))
+    known_bugs.append(bug_of(raised.partition(":")[0], "transform", name="other"))
+    stress((raised, "postproc"), (raised, "transform"), more=["--trials=1"])
+    assert answers(cli)["moved"] == [answer]
+
+
+@pytest.mark.parametrize(
+    ("symptom", "lowers"), [("gpu_memory_grows", False), ("SIGSEGV stack overflow in a", True)]
+)
+def test_a_known_case_lowers_its_stack_only_to_overflow_it(tmp_path, symptom, lowers):
+    runner = ModelRunner([])
+    probe = Probe("calls=age_restart", symptom, message=None, style="lean", runs=2, fresh=False)
+    Search(Knowledge(tmp_path), runner).look_for(from_words(probe.case), probe)
+    assert runner.lowered_a_stack is lowers
+
+
+def test_a_bug_that_cannot_be_told_is_not_counted_as_absent(cli, fake, stress, known_bugs):
+    known_bugs += [bug_of(*IDS), bug_of("wrong_reset", "split_trajs", name="hidden")]
+    known_bugs.append(bug_of("wrong_reset", "transform", name="absent"))
+    stress(IDS, ("SIGSEGV", "split_trajs"), more=["--trials=1"])
+    assert "1 of 2" in fake.said.out
 
 
 def test_passes_that_are_too_few_for_a_corrected_rate_tell_nothing(cli, stress, known_bugs):

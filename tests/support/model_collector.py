@@ -64,14 +64,16 @@ class ModelRunner:
         """`rounds_to_overflow` are for the lowered stack and for the usual one."""
         self._lowered, self._usual = rounds_to_overflow
         self.bugs, self.runs, self.scripts = bugs, [], []
+        self.lowered_a_stack = False
         self._fresh_bugs = bugs if in_fresh_processes is None else in_fresh_processes
 
     @staticmethod
     def _symptoms(case, bugs):
         return [name for name, why in bugs if (why(case) if callable(why) else has(case, why))]
 
-    def run_watched(self, case, *, is_patient, is_fresh=False, rounds=None):
+    def run_watched(self, case, *, is_patient, is_fresh=False, lowers_stack=True, rounds=None):
         self.runs.append(case)
+        self.lowered_a_stack |= lowers_stack
         if rounds and rounds < self._lowered:
             return evidence_with([])
         bugs = self._fresh_bugs if is_patient or is_fresh else self.bugs

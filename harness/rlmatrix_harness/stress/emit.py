@@ -78,14 +78,16 @@ def _records_of(check: str) -> list[str]:
     return [name for name in library.checks()[check].parameters if name in _RECORDS]
 
 
-def watched(case: Case, renamed: Mapping[str, str], rounds: int | None = None) -> str:
+def watched(
+    case: Case, renamed: Mapping[str, str], rounds: int | None = None, *, lowers_stack: bool = True
+) -> str:
     """Return the program that the search runs. With `rounds`, it ages for that many."""
     checks = checks_for(case)
     form = Form(
         records={record for check in checks for record in _records_of(check)},
         has_policy=not case.has_users_env,
         is_watched=True,
-        lowers_stack=True,
+        lowers_stack=lowers_stack,
         rounds=rounds,
     )
     program = write_program(case, form)

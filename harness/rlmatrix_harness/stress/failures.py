@@ -82,7 +82,8 @@ def are_worded_alike(message: str, other: str) -> bool:
 
 def _opening_of(message: str) -> list[str]:
     _, _, text = message.partition(": ")
-    return re.findall(r"[A-Za-z_]+", _CLASS_NAME.sub("", text))[:_OPENING_WORDS]
+    words = re.findall(r"[A-Za-z_]+", _CLASS_NAME.sub("", text))
+    return [word for word in words if word != "N"][:_OPENING_WORDS]  # a record has N for a number
 
 
 def failures_in(evidence: Evidence) -> list[Failure]:

@@ -22,7 +22,13 @@ class Runner(Protocol):
     """Runs the programs and scripts of cases, on the installed TorchRL or on a test's model."""
 
     def run_watched(
-        self, case: Case, *, is_patient: bool, is_fresh: bool = False, rounds: int | None = None
+        self,
+        case: Case,
+        *,
+        is_patient: bool,
+        is_fresh: bool = False,
+        lowers_stack: bool = True,
+        rounds: int | None = None,
     ) -> Evidence:
         """Run it with every check. A patient run gives a hang as long as a fresh one does."""
 

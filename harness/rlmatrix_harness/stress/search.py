@@ -13,8 +13,10 @@ from rlmatrix_harness.stress.failures import (
     are_worded_alike,
     failures_in,
     is_a_check,
+    is_an_overflow,
 )
 from rlmatrix_harness.stress.knowledge import Finding, Knowledge
+from rlmatrix_harness.stress.probe import Probe
 from rlmatrix_harness.stress.scripts import Proof, Runner
 
 _PASSES = 3  # over one case, each without the trigger of what stopped the last
@@ -37,29 +39,33 @@ class Search:
         self._runner = runner
         self._rounds = rounds or {}
 
-    def look_for(self, case: Case, symptom: str, runs: int, *, is_fresh: bool) -> list[Failure]:
+    def look_for(self, case: Case, probe: Probe) -> list[Failure]:
         """Run a known bug's case as often as its rate needs, and return the last run's failures."""
-        is_patient = symptom.startswith("hang")
-        for _ in range(runs):
-            evidence = self._runner.run_watched(case, is_patient=is_patient, is_fresh=is_fresh)
+        for _ in range(probe.runs):
+            evidence = self._runner.run_watched(
+                case,
+                is_patient=probe.symptom.startswith("hang"),
+                is_fresh=probe.fresh,
+                # Python 3.10 overflows a lowered stack in deep calls, which would hide a leak.
+                lowers_stack=is_an_overflow(probe.symptom),
+            )
             failures = failures_in(evidence)
-            is_shown = any(failure.symptom == symptom for failure in failures)
+            shown = [failure for failure in failures if probe.is_shown_by(failure)]
             is_hidden = any(failure.hides_others for failure in failures)
-            if is_shown or is_hidden or evidence["not_run"] or evidence["stopped"]:
+            if shown or is_hidden or evidence["not_run"] or evidence["stopped"]:
                 break
-        if is_shown:
-            self._knowledge.add({"symptom": symptom, "case": str(case)})
-        self._knowledge.keep_evidence(f"{case} {symptom}", evidence)
+        for failure in shown:
+            self._knowledge.add({"symptom": failure.symptom, "case": str(case)})
+        self._knowledge.keep_evidence(f"{case} {probe.symptom}", evidence)
         return failures
 
-    def examine_known(self, case: Case, symptom: str, style: str) -> Result:
+    def examine_known(self, case: Case, probe: Probe) -> Result:
         """Return the findings of the last run of `look_for`, which may have met other failures."""
-        evidence = self._knowledge.evidence(f"{case} {symptom}")
-        for failure in failures_in(evidence):
-            if failure.symptom == symptom:
-                rounds = self._rounds.get(str(case))
-                proof = scripts.prove_known_bug(self._runner, case, failure, style, rounds)
-                self._add_proof(case, symptom, proof)
+        evidence = self._knowledge.evidence(f"{case} {probe.symptom}")
+        for failure in filter(probe.is_shown_by, failures_in(evidence)):
+            rounds = self._rounds.get(str(case))
+            proof = scripts.prove_known_bug(self._runner, case, failure, probe.style, rounds)
+            self._add_proof(case, failure.symptom, proof)
         return self._findings_in(case, evidence, passes=1, shrinks=True)
 
     def is_sound(self, case: Case) -> bool:

@@ -32,9 +32,15 @@ class _Runner:
     renamed: dict[str, str]  # the full names of what a program imports under another
 
     def run_watched(
-        self, case: Case, *, is_patient: bool, is_fresh: bool = False, rounds: int | None = None
+        self,
+        case: Case,
+        *,
+        is_patient: bool,
+        is_fresh: bool = False,
+        lowers_stack: bool = True,
+        rounds: int | None = None,
     ) -> Evidence:
-        program = emit.watched(case, self.renamed, rounds)
+        program = emit.watched(case, self.renamed, rounds, lowers_stack=lowers_stack)
         return self._run(case, program, is_fresh=is_fresh or self.is_fresh, is_patient=is_patient)
 
     def write_script(self, case: Case, symptom: str, style: str, rounds: int | None = None) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 
 from rlmatrix_harness.stress.case import Case, from_words, valid
 from rlmatrix_harness.stress.draw import draw
+from rlmatrix_harness.stress.probe import Probe
 from rlmatrix_harness.stress.search import Result, Search
 
 Job = dict[str, Any]  # what the host asks of a batch
@@ -27,17 +28,17 @@ def over_users_env(case: Case, asked_as: int | str) -> Case:
     return fitted.with_call("next")
 
 
-def look_for(probe: dict[str, Any], search: Search, supported_part: Supported) -> bool:
+def look_for(asked: dict[str, Any], search: Search, supported_part: Supported) -> bool:
     """Run a known bug's case, and return whether that is all there is to its task.
 
     Any other failure of the case must wait until all known bugs have run, so that it can be put
     down to one of those that this stack has.
     """
-    case, skipped = supported_part(from_words(probe["case"]))
+    probe = Probe(**asked)
+    case, skipped = supported_part(from_words(probe.case))
     if skipped:
         return True
-    failures = search.look_for(case, probe["symptom"], probe["runs"], is_fresh=probe["fresh"])
-    return all(failure.symptom == probe["symptom"] for failure in failures)
+    return all(probe.is_shown_by(failure) for failure in search.look_for(case, probe))
 
 
 def tasks_of(job: Job) -> list[Task]:
@@ -61,5 +62,5 @@ def carry_out(task: Task, job: Job, search: Search, supported_part: Supported) -
     if skipped and words:  # what is left would not be the case that was asked for
         return {**result, "case": asked.as_json()}
     if probe:
-        return result | search.examine_known(case, probe["symptom"], probe["style"])
+        return result | search.examine_known(case, Probe(**probe))
     return result | search.examine(case, shrinks=not words and case != _FITNESS)

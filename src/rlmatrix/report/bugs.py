@@ -69,11 +69,15 @@ def _releases(bug: Bug, cells: Sequence[CellResult]) -> Iterator[str]:
     for presence, words in _WORDS.items():
         stacks = sorted(by_presence[presence], key=lambda stack: natural_key(stack.torchrl))
         if stacks:
-            names = dict.fromkeys(_short_name(stack) for stack in stacks)
+            others = [stack for key in _WORDS if key is not presence for stack in by_presence[key]]
+            names = dict.fromkeys(_name_apart_from(others, stack) for stack in stacks)
             yield f"{words}: {', '.join(names)}"
 
 
-def _short_name(stack: Stack) -> str:
+def _name_apart_from(others: Sequence[Stack], stack: Stack) -> str:
+    """Return a stack's torchrl and torch, or its whole name if one of the others has those too."""
+    if any((other.torchrl, other.torch) == (stack.torchrl, stack.torch) for other in others):
+        return str(stack)
     return f"torchrl {stack.torchrl} with torch {stack.torch}"
 
 

@@ -224,6 +224,7 @@ class Cases(Series):
                 {
                     "case": probe.case,
                     "symptom": probe.symptom,
+                    "message": probe.message,
                     "style": probe.style,
                     "runs": probe.runs,
                     "fresh": probe.fresh,

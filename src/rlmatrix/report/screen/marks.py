@@ -116,12 +116,12 @@ def _count_unknown(
 
 
 def _count_other_bugs(cells: Sequence[CellResult], seen: int) -> str:
-    """Count the last column's bugs: out of those that can run here, if all were looked for."""
+    """Count the last column's bugs: out of those with an answer, if all were looked for."""
     known = _bugs_in(_OTHER_COLUMN)
     if not any(_has_probed(cell, known) for cell in cells):
         return plural(seen, "bug")
-    possible = sum(presence_on(cells, bug) is not Presence.CANNOT_RUN for bug in known)
-    return f"{seen} of {possible}"
+    absent = sum(presence_on(cells, bug) is Presence.ABSENT for bug in known)
+    return f"{seen} of {seen + absent}"
 
 
 def _bugs_in(column: str) -> list[Bug]:
