@@ -87,7 +87,7 @@ def make_env(name):
 def main():
     frames = []
     collector = Collector(
-        make_env(0), frames_per_batch=12, total_frames=48, set_truncated=True
+        make_env(0), None, frames_per_batch=12, total_frames=48, set_truncated=True
     )
     for number, batch in enumerate(collector):
         frames += frames_in(batch, number)
