@@ -117,7 +117,8 @@ reset-reuses-ids:
 restart-holds-gpu:
   - "other.shutdown()": "other.shutdown()\n        del other\n        import gc\n        gc.collect()"
 restart-keeps-weights:
-  - "makers, policy,": "makers, policy_factory=make_policy,"
+  - ', policy_device="cuda:0"': ', device="cuda:0"'
+    "policy = make_policy()": 'policy = make_policy().to("cuda:0")'
 resume-old-weights:
   - "policy = make_policy()\n    collector = make_collector(50": "policy = make_policy(2)\n    collector = make_collector(50"
 resume-reuses-ids:
@@ -148,7 +149,10 @@ text-of-first-batch: [{"total_frames=48": "total_frames=48, use_buffers=False"}]
 text-padding: []
 text-partial-reset: [{ParallelEnv: SerialEnv}]
 text-preempt: [*no-preemption]
-text-shared-string: [{'storing_device="cpu",': ""}]
+text-shared-string:
+  - 'storing_device="cpu",': ""
+    'env_device="cpu",': ""
+    'policy_device=["cpu", "cuda:0"],': ""
 text-specs-differ: [{"example_data=example": 'example_data=""'}]
 transform-keeps-fake: [*own-loop]
 transform-unshared: [*own-loop]
@@ -158,7 +162,7 @@ truncated-locked:
   - "set_truncated=True,": ""
     "for _ in collector:\n        pass": "for batch in collector:\n        batch['next', 'truncated'][..., -1, :] = True\n        batch['next', 'done'][..., -1, :] = True"
 truncated-not-done:
-  - "frames += frames_in": "batch['next', 'done'] |= batch['next', 'truncated']\n        frames += frames_in"
+  - "frames += frames_in": "batch['next', 'done'] = batch['next', 'terminated'] | batch['next', 'truncated']\n        frames += frames_in"
 two-cards-event: [{'policy_device="cuda:1"': 'policy_device="cuda:1", storing_device="cpu"'}]
 update-dead-worker:
   - "frames_per_batch=12": "frames_per_batch=12, weight_sync_schemes={'policy': SharedMemWeightSyncScheme(atomic=True)}"

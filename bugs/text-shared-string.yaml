@@ -9,5 +9,5 @@ cases:
 cause: >-
   0.15.0: `_runner.py:421` turns the string into a shared value, which line 447 cannot put in a
   queue
-way_round: Leave out `storing_device` and `device`
+way_round: Give the collector no device
 since: 0.7.2

@@ -346,20 +346,21 @@ def test_another_failure_in_a_known_bugs_case_is_a_finding(
 
 
 @pytest.mark.parametrize(
-    ("raised", "answer"),
+    ("raised", "since", "answer"),
     [
-        ("RuntimeError in moved: after 3 s: msg=reset", "seen_on"),
-        ("RuntimeError in moved: something else", "cannot_tell_on"),
-        ("ValueError in moved: after 3 s: msg=reset", "cannot_tell_on"),
+        ("RuntimeError in moved: after 3 s: msg=reset", "0.1.0", "seen_on"),
+        ("RuntimeError in moved: after 3 s: msg=reset", "9.0.0", "cannot_tell_on"),
+        ("RuntimeError in moved: something else", "0.1.0", "cannot_tell_on"),
+        ("ValueError in moved: after 3 s: msg=reset", "0.1.0", "cannot_tell_on"),
     ],
 )
 def test_a_bug_that_a_release_raises_elsewhere_is_not_taken_for_another(
-    cli, stress, known_bugs, raised, answer
+    cli, stress, known_bugs, raised, since, answer
 ):
     moved = KnownCase(
         "postproc", "RuntimeError in old", "5/5", message="RuntimeError: after N s: msg=reset"
     )
-    known_bugs.append(Bug("moved", "A title", "error", (moved,), "A cause", "None"))
+    known_bugs.append(Bug("moved", "A title", "error", (moved,), "A cause", "None", since=since))
     known_bugs.append(bug_of(raised.partition(":")[0], "transform", name="other"))
     stress((raised, "postproc"), (raised, "transform"), more=["--trials=1"])
     assert answers(cli)["moved"] == [answer]

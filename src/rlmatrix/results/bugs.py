@@ -70,7 +70,7 @@ def best_example(places: Sightings) -> tuple[CellResult, Failure]:
         cell, failure = place
         has_script = bool(failure.finding and failure.finding.script)
         is_current = bool(failure.example.program)  # the first release stored none
-        is_recorded = bool(failure.example.probe)
+        is_recorded = any(trial.probe == failure.signature for trial in failure.trials)
         return has_script, is_current, natural_key(cell.setup.stack.torchrl), is_recorded
 
     return max(places, key=rank)

@@ -211,6 +211,14 @@ class Cases(Series):
         if old and old.cases:
             progress.say(f"against {old.setup.stack}: {summarise_fates(fates_of_bugs(old, new))}")
 
+    def _telling_message(self, probe: KnownCase) -> str | None:
+        """Return the message that shows a bug wherever it is raised, on the bug's own releases.
+
+        Another release may have the same words for another cause.
+        """
+        bug = bugs.with_signature(probe.signature)
+        return probe.message if bug and bug.is_in(self.cell.setup.stack.torchrl) else None
+
     def _request(self, batch: _Batch, known: Sequence[FindingKey], gpus: Sequence[str]) -> Request:
         """Return the cell's usual request, changed to run this batch."""
         usual = self.cell.request(0, gpus)
@@ -224,7 +232,7 @@ class Cases(Series):
                 {
                     "case": probe.case,
                     "symptom": probe.symptom,
-                    "message": probe.message,
+                    "message": self._telling_message(probe),
                     "style": probe.style,
                     "runs": probe.runs,
                     "fresh": probe.fresh,
