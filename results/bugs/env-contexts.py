@@ -1,20 +1,25 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""stray context, with plain."""
+"""stray context, with env=parallel."""
 
+import contextlib
+import multiprocessing
 import os
 import re
+import threading
+import traceback
+from functools import partial
+from multiprocessing.connection import Client, Listener
 from pathlib import Path
 
 import torch
 from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
 from torchrl.collectors import SyncDataCollector as Collector
 from torchrl.data import (
     BoundedTensorSpec as Bounded,
     CompositeSpec as Composite,
     UnboundedContinuousTensorSpec as Unbounded,
 )
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
+from torchrl.envs import EnvBase, ParallelEnv
 
 
 class Env(EnvBase):
@@ -47,43 +52,6 @@ class Env(EnvBase):
         self.seed = seed % 2**20
 
 
-class EchoEnv(Env):
-    """Also observes the action that it got, whether that was on the GPU, its seed."""
-
-    seed, action = 0, torch.zeros(1)
-
-    def __init__(self, name):
-        super().__init__(name)
-        self.observation_spec = Composite(
-            {**self.observation_spec, "echo": Unbounded(3)}
-        )
-
-    def observe(self):
-        echo = [self.action.flatten()[0].item(), self.action.is_cuda, self.seed]
-        return super().observe().set("echo", torch.tensor(echo))
-
-    def _step(self, tensordict):
-        self.action = tensordict["action"].clone()
-        return super()._step(tensordict)
-
-
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
-def make_policy(version=1):
-    return TensorDictModule(Policy(version), ["state"], ["action"])
-
-
 def holdings():
     """Say what this process holds. That takes no context, and collects no garbage."""
     count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
@@ -96,6 +64,27 @@ def holdings():
         "host KiB": sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))),
         "descriptors": len(os.listdir("/proc/self/fd")),
     }
+
+
+def census():
+    """Say what this process holds, and its workers, and theirs."""
+    found, key = [holdings()], multiprocessing.current_process().authkey
+    for worker in multiprocessing.active_children():
+        with contextlib.suppress(OSError, EOFError):  # it has ended, or has not begun
+            answer = Client(f"\0census-{worker.pid}", authkey=key).recv()
+            found += [{**held, "depth": held["depth"] + 1} for held in answer]
+    return found
+
+
+def answer_census():
+    key = multiprocessing.current_process().authkey
+    listener = Listener(f"\0census-{os.getpid()}", authkey=key)
+    while True:
+        listener.accept().send(census())
+
+
+def open_census():
+    threading.Thread(target=answer_census, daemon=True).start()
 
 
 def expect(what, expected, got):
@@ -112,16 +101,33 @@ def stray_context(processes, allowed):
     expect("contexts on cards that no setting names", [], sorted(strays))
 
 
+def make_batch(name):
+    makers = [partial(Env, name), partial(Env, name + 1)]
+    return ParallelEnv(2, makers)
+
+
 def main():
+    multiprocessing.set_start_method("spawn", force=True)
     processes = []
-    policy = make_policy()
-    collector = Collector(EchoEnv(0), policy, frames_per_batch=12, total_frames=48)
+    collector = Collector(make_batch(0), None, frames_per_batch=12, total_frames=48)
     for _ in collector:
         pass
-    processes += [holdings()]
+    processes += census()
     collector.shutdown()
-    stray_context(processes, allowed=[[]])
+    stray_context(processes, allowed=[[], []])
+
+
+os.register_at_fork(after_in_child=open_census)
+if __name__ != "__main__":  # a spawned worker
+    open_census()
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except BaseException:
+        traceback.print_exc()
+        for worker in multiprocessing.active_children():
+            worker.kill()
+        os._exit(1)
+    os._exit(0)  # Python's own exit can wait for ever for a collector

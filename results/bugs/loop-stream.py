@@ -1,12 +1,11 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""wrong stream, with policy_device=cuda:0."""
+"""wrong stream, with own_device=cuda:0."""
 
 import torch
 from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
 from torchrl.collectors import Collector
 from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
+from torchrl.envs import EnvBase
 
 
 class Env(EnvBase):
@@ -39,21 +38,14 @@ class Env(EnvBase):
         self.seed = seed % 2**20
 
 
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
+class GpuEnv(Env):
+    """Makes its tensors on a card."""
 
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
+    card = "cuda:0"
 
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
-def make_policy(version=1):
-    return TensorDictModule(Policy(version), ["state"], ["action"])
+    def __init__(self, name):
+        super().__init__(name)
+        self.to(self.card)
 
 
 def is_on_default_stream():
@@ -72,10 +64,7 @@ def wrong_stream(streams):
 
 def main():
     streams = []
-    policy = make_policy()
-    collector = Collector(
-        Env(0), policy, frames_per_batch=12, total_frames=48, policy_device="cuda:0"
-    )
+    collector = Collector(GpuEnv(0), frames_per_batch=12, total_frames=48)
     for _ in collector:
         streams += [is_on_default_stream()]
     collector.shutdown()

@@ -1,9 +1,8 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""wrong done flags, with env=serial, env_buffers=False, transform, own_device=cuda:0,
+"""wrong postproc, with env=serial, env_buffers=False, transform, own_device=cuda:0,
 max_frames_per_traj=4, reset_at_each_iter, compact_obs, env_device=cpu.
 """
 
-import itertools
 from functools import partial
 
 import torch
@@ -78,20 +77,10 @@ def expect(what, expected, got):
     assert got == expected, f"{what}: expected {expected}, got {got}"
 
 
-def in_turn(frames):
-    pairs = itertools.pairwise(sorted(frames, key=lambda frame: frame["env"]))
-    return [(one, other) for one, other in pairs if one["env"] == other["env"]]
-
-
-def wrong_done_flags(frames, longest=99, cuts=False, terminates=True):
-    """EnvBase.step, `max_frames_per_traj`, and `set_truncated` at a batch's end."""
-    for frame, after in in_turn(frames):
-        ended = frame["age"] + 1 >= frame["state"][4]
-        cut = frame["age"] + 1 >= longest or (cuts and after["batch"] != frame["batch"])
-        got = frame["next", "done"] + frame["next", "terminated"]
-        expect("done and terminated", [ended or cut, ended and terminates], got)
-        if not ended:
-            expect("truncated", [cut], frame.get(("next", "truncated"), [False]))
+def wrong_postproc(frames, reward=1):
+    """`postproc` transforms what is delivered, once. Here it adds 1 to a reward."""
+    for frame in frames:
+        expect("a reward", [reward], frame["next", "reward"])
 
 
 def make_env(name):
@@ -119,7 +108,7 @@ def main():
     for number, batch in enumerate(collector):
         frames += frames_in(batch, number)
     collector.shutdown()
-    wrong_done_flags(frames, longest=4)
+    wrong_postproc(frames)
 
 
 if __name__ == "__main__":
