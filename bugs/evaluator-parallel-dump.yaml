@@ -30,5 +30,5 @@ cases:
 cause: >-
   0.15.0: `_evaluator.py:1596` reads `env.transform.dump`, which a `ParallelEnv` asks of workers
   that have no transform
-way_round: "Not tried: pass `dump_video=False`"
+way_round: Pass `dump_video=False`
 since: 0.12.0

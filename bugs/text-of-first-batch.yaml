@@ -12,7 +12,7 @@ cases:
 cause: >-
   0.15.0: after the first batch `_runner.py:445` sends only the worker's index, and what is no
   tensor is not in shared memory
-way_round: "Not tried: pass `use_buffers=False`"
+way_round: Pass `use_buffers=False`
 since: 0.7.2
 also_seen_as:
   - wrong text <- subject=evaluator, processes, observation=text, calls=evaluate_weights+evaluate+evaluate_weights

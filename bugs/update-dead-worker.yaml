@@ -10,7 +10,7 @@ cases:
     fails: 5/5
     style: lean
 cause: "0.15.0: `weight_update/_shared.py:960` waits without a timeout"
-way_round: None tried. By its source, `SharedMemWeightSyncScheme(atomic=True)` times out
+way_round: Use `SharedMemWeightSyncScheme(atomic=True)`, which raises after a timeout
 since: 0.11.1
 also_seen_as:
   - hang <- collector=async, update_weights=by_hand, fault=raise
