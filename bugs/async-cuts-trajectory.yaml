@@ -5,8 +5,9 @@ outcome: wrong-data
 cases:
   - case: collector=async, trajs_per_batch=2, calls=next+next+beside+next+next
     symptom: incomplete_trajectory
-    fails: 1/5
+    fails: 6/13
     style: full
+    fresh: true
 cause: >-
   0.15.0: a worker that has waited too long for the loop collects another rollout in place of its
   last (`_runner.py:235`), and the main process joins what arrives

@@ -242,7 +242,7 @@ def _key_to_bugs(ran: Sequence[CellResult]) -> Iterator[str]:
         return
     yield "(+2) two more bugs of that kind · OOM is a full GPU, or waste that can fill one"
     yield (
-        "(5 of 30) of the bugs whose cases can run there; old releases lack most · "
+        "(5 of 30) of the bugs seen or ruled out there; old releases lack most · "
         "(5 bugs) not all were looked for"
     )
 
