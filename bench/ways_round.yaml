@@ -117,8 +117,8 @@ reset-reuses-ids:
 restart-holds-gpu:
   - "other.shutdown()": "other.shutdown()\n        del other\n        import gc\n        gc.collect()"
 restart-keeps-weights:
-  - ', policy_device="cuda:0"': ', device="cuda:0"'
-    "policy = make_policy()": 'policy = make_policy().to("cuda:0")'
+  - "other = make_collector(0, policy)": other = collector
+    "        other.shutdown()\n": ""
 resume-old-weights:
   - "policy = make_policy()\n    collector = make_collector(50": "policy = make_policy(2)\n    collector = make_collector(50"
 resume-reuses-ids:

@@ -12,7 +12,7 @@ cause: >-
   0.15.0: `_multi_base.py:1526` shares the copy in the arguments of a worker's process. Once
   tensordict is imported, Python's exit does not free those, so torch keeps the memory for a
   worker that has gone
-way_round: Move the policy to its card yourself, so that the collector needs no copy
+way_round: Make one collector, and use it again
 cost: A policy for each collector that is made, as in evaluations
 follows: "No axis: 0.4.0 has it on torch 2.3.1, and so has 0.15.0 on 2.16.0"
 since: 0.4.0

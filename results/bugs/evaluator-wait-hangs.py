@@ -112,3 +112,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    assert signal.alarm(0), "it hung"

@@ -5,6 +5,7 @@ policy_device=each.
 
 import multiprocessing
 import os
+import signal
 import traceback
 from functools import partial
 
@@ -78,6 +79,8 @@ def make_policy(version=1):
 
 def main():
     multiprocessing.set_start_method("spawn", force=True)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(120)  # shows where it waits
     policy = make_policy()
     makers = [partial(TextEnv, name) for name in [0, 10]]
     collector = MultiSyncCollector(
@@ -97,6 +100,7 @@ def main():
 if __name__ == "__main__":
     try:
         main()
+        assert signal.alarm(0), "it hung"
     except BaseException:
         traceback.print_exc()
         for worker in multiprocessing.active_children():

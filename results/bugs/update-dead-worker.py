@@ -42,6 +42,7 @@ def main():
 if __name__ == "__main__":
     try:
         main()
+        assert signal.alarm(0), "it hung"
     except BaseException:
         traceback.print_exc()
         for worker in multiprocessing.active_children():
