@@ -69,7 +69,7 @@ fake-no-buffers:
     "collector.next()": "collector.fake_tensordict()\n    collector.next()"
 fork-after-cuda: [*spawn]
 fork-buffer-zeros: [*spawn]
-fork-cpu-cuda: [*spawn]
+fork-cpu-cuda: [{'"fork"': '"spawn"'}]
 fork-stale-weights: [*spawn]
 ids-on-cpu: [{policy_device=: device=}]
 ipc-chain:
@@ -80,7 +80,7 @@ learner-contexts:
 load-keeps-trajectories:
   - "    collector.load_state_dict(collector.state_dict())\n": ""
     "cat_results=\"stack\",\n    )": "cat_results=\"stack\",\n    )\n    collector.load_state_dict(collector.state_dict())"
-loop-stream: [{'policy_device="cuda:0"': 'policy_device="cuda:0", no_cuda_sync=True'}]
+loop-stream: [{"total_frames=48": "total_frames=48, no_cuda_sync=True"}]
 module-update:
   - "(make_tiny_policy(2))": "(TensorDict.from_module(make_tiny_policy(2)).data)"
     "import torch\n": "import torch\nfrom tensordict import TensorDict\n"
@@ -125,7 +125,7 @@ resume-reuses-ids:
   - "frames += frames_in(batch, 0)": "wrong_traj_ids(frames_in(batch, 0))"
 row-of-other-ids: [{"[0, 10]": "[0]"}]
 rows-by-arrival: []
-same-td-stream: [{"return_same_td=True,": ""}]
+same-td-stream: [{", return_same_td=True": ""}]
 same-td-wrong-card: [{", return_same_td=True": ""}]
 seed-dead-worker: []
 send-each-hangs:
