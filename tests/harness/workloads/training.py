@@ -75,9 +75,9 @@ def unseeded():
     return Walk(seeded=False)
 
 
-def train(env, kind=Collector, policy=None, **options):
+def train(env, kind=Collector, policy=None, frames=16, **options):
     policy = policy or TensorDictModule(lambda seen: seen[..., :2].cos(), ["position"], ["action"])
-    collector = kind(env, policy, frames_per_batch=16, total_frames=160, **options)
+    collector = kind(env, policy, frames_per_batch=frames, total_frames=10 * frames, **options)
     collector.set_seed(3)
     for batch in collector:
         if batch is not None:
@@ -90,7 +90,8 @@ def truncated_but_not_done():
 
 
 def shared_ids():
-    train([Walk] * 2, MultiSyncCollector, split_trajs=True)
+    # The workers race for ids, so it takes many episodes for two to meet for sure.
+    train([Walk] * 2, MultiSyncCollector, frames=400, split_trajs=True)
 
 
 def doubtful():
