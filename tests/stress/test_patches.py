@@ -68,6 +68,14 @@ def test_a_fix_that_uncovers_another_bug_is_no_regression(cli, check):
     assert " on 1 stack" in cli("report", "--only=torchrl=source", "results/local", "old").out
 
 
+@pytest.mark.parametrize(("fails", "fate"), [("4/5", "fixed"), ("1/5", "cannot be told")])
+def test_a_patch_gets_no_credit_for_a_rare_race_that_did_not_come(check, known_bugs, fails, fate):
+    for index, bug in enumerate(known_bugs):
+        known_bugs[index] = replace(bug, cases=(replace(bug.cases[0], fails=fails),))
+    said, _ = check([IDS], [], status=0)
+    assert f"py3.11: {fate}: ids;" in said.err
+
+
 def test_a_known_bug_that_is_back_leads_the_comment(check):
     _, comment = check([RAISES], [IDS], status=1)
     assert comment.startswith("⚠ breaks ids · fixes raises")

@@ -44,6 +44,12 @@ class KnownCase:
         return f"{name_of(self.symptom)} <- {self.case}"
 
     @property
+    def is_rare(self) -> bool:
+        """Whether it passes more often than it fails."""
+        failures, total = map(int, self.fails.split("/"))
+        return 2 * failures < total
+
+    @property
     def runs(self) -> int:
         """The number of passes that show the bug to be absent.
 

@@ -33,11 +33,16 @@ def fates_of_bugs(old: CellResult, new: CellResult) -> Fates:
                 fates.still_there.append(bug)
             else:
                 fates.cannot_tell.append(bug)
-        elif before is Presence.SEEN and after is Presence.ABSENT:
+        elif before is Presence.SEEN and after is Presence.ABSENT and not _is_a_rare_race(bug):
             fates.fixed.append(bug)
         elif before is Presence.SEEN:
             fates.cannot_tell.append(bug)
     return fates
+
+
+def _is_a_rare_race(bug: Bug) -> bool:
+    """Whether its passes say too little, since such a race may never be lost on another machine."""
+    return all(known.is_rare for known in bug.cases)
 
 
 def is_lacking(failure: Failure, old: CellResult, new: CellResult) -> bool:
