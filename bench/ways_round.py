@@ -26,12 +26,13 @@ def ways_by_bug() -> dict[str, list[Way]]:
 
 def measure(workspace: Workspace) -> Iterator[Row]:
     """Run each script, unchanged and changed, on the stack that it was published for."""
-    _write_matrix(workspace.folder)
+    ways = ways_by_bug()
+    _write_matrix(workspace.folder, ways)
     workspace.rlmatrix("run", "--profile=ways", "--engine=venv", "--gpu=simulated", "--resume")
     results = workspace.folder / "results/local"
     cells = cells_in(results)
-    unchanged = [cell for cell in cells if cell.setup.scenario in ways_by_bug()]
-    changed = [cell for cell in cells if cell not in unchanged]
+    unchanged = [cell for cell in cells if cell.setup.scenario in ways]
+    changed = [cell for cell in cells if cell.setup.scenario not in ways]
     failing = [cell for cell in unchanged if cell.failures and not _passes(cell, results)]
     passing = [cell for cell in changed if _passes(cell, results)]
     yield _row("published scripts that fail", failing, unchanged)
@@ -46,9 +47,8 @@ def _row(work: str, as_expected: list[CellResult], cells: list[CellResult]) -> R
     return Row(work, f"{len(as_expected)} of {len(cells)}", "all", as_expected == cells)
 
 
-def _write_matrix(folder: Path) -> None:
+def _write_matrix(folder: Path, ways: dict[str, list[Way]]) -> None:
     """Write each bug's script and one for each way round, and a matrix that runs them."""
-    ways = ways_by_bug()
     scenarios = {}
     selected = []
     for bug, sightings in seen_in(cells_in(_ROOT / "results")).items():

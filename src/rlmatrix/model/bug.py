@@ -44,9 +44,14 @@ class KnownCase:
         return f"{name_of(self.symptom)} <- {self.case}"
 
     @property
+    def _failures_and_runs(self) -> tuple[int, int]:
+        failures, total = map(int, self.fails.split("/"))
+        return failures, total
+
+    @property
     def is_rare(self) -> bool:
         """Whether it passes more often than it fails."""
-        failures, total = map(int, self.fails.split("/"))
+        failures, total = self._failures_and_runs
         return 2 * failures < total
 
     @property
@@ -55,7 +60,7 @@ class KnownCase:
 
         Its rate is reckoned as if one more run had been made, and had passed.
         """
-        failures, total = map(int, self.fails.split("/"))
+        failures, total = self._failures_and_runs
         chance_of_a_pass = 1 - failures / (total + 1)
         return math.ceil(math.log(_CHANCE_OF_A_MISS) / math.log(chance_of_a_pass))
 
