@@ -267,6 +267,13 @@ def test_a_race_is_not_absent_after_one_lucky_pass(cli, stress, known_bugs):
     assert answers(cli) == {"ids-reused": ["seen_on"]}
 
 
+@pytest.mark.parametrize(("fails", "answer"), [("3/5", "not_on"), ("2/5", "cannot_tell_on")])
+def test_a_rare_race_is_never_called_absent(cli, stress, known_bugs, fails, answer):
+    known_bugs.append(bug_of(*IDS, fails=fails))
+    stress(more=["--trials=1"])
+    assert answers(cli) == {"ids-reused": [answer]}
+
+
 @pytest.mark.parametrize(("fresh", "answer"), [(True, "seen_on"), (False, "not_on")])
 def test_a_record_can_ask_for_fresh_processes(cli, stress, known_bugs, fresh, answer):
     symptom, words = IDS
@@ -386,7 +393,7 @@ def test_a_bug_that_cannot_be_told_is_not_counted_as_absent(cli, fake, stress, k
 def test_passes_that_are_too_few_for_a_corrected_rate_tell_nothing(cli, stress, known_bugs):
     known_bugs.append(bug_of(*IDS))
     stress(more=["--trials=1"])
-    known_bugs[0] = bug_of(*IDS, fails="1/5")
+    known_bugs[0] = bug_of(*IDS, fails="3/5")
     assert answers(cli) == {"ids-reused": ["cannot_tell_on"]}
     stress(more=["--trials=1", "--resume"])
     assert answers(cli) == {"ids-reused": ["not_on"]}

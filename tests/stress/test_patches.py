@@ -76,6 +76,14 @@ def test_a_patch_gets_no_credit_for_a_rare_race_that_did_not_come(check, known_b
     assert f"py3.11: {fate}: ids;" in said.err
 
 
+def test_a_patch_is_not_blamed_for_a_rare_race_that_the_baseline_missed(check, known_bugs):
+    for index, bug in enumerate(known_bugs):
+        rare = replace(bug.cases[0], fails="1/5")
+        known_bugs[index] = replace(bug, cases=(rare,), since="0.4.0")
+    said, comment = check([], [IDS], status=0)
+    assert "1 known bug still there" in said.err and "breaks" not in comment
+
+
 def test_a_known_bug_that_is_back_leads_the_comment(check):
     _, comment = check([RAISES], [IDS], status=1)
     assert comment.startswith("⚠ breaks ids · fixes raises")

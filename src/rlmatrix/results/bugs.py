@@ -88,18 +88,24 @@ def probes_of(cell: CellResult, bug: Bug) -> list[Trial | None]:
 def presence_in(cell: CellResult, bug: Bug) -> Presence:
     """Return what one cell says of a bug.
 
-    The bug is absent only if each of its cases that can run here ran, and did not show it.
+    The bug is absent only if each of its cases that can run here ran, and did not show it. The
+    passes of a rare race are not enough, since its rate differs from one machine to the next.
     """
     if any(bug_of(cell, failure) is bug for failure in cell.failures):
         return Presence.SEEN
     is_behind_a_broader_bug = any(failure.signature in bug.signatures for failure in cell.failures)
     if is_behind_a_broader_bug or not cell.cases:
         return Presence.CANNOT_TELL
-    probes = probes_of(cell, bug)
-    possible = [probe for probe in probes if not probe or probe.obstacle != "unsupported"]
+    possible = {
+        known: probe
+        for known, probe in zip(bug.cases, probes_of(cell, bug), strict=True)
+        if not probe or probe.obstacle != "unsupported"
+    }
     if not possible:
         return Presence.CANNOT_RUN
-    had_its_chance = all(probe and probe.met_every_check for probe in possible)
+    if all(known.is_rare for known in possible):
+        return Presence.CANNOT_TELL
+    had_its_chance = all(probe and probe.met_every_check for probe in possible.values())
     return Presence.ABSENT if had_its_chance else Presence.CANNOT_TELL
 
 

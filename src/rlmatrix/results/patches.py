@@ -33,24 +33,27 @@ def fates_of_bugs(old: CellResult, new: CellResult) -> Fates:
                 fates.still_there.append(bug)
             else:
                 fates.cannot_tell.append(bug)
-        elif before is Presence.SEEN and after is Presence.ABSENT and not _is_a_rare_race(bug):
+        elif before is Presence.SEEN and after is Presence.ABSENT:
             fates.fixed.append(bug)
         elif before is Presence.SEEN:
             fates.cannot_tell.append(bug)
     return fates
 
 
-def _is_a_rare_race(bug: Bug) -> bool:
-    """Whether its passes say too little, since such a race may never be lost on another machine."""
-    return all(known.is_rare for known in bug.cases)
-
-
 def is_lacking(failure: Failure, old: CellResult, new: CellResult) -> bool:
     """Return whether the baseline has neither this finding nor its bug."""
     bug = bug_of(new, failure)
-    if bug and presence_in(old, bug) is Presence.SEEN:
+    if bug and _has_bug(old, bug):
         return False
     return all(failure.signature != other.signature for other in old.failures)
+
+
+def _has_bug(cell: CellResult, bug: Bug) -> bool:
+    """Whether it was seen there, or is a rare race of that release, which a run may miss."""
+    is_a_rare_race = all(known.is_rare for known in bug.cases)
+    if is_a_rare_race and bug.is_in(cell.setup.stack.torchrl):
+        return True
+    return presence_in(cell, bug) is Presence.SEEN
 
 
 def is_known_to_be_absent(failure: Failure, old: CellResult, new: CellResult) -> bool:
