@@ -199,3 +199,9 @@ def test_every_check_takes_what_the_model_gives_it():
                 with contextlib.suppress(AssertionError, KeyError, IndexError):
                     getattr(checks, name)(right_frames(), **expected)
             assert failures.is_a_check(name)
+
+
+@pytest.mark.parametrize(("call", "gaps"), [("reset", True), ("reload", [2])])
+def test_whole_trajectories_that_waited_may_come_after_a_reset_and_not_after_a_load(call, gaps):
+    expected = emit.checks_for(from_words(f"trajs_per_batch=2, calls=next+next+{call}+next"))
+    assert expected["lost_or_repeated_frames"] == {"gaps": gaps}

@@ -8,7 +8,7 @@ import random
 from collections.abc import Mapping
 
 from rlmatrix_harness.stress.case import Case, valid
-from rlmatrix_harness.stress.options import OPTIONS, Options
+from rlmatrix_harness.stress.options import OPTIONS, Options, applicable
 from rlmatrix_harness.stress.subjects import SUBJECTS
 
 _FEWEST_CALLS = 2
@@ -20,6 +20,9 @@ _CHANCE_TO_STOP_AT_A_SHUTDOWN = 0.9
 _DENSITIES = (1, 2, 3)
 _LARGEST_SHARE = 0.55
 _AT_ONE_DENSITY = ("subject", "fault")  # which keep a case from most checks
+
+# Where the env is the subject, its kinds and its options are all that there is to vary.
+_SHARES_FOR_AN_ENV = {"env": 0.75, "transform": 0.4}
 
 # A case that ages takes seconds, so it mostly has what wears out: tensors that processes share.
 _SHARE_THAT_AGES = 0.1
@@ -81,18 +84,31 @@ def _share(name: str, density: int) -> float:
 
 
 def _draw_options(number: int, shares: Mapping[str, float]) -> Options:
-    return {
-        name: _draw_value(number, name)
-        for name in OPTIONS
-        if _dice(number, name).random() < shares[name]
-    }
+    """Give each option that is drawn its first value that goes with the options above it."""
+    options: Options = {}
+    for name in OPTIONS:
+        share = shares[name]
+        if options.get("subject") == "env":
+            share = _SHARES_FOR_AN_ENV.get(name, share)
+        if _dice(number, name).random() >= share:
+            continue
+        for value in _rank_values(number, name):
+            if name in applicable({**options, name: value}):
+                options[name] = value
+                break
+    return options
 
 
-def _draw_value(number: int, name: str) -> object:
-    """Return a value that is not the plain one: that whose own dice roll highest."""
+def _rank_values(number: int, name: str) -> list[object]:
+    """Return the values that are not the plain one, ranked by their weights as ops are."""
+    option = OPTIONS[name]
     # A run over a user's env begins with its fitness anyway.
-    values = [value for value in OPTIONS[name].values[1:] if value != "fitness"]
-    return max(values, key=lambda value: _dice(number, name, value).random())
+    values = [value for value in option.values[1:] if value != "fitness"]
+    waits = {
+        value: _dice(number, name, value).expovariate(option.weights.get(value, 1))
+        for value in values
+    }
+    return sorted(waits, key=lambda value: waits[value])
 
 
 def _rank_ops(number: int, position: object, case: Case, *, ages: bool) -> list[str]:

@@ -45,7 +45,11 @@ def _cards_among(devices: list[str | None]) -> list[int]:
 
 def _cards_by_depth(settings: Settings) -> list[list[int]]:
     """Return the cards that the settings name for the main process, its workers, and theirs."""
-    env_devices = [settings.own_device, settings.env_device or settings.device]
+    env_devices = [
+        settings.own_device,
+        settings.batch_device,
+        settings.env_device or settings.device,
+    ]
     policy_device = settings.policy_device or settings.device or settings.learner_device
     storing_device = settings.storing_device or settings.device
     collector_devices = [*env_devices, policy_device, storing_device, settings.storage]

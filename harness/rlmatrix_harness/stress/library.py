@@ -21,7 +21,7 @@ _IMPORTS = {
     "multiprocessing.reduction": "ForkingPickler",
     "rlmatrix_harness.stress": "watch",
     _COMPAT: "Collector MultiSyncCollector MultiAsyncCollector",
-    "torchrl.collectors": "AsyncBatchedCollector Evaluator",
+    "torchrl.collectors": "AsyncBatchedCollector Evaluator paired_comparison",
     "torchrl.data": "LazyTensorStorage ReplayBuffer",
     "torchrl.envs": "AsyncEnvPool Compose InitTracker ParallelEnv PendulumEnv MultiStepTransform "
     "RewardSum SerialEnv TensorDictPrimer TransformedEnv step_mdp",

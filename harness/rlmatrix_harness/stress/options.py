@@ -1,7 +1,7 @@
 """The options of a case's env, policy and collector. A case holds those that are not plain."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,6 +27,9 @@ class Option:
     # rules out the rest, unless a comment says why.
     applies: Callable[[Settings, Any], object] = lambda _settings, _value: True
     subjects: tuple[str, ...] = ("collector",)
+    # How often a value is chosen, against the others' 1. It is more for one that seldom applies,
+    # and less for one that reaches little code.
+    weights: Mapping[Any, float] = field(default_factory=dict)
 
 
 def is_multi(settings: Settings) -> bool:
@@ -48,8 +51,20 @@ def _joins_workers(settings: Settings) -> bool:
     return settings.collector == "sync" and _yields(settings)
 
 
+def _has_a_batched_env(settings: Settings) -> bool:
+    """Whether its env is a SerialEnv or a ParallelEnv. The subject `env` has one by default."""
+    is_the_subject = settings.subject == "env" and settings.env == "plain"
+    return is_the_subject or settings.env in ("serial", "parallel")
+
+
 def _has_fixed_rollouts(settings: Settings) -> bool:
     return not settings.trajs_per_batch
+
+
+def _has_known_batch_ends(settings: Settings) -> bool:
+    """Whether the checks can tell where batches end. In a buffer they do so by counting steps."""
+    sizes_differ = settings.replay_buffer and settings.frames_per_batch == "each"
+    return _has_fixed_rollouts(settings) and not sizes_differ
 
 
 def _has_one_policy_with_weights(settings: Settings) -> bool:
@@ -77,6 +92,23 @@ def _may_test(settings: Settings, subject: str) -> bool:
 
 def _may_use_env(settings: Settings, env: str) -> bool:
     return settings.subject == "env" or (env not in POOLS and settings.subject != "batched")
+
+
+def _may_share_so(settings: Settings, way: str) -> bool:
+    if not _has_a_batched_env(settings):
+        return False
+    if way == "from_workers":
+        return bool(settings.env != "serial")
+    return settings.env_buffers is None
+
+
+def _may_move_batch(settings: Settings, device: str) -> bool:
+    return _has_a_batched_env(settings) and _may_use_device(settings, device)
+
+
+def _may_transform(settings: Settings, place: object) -> bool:
+    is_batched = settings.env != "plain" or settings.subject == "env"
+    return settings.done != "nested" and (place is True or is_batched)
 
 
 def _may_use_factory(settings: Settings, factory: object) -> bool:
@@ -112,7 +144,7 @@ def _may_preempt(settings: Settings, _threshold: float) -> bool:
 
 def _may_exchange(settings: Settings, way: str) -> bool:
     if way == "slots":
-        return bool(settings.processes and settings.policy_factory)
+        return bool(settings.processes and settings.policy != "function")
     return bool(settings.processes or settings.env == "process_pool")
 
 
@@ -125,6 +157,11 @@ def _may_stage_fault(settings: Settings, fault: str) -> bool:
 def _may_stage_fault_at(settings: Settings, step: object) -> bool:
     # A preempted worker may never get that far.
     is_reached = settings.fault and not settings.preemptive_threshold
+    if step == "start" and not has_processes(settings):
+        return False
+    can_be_seeded = settings.subject in ("collector", "env") and settings.env not in POOLS
+    if step == "seed" and not can_be_seeded:
+        return False
     return bool(is_reached) and (step == 6 or settings.fault != "slow")
 
 
@@ -138,16 +175,18 @@ OPTIONS = {
     "users_env": Option(_FLAG, share=0, subjects=_ALL),  # the one that the scenario names
     "subject": Option(
         ("collector", "env", "batched", "evaluator", "fitness"),
-        share=0.3,
+        share=0.32,
         applies=_may_test,
         subjects=_ALL,
+        weights={"env": 1.8},
     ),
     "collector": Option(("single", "sync", "async"), share=0.68),
     "workers": Option((2, 1, 3), share=0.2, applies=lambda settings, _: is_multi(settings)),
-    "processes": Option(_FLAG, share=0.5, subjects=("batched", "evaluator")),
+    "dispatched": Option(_FLAG, share=0.04, applies=lambda settings, _: is_multi(settings)),
+    "processes": Option(_FLAG, share=0.6, subjects=("batched", "evaluator")),
     # The env.
     "env": Option(
-        ("plain", "serial", "parallel", *POOLS), share=0.6, applies=_may_use_env, subjects=_ALL
+        ("plain", "serial", "parallel", *POOLS), share=0.17, applies=_may_use_env, subjects=_ALL
     ),
     "env_buffers": Option(
         (None, False),
@@ -155,15 +194,27 @@ OPTIONS = {
         applies=lambda settings, _: settings.env in ("serial", "parallel"),
         subjects=_ALL,
     ),
+    # TorchRL takes a list of makers for different tasks, and treats one maker otherwise.
+    "one_maker": Option(
+        (False, True, "lambda"),
+        share=0.5,
+        applies=lambda settings, _: _has_a_batched_env(settings),
+        subjects=_ALL,
+        weights={"lambda": 0.3},
+    ),
+    "env_sharing": Option(
+        (None, "individual", "memmap", "from_workers"),
+        share=0.1,
+        applies=_may_share_so,
+        subjects=_ALL,
+    ),
     "env_batch_size": Option(_FLAG, share=0.25, subjects=("env",)),
     "observation": Option(
         ("flat", "nested", "agents", "large", "text", "own_text"), share=0.22, subjects=_ALL
     ),
     "done": Option(("both", "done", "terminated", "truncated", "nested"), share=0.2, subjects=_ALL),
-    "long_episodes": Option(_FLAG, share=0.15, subjects=_ALL),
-    "transform": Option(
-        _FLAG, share=0.12, applies=lambda settings, _: settings.done != "nested", subjects=_ALL
-    ),
+    "long_episodes": Option(_FLAG, share=0.12, subjects=_ALL),
+    "transform": Option((False, True, "outer"), share=0.12, applies=_may_transform, subjects=_ALL),
     "create_env_kwargs": Option(_FLAG, share=0.08, subjects=_COLLECTORS),
     "start_method": Option(
         ("spawn", "fork", "forkserver"),
@@ -180,18 +231,22 @@ OPTIONS = {
     "own_device": Option(
         (None, *GPUS), share=0.06, applies=_may_use_device, subjects=("collector", "env")
     ),
+    "batch_device": Option(
+        (None, "cpu", GPU), share=0.08, applies=_may_move_batch, subjects=("collector", "env")
+    ),
     # The policy.
     "policy": Option(
-        ("module", "buffer", "outputs", "recurrent", "function"),
+        ("module", "buffer", "outputs", "recurrent", "function", "spec"),
         share=0.3,
         applies=lambda settings, kind: kind != "recurrent" or settings.done != "nested",
         subjects=_ALL,
     ),
     "policy_factory": Option(
         (None, True, "each"),
-        share=0.2,
+        share=0.14,
         applies=_may_use_factory,
         subjects=(*_COLLECTORS, "evaluator"),
+        weights={"each": 1.5},
     ),
     "learner_device": Option((None, *GPUS), share=0.08, applies=_may_learn_on),
     "scheme": Option(
@@ -204,7 +259,7 @@ OPTIONS = {
     ),
     "update_at_each_batch": Option(
         _FLAG,
-        share=0.1,
+        share=0.15,
         applies=lambda settings, _: is_multi(settings) and _has_one_policy_with_weights(settings),
     ),
     "exploration_type": Option((None, "MEAN"), share=0.08, subjects=_COLLECTORS),
@@ -214,6 +269,7 @@ OPTIONS = {
         share=0.18,
         applies=lambda settings, method: method == "extend" or settings.subject == "collector",
         subjects=_COLLECTORS,
+        weights={"add": 0.3},
     ),
     "trajs_per_batch": Option(
         (None, 2),
@@ -226,21 +282,26 @@ OPTIONS = {
         share=0.25,
         applies=lambda settings, _: settings.trajs_per_batch and _yields(settings),
     ),
-    "storage": Option((None, "transform", "2d", "cpu", GPU), share=0.5, applies=_may_use_storage),
+    "storage": Option(
+        (None, "transform", "2d", "cpu", GPU),
+        share=0.25,
+        applies=_may_use_storage,
+        weights={"cpu": 0.3},
+    ),
     # 13 divides among no workers.
     "frames_per_batch": Option(
-        (12, 13, "each"), share=0.15, applies=_may_use_batch_size, subjects=_COLLECTORS
+        (12, 13, "each"), share=0.09, applies=_may_use_batch_size, subjects=_COLLECTORS
     ),
     "max_frames_per_traj": Option((None, 4), share=0.15, subjects=("collector", "evaluator")),
     # These three are about the ends of batches, which whole trajectories and single frames lack.
     "reset_at_each_iter": Option(
-        _FLAG, share=0.1, applies=lambda settings, _: _has_fixed_rollouts(settings)
+        _FLAG, share=0.1, applies=lambda settings, _: _has_known_batch_ends(settings)
     ),
     "set_truncated": Option(
         _FLAG,
         share=0.1,
         applies=lambda settings, _: (
-            settings.replay_buffer != "add" and _has_fixed_rollouts(settings)
+            settings.replay_buffer != "add" and _has_known_batch_ends(settings)
         ),
     ),
     "split_trajs": Option(
@@ -263,7 +324,7 @@ OPTIONS = {
         share=0.25,
         applies=lambda settings, _: _joins_workers(settings) and settings.env_buffers is None,
     ),
-    "preemptive_threshold": Option((None, 0.5), share=0.25, applies=_may_preempt),
+    "preemptive_threshold": Option((None, 0.5), share=0.55, applies=_may_preempt),
     "use_buffers": Option(
         (None, False),
         share=0.12,
@@ -277,7 +338,9 @@ OPTIONS = {
         _DEVICES, share=0.07, applies=_may_use_device, subjects=(*_COLLECTORS, "evaluator")
     ),
     "env_device": Option(_DEVICES, share=0.1, applies=_may_use_device),
-    "policy_device": Option((*_DEVICES, "each"), share=0.2, applies=_may_use_device),
+    "policy_device": Option(
+        (*_DEVICES, "each"), share=0.2, applies=_may_use_device, weights={"each": 2}
+    ),
     "storing_device": Option(_DEVICES, share=0.1, applies=_may_store_on),
     "keep_batches": Option(
         _FLAG,
@@ -287,10 +350,11 @@ OPTIONS = {
     ),
     # How an AsyncEnvPool's processes exchange data.
     "exchange": Option(
-        (None, "queue", "auto", "grouped", "slots"),
+        (None, "queue", "auto", "grouped", "slots", "pinned"),
         share=0.7,
         applies=_may_exchange,
         subjects=("batched", "env"),
+        weights={"queue": 0.5, "slots": 3, "pinned": 2},
     ),
     "per_env": Option(
         _FLAG,
@@ -302,7 +366,11 @@ OPTIONS = {
         (None, *FATAL_FAULTS, "slow"), share=0.18, applies=_may_stage_fault, subjects=_ALL
     ),
     "fault_step": Option(
-        (1, 6, "reset", "seed"), share=0.7, applies=_may_stage_fault_at, subjects=_ALL
+        (1, 6, "reset", "seed", "start"),
+        share=0.7,
+        applies=_may_stage_fault_at,
+        subjects=_ALL,
+        weights={"seed": 2},
     ),
     # Without one, a program skips the interpreter's exit, which takes as long as the rest of it.
     "ending": Option(

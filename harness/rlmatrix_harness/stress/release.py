@@ -105,8 +105,11 @@ def _can_call(call: ast.Call, imported: dict[str, Any]) -> bool:
     """Whether TorchRL has the call's keywords, or its method if it is one of the subject's."""
     function = call.func
     if isinstance(function, ast.Name) and function.id in imported:
+        given = {keyword.arg for keyword in call.keywords}
         accepted = _keywords_of(imported[function.id])
-        return all(keyword.arg in accepted for keyword in call.keywords)
+        if function.id == "Collector" and "backend" in given:  # it passes the rest on
+            accepted = accepted | _keywords_of(compat.MultiSyncCollector)
+        return given <= accepted
     method = _METHOD_OF_THE_SUBJECT.fullmatch(ast.unparse(function))
     if method:
         return hasattr(_class_of_the_subject(imported), method[1])

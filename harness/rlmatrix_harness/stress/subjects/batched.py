@@ -11,7 +11,7 @@ def _begin(program: Program) -> None:
     settings = program.settings
     lag = {"late": [0, 1], "seconds": 0.01, "slow_steps": 10**6}  # so that a buffer does not fill
     maker = parts.define_single_env(program, lag)
-    if settings.policy_factory:
+    if settings.policy_factory or settings.exchange == "slots":  # whose server makes its own
         arguments = {"policy_factory": parts.policy_maker(program)}
     else:
         program.add(f"policy = {parts.policy_maker(program)}()")
@@ -67,6 +67,8 @@ def _checks_for(program: Program) -> Checks:
         checks["too_few_frames"] = {"least": settings.frames_per_batch * model.batches}
     else:
         checks["wrong_batch_size"] = {"sizes": [settings.frames_per_batch] * model.batches}
+    if model.has_called("send"):
+        checks["update_never_arrives"] = {"version": model.version}
     if settings.device:
         checks["wrong_policy_device"] = {"on_gpu": [0, 1] if settings.device in GPUS else []}
     return checks
@@ -87,6 +89,12 @@ def _is_unused(settings: Settings, model: Model) -> bool:
 
 def _may_start(settings: Settings, model: Model) -> bool:
     return _is_unused(settings, model) and parts.may_run_free(settings)
+
+
+def _may_send(settings: Settings, model: Model) -> bool:
+    """Whether frames will follow that must show new weights. An idle one has run far ahead."""
+    is_running = model.has_called("start") and not model.is_closed
+    return settings.policy != "function" and (is_running or _is_unused(settings, model))
 
 
 def _may_pause(_settings: Settings, model: Model) -> bool:
@@ -132,6 +140,17 @@ def pause(program: Program) -> None:
     if is_running:
         program.record("paused", "[(before, len(buffer))]", INDENT)
         _wait_for_frames(program)
+
+
+@SUBJECT.op(weight=2, when=_may_send)
+def send(program: Program) -> None:
+    """Give its server the weights of another policy."""
+    program.require_release(0, 14)
+    version = program.model.update()
+    program.add(f"collector.update_policy_weights_({parts.policy_maker(program)}({version}))")
+    if program.model.has_called("start"):
+        _wait_for_frames(program)
+        _wait_for_frames(program)  # the first may have been in flight
 
 
 @SUBJECT.op(weight=0.5, when=_is_idle)

@@ -92,6 +92,10 @@ def _may_send(settings: Settings, model: Model) -> bool:
     return _may_send_module(settings, model) and settings.scheme != "state_dict"
 
 
+def _may_send_to_workers(settings: Settings, model: Model) -> bool:
+    return _may_send(settings, model) and is_multi(settings)
+
+
 def _may_send_each(settings: Settings, model: Model) -> bool:
     return _is_idle(settings, model) and settings.policy_factory == "each"
 
@@ -126,6 +130,14 @@ def _may_pass_on(settings: Settings, model: Model) -> bool:
     )
     is_on_a_gpu = (settings.storing_device or settings.device or settings.own_device) in GPUS
     return _is_idle(settings, model) and is_a_copy and is_on_a_gpu and has_processes(settings)
+
+
+def _may_profile(settings: Settings, model: Model) -> bool:
+    return _is_unused(settings, model) and not model.has_called("profile")
+
+
+def _may_unprofile(settings: Settings, model: Model) -> bool:
+    return _is_idle(settings, model) and model.has_called("profile")
 
 
 def _may_start(settings: Settings, model: Model) -> bool:
@@ -299,6 +311,37 @@ def send_module(program: Program) -> None:
     _wait_if_running(program)
 
 
+@SUBJECT.op(weight=0.15, when=_may_send_module)
+def send_dict(program: Program) -> None:
+    """Give it the state_dict of another policy."""
+    program.require_release(0, 11)
+    version = _next_version(program)
+    program.add(f"weights = {parts.learners_policy(program, version)}.state_dict()")
+    program.add("collector.update_policy_weights_(weights)")
+    _wait_if_running(program)
+
+
+@SUBJECT.op(weight=0.3, when=_may_send_to_workers)
+def send_named(program: Program) -> None:
+    """Give it weights under the name of their model, as is done for several models."""
+    program.require_release(0, 11)
+    version = _next_version(program)
+    program.add(f"weights = {parts.weights(program, version)}")
+    program.add('collector.update_policy_weights_(weights_dict={"policy": weights})')
+    _wait_if_running(program)
+
+
+@SUBJECT.op(weight=0.4, when=_may_send_to_workers)
+def send_in_turn(program: Program) -> None:
+    """Give the same weights to one worker after another."""
+    program.require_release(0, 11)
+    version = _next_version(program)
+    program.add(f"weights = {parts.weights(program, version)}")
+    program.add(f"for worker in range({program.settings.workers}):")
+    program.add("    collector.update_policy_weights_(weights, worker_ids=worker)")
+    _wait_if_running(program)
+
+
 @SUBJECT.op(weight=3, when=_may_send_each)
 def send_each(program: Program) -> None:
     """Give each worker weights of its own."""
@@ -367,6 +410,24 @@ def ask(program: Program) -> None:
     """Read attributes of the workers."""
     program.add('collector.getattr_env("batch_size")')
     program.add('collector.get_distant_attr("frames_per_batch")')
+
+
+@SUBJECT.op(weight=0.2, when=_may_reload)
+def ask_policy(program: Program) -> None:
+    """Read an attribute of the workers' policy, and call a method in each worker."""
+    program.add('collector.getattr_policy("training")')
+    program.add('collector.map_fn("get_policy_version")')
+
+
+@SUBJECT.op(weight=0.4, when=_may_profile)
+def profile(program: Program) -> None:
+    """Have it profile its first rollouts, which must change nothing of what it delivers."""
+    program.add('collector.enable_profile(activities=["cpu"], with_stack=False)')
+
+
+@SUBJECT.op(weight=5, when=_may_unprofile)
+def unprofile(program: Program) -> None:
+    program.add("collector.disable_profile()")
 
 
 @SUBJECT.op(weight=0.3, when=_is_idle)

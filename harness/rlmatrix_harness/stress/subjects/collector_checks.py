@@ -9,7 +9,11 @@ from rlmatrix_harness.stress.program import Checks, Program
 from rlmatrix_harness.stress.subjects import parts
 
 NAMES_PER_WORKER = 10  # so the tens of an env's name tell its worker
-_UPDATES = ("update", "send", "send_module", "send_each", "train", "pause_update")
+# The calls that a worker must answer, apart from those that take batches or end episodes.
+_MESSAGES = (
+    "update send send_module send_dict send_named send_in_turn send_each train pause_update "
+    "ask ask_policy unprofile"
+).split()
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,7 @@ def _may_skip_frames(program: Program) -> bool:
     is_kept_from_handing_in = (
         settings.replay_buffer
         or settings.update_at_each_batch
-        or model.has_called(*_UPDATES, "ask", "beside")
+        or model.has_called(*_MESSAGES, "beside")
     )
     if settings.collector == "async" and is_kept_from_handing_in:
         return True
@@ -123,8 +127,12 @@ def _checks_of_continuity(program: Program) -> Checks:
     )
     # Whether any batch may follow a gap, or else which ones may.
     gaps: bool | list[int] = _may_skip_frames(program)
-    if assembles_trajectories:  # a call drops what waits to be a whole one, there and then
+    if assembles_trajectories:
+        # A load drops what waits to be delivered, there and then. After a reset, whole ones that
+        # were waiting may still come, so the gap may be in any later batch.
         gaps = _interrupted_batches(program)
+        if set(gaps) - set(program.model.loads):
+            gaps = True
     checks: Checks = {"lost_or_repeated_frames": {"gaps": gaps} if gaps else {}}
     is_loaded_midway = any(moment > 0 for moment in program.model.loads)
     if settings.trajs_per_batch and not is_loaded_midway:

@@ -141,7 +141,11 @@ def _construct(program: Program, maker: str, names: list[str]) -> _Construction:
         arguments = {"policy_factory": policy_maker, **arguments}
 
     policy = "policy" if _passes_a_policy(program) else "None"  # which 0.4 has no default for
-    return _Construction(preparation, call(_CLASSES[settings.collector], envs, policy, **arguments))
+    made_by = _CLASSES[settings.collector]
+    if settings.dispatched:  # Collector itself then chooses the class
+        made_by = "Collector"
+        arguments |= {"backend": '"process"', "sync": literal(settings.collector == "sync")}
+    return _Construction(preparation, call(made_by, envs, policy, **arguments))
 
 
 def _arguments(program: Program) -> dict[str, str]:

@@ -51,8 +51,22 @@ def _is_batched_env(settings: Settings, model: Model) -> bool:
     return not model.is_closed and settings.env not in POOLS
 
 
+def _is_bare_batched_env(settings: Settings, model: Model) -> bool:
+    """Whether the program holds the batched env itself, and not a transform around it."""
+    return _is_batched_env(settings, model) and settings.transform != "outer"
+
+
 def _is_pool(settings: Settings, model: Model) -> bool:
-    return not model.is_closed and settings.env in POOLS
+    return not model.is_closed and settings.env in POOLS and settings.transform != "outer"
+
+
+def _may_step_in_turn(settings: Settings, model: Model) -> bool:
+    return _is_bare_batched_env(settings, model) and not settings.env_batch_size
+
+
+def _may_reopen(settings: Settings, model: Model) -> bool:
+    # Its members start anew, so none of their frames may have been taken.
+    return _is_bare_batched_env(settings, model) and not model.called
 
 
 def _is_untouched(_settings: Settings, model: Model) -> bool:
@@ -90,6 +104,53 @@ def step_apart(program: Program) -> None:
     )
 
 
+def _take_steps_in_turn(program: Program, *lines: str) -> None:
+    """Add a loop that delivers one batch, given the lines that step only the env `one`."""
+    program.add(f"for one in [slice(0, 1), slice(1, 2)] * {_STEPS}:", *indented(lines))
+    program.record_batch(program.model.batches, INDENT)
+    program.model.deliver()
+
+
+_MARK_ONE = ('data["_step"] = torch.zeros(2, dtype=torch.bool)', 'data["_step"][one] = True')
+
+
+@SUBJECT.op(weight=1.5, when=_may_step_in_turn)
+def step_one(program: Program) -> None:
+    """Step one env at a time with its resets, by the mask `_step`."""
+    program.require_release(0, 6)
+    _take_steps_in_turn(
+        program,
+        *_MARK_ONE,
+        f"batch, after = env.step_and_maybe_reset({_with_action(program)}.clone())",
+        "batch, data[one] = batch[one], after[one]",
+        'data.pop("_step")',
+    )
+
+
+@SUBJECT.op(weight=1.5, when=_may_step_in_turn)
+def step_one_apart(program: Program) -> None:
+    """Step one env at a time by the mask `_step`, and reset it in another call."""
+    program.require_release(0, 6)
+    _take_steps_in_turn(
+        program,
+        *_MARK_ONE,
+        f"batch = env.step({_with_action(program)}.clone())[one]",
+        "data[one] = step_mdp(batch)",
+        'data = env.maybe_reset(data.exclude("_step"))',
+    )
+
+
+@SUBJECT.op(weight=1.5, when=_may_step_in_turn)
+def step_view(program: Program) -> None:
+    """Step one env at a time, through a slice of the batched env."""
+    program.require_release(0, 14)
+    _take_steps_in_turn(
+        program,
+        f"given = {_with_action(program)}[one].clone()",
+        "batch, data[one] = env[one].step_and_maybe_reset(given)",
+    )
+
+
 @SUBJECT.op(weight=2, when=parts.is_open)
 def rollout(program: Program) -> None:
     """Take a batch in one call, which begins with a reset, and then reset for the next call."""
@@ -107,6 +168,25 @@ def send(program: Program) -> None:
         f"env.async_step_and_maybe_reset_send({_with_action(program)})",
         "batch, data = env.async_step_and_maybe_reset_recv(min_get=2)",
     )
+
+
+@SUBJECT.op(weight=3, when=_is_pool)
+def receive_each(program: Program) -> None:
+    """Step a pool, and take each env's result as soon as it is there."""
+    program.require_release(0, 14)
+    _take_steps(
+        program,
+        f"env.async_step_and_maybe_reset_send({_with_action(program)})",
+        "batch, data = one_by_one(env.async_step_and_maybe_reset_recv)",
+    )
+
+
+@SUBJECT.op(weight=4, when=_may_reopen)
+def reopen(program: Program) -> None:
+    """Close it, change its settings, and start it again."""
+    program.require_release(0, 11)
+    program.add("env.close()", "env.configure_parallel(num_sub_threads=1, non_blocking=False)")
+    program.add("env.start()", "data = env.reset()")
 
 
 @SUBJECT.op(weight=1, when=parts.is_open)
@@ -133,10 +213,10 @@ def reload(program: Program) -> None:
     program.add("env.load_state_dict(env.state_dict())")
 
 
-@SUBJECT.op(weight=0.5, when=_is_batched_env)
+@SUBJECT.op(weight=0.8, when=_is_batched_env)
 def ask(program: Program) -> None:
-    """Read an attribute of each member."""
-    program.add("list(env.clock)")
+    """Read an attribute of each member, and call a method of each."""
+    program.add("list(env.clock)", "env.observe()")
 
 
 @SUBJECT.op(weight=0.7, when=_is_untouched)

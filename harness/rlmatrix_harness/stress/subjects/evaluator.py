@@ -68,6 +68,10 @@ def _has_weights(settings: Settings, model: Model) -> bool:
     return not model.is_closed and settings.policy != "function"
 
 
+def _may_list_episodes(settings: Settings, model: Model) -> bool:
+    return not model.is_closed and not settings.processes
+
+
 def _take_result(program: Program, expression: str) -> None:
     """Add a call that delivers the result of one evaluation."""
     is_recorded = "results" in program.form.records
@@ -91,6 +95,14 @@ def evaluate_weights(program: Program) -> None:
 def evaluate_module(program: Program) -> None:
     version = program.model.update()
     _take_result(program, f"evaluator.evaluate({parts.policy_maker(program)}({version}))")
+
+
+@SUBJECT.op(weight=1.5, when=_may_list_episodes)
+def episodes(program: Program) -> None:
+    """Evaluate with a seed, for the figures of each episode. That delivers no frames."""
+    program.add("episodes = evaluator.evaluate_episodes(seed=7)")
+    program.add('paired_comparison(episodes["episode_reward"], episodes["episode_length"])')
+    program.record("results", "metrics_of(episodes)")
 
 
 @SUBJECT.op(weight=2, when=_has_weights)

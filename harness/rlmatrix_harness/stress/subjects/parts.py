@@ -28,6 +28,7 @@ _TRAITS = {
     ("fault", "exit"): "FaultyEnv",
     ("fault", "kill"): "FaultyEnv",
     ("fault", "slow"): "PausingEnv",
+    ("fault_step", "start"): "UnstartableEnv",
 }
 _EXTRA_KEYS = {
     "nested": ("outer", "inner", "extra"),
@@ -35,6 +36,13 @@ _EXTRA_KEYS = {
     "large": "extra",
 }
 _STOCK_ENV = "PendulumEnv"
+_TRANSFORMS = "Compose(InitTracker(), RewardSum())"
+# By the value of `env_sharing`, the arguments of a batched env.
+_SHARING = {
+    "individual": {"share_individual_td": "True"},
+    "memmap": {"shared_memory": "False", "memmap": "True"},
+    "from_workers": {"metadata_from_workers": "True"},
+}
 
 
 # Envs.
@@ -114,8 +122,8 @@ def define_single_env(program: Program, lag: Lag) -> str:
     changes = []
     if settings.set_truncated:
         changes.append("env.add_truncated_keys()")
-    if settings.transform:
-        changes.append("env = TransformedEnv(env, Compose(InitTracker(), RewardSum()))")
+    if settings.transform is True:
+        changes.append(f"env = TransformedEnv(env, {_TRANSFORMS})")
     if settings.policy == "recurrent":
         changes.append("env = TransformedEnv(env, TensorDictPrimer(memory=Unbounded(1)))")
     if changes:
@@ -133,22 +141,42 @@ def define_whole_env(program: Program, lag: Lag) -> str:
     maker = define_single_env(program, lag)
     if settings.env == "plain":
         return maker
-    if settings.env in POOLS:
-        backend = "threading" if settings.env == "thread_pool" else "multiprocessing"
-        keywords = exchange_arguments(settings, "exchange")
-        batch = call("AsyncEnvPool", "makers", backend=literal(backend), **keywords)
+    if settings.one_maker:
+        body = []
+        envs = f"lambda **kwargs: {maker}(**kwargs)" if settings.one_maker == "lambda" else maker
     else:
-        keywords = {}
-        if settings.env_buffers is False:
-            keywords["use_buffers"] = "False"
-        if settings.env == "parallel" and settings.start_method != "spawn":
-            keywords["mp_start_method"] = literal(settings.start_method)
-        batch = call(f"{settings.env.title()}Env", "2", "makers", **keywords)
-    first = env_factory(program, maker, "name")
-    second = env_factory(program, maker, "name + 1")
-    return _define_maker(
-        program, "make_batch", [f"makers = [{first}, {second}]", f"return {batch}"]
-    )
+        first = env_factory(program, maker, "name")
+        second = env_factory(program, maker, "name + 1")
+        body = [f"makers = [{first}, {second}]"]
+        envs = "makers"
+    batch = _pool_of(settings, envs) if settings.env in POOLS else _batched_env_of(program, envs)
+    if settings.transform == "outer":
+        body += [f"env = {batch}", f"return TransformedEnv(env, {_TRANSFORMS})"]
+    else:
+        body.append(f"return {batch}")
+    return _define_maker(program, "make_batch", body)
+
+
+def _pool_of(settings: Settings, envs: str) -> str:
+    backend = "threading" if settings.env == "thread_pool" else "multiprocessing"
+    keywords = exchange_arguments(settings, "exchange")
+    return call("AsyncEnvPool", envs, backend=literal(backend), **keywords)
+
+
+def _batched_env_of(program: Program, envs: str) -> str:
+    """Return the source of a SerialEnv or a ParallelEnv, given that of its maker or makers."""
+    settings = program.settings
+    keywords = {}
+    if settings.one_maker and program.form.has_fixture_env:
+        keywords["create_env_kwargs"] = '[{"name": name}, {"name": name + 1}]'
+    if settings.env_buffers is False:
+        keywords["use_buffers"] = "False"
+    if settings.env == "parallel" and settings.start_method != "spawn":
+        keywords["mp_start_method"] = literal(settings.start_method)
+    if settings.batch_device:
+        keywords["device"] = literal(settings.batch_device)
+    keywords |= _SHARING.get(settings.env_sharing, {})
+    return call(f"{settings.env.title()}Env", "2", envs, **keywords)
 
 
 def exchange_arguments(settings: Settings, keyword: str) -> dict[str, str]:
@@ -158,6 +186,7 @@ def exchange_arguments(settings: Settings, keyword: str) -> dict[str, str]:
         "auto": {keyword: '"auto"'},
         "grouped": {"envs_per_worker": "2"},
         "slots": {"transport": '"auto"'},
+        "pinned": {"worker_affinity": "[sorted(os.sched_getaffinity(0))] * 2"},
     }
     return arguments.get(settings.exchange, {})
 
