@@ -114,6 +114,15 @@ def test_repro_takes_a_bugs_id(cli, found):
     assert "Did you mean ids?" in cli("repro", "idss", status=2).err
 
 
+def test_of_a_bugs_scripts_repro_gives_the_shortest(cli, fake, known_bugs):
+    cases = [KnownCase(words, IDS[0], "5/5") for words in ("transform", "split_trajs", IDS[1])]
+    known_bugs.append(Bug("ids", "A title", "wrong-data", tuple(cases), "A cause", "A way"))
+    fake.collectors = ModelRunner([(IDS[0], known.case) for known in cases])
+    fake.collectors.write_script = lambda case, *_: "short" if "split" in str(case) else "a\nb\nc"
+    cli("run", "--scenario=stress", "--trials=1")
+    assert cli("repro", "ids", "--script").out.strip() == "short"
+
+
 def test_an_issue_has_all_that_a_maintainer_needs(cli, found):
     issue = cli("repro", "ids", "--issue").out
     wanted = (

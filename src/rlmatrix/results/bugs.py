@@ -64,14 +64,15 @@ def seen_in(cells: Sequence[CellResult]) -> dict[Bug, Sightings]:
 
 
 def best_example(places: Sightings) -> tuple[CellResult, Failure]:
-    """Return a finding with a script if there is one, from the newest release that has it."""
+    """Return the finding with the shortest script, from the newest release that has a script."""
 
     def rank(place: tuple[CellResult, Failure]) -> tuple[object, ...]:
         cell, failure = place
-        has_script = bool(failure.finding and failure.finding.script)
+        script = (failure.finding and failure.finding.script) or ""
         is_current = bool(failure.example.program)  # the first release stored none
         is_recorded = any(trial.probe == failure.signature for trial in failure.trials)
-        return has_script, is_current, natural_key(cell.setup.stack.torchrl), is_recorded
+        release = natural_key(cell.setup.stack.torchrl)
+        return bool(script), is_current, release, is_recorded, -len(script.splitlines())
 
     return max(places, key=rank)
 
