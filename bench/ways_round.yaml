@@ -7,6 +7,8 @@ x-spawn: &spawn
   'set_start_method("fork"': 'set_start_method("spawn"'
 x-buffers-on: &buffers-on
   "use_buffers=False": "use_buffers=True"
+x-threads: &threads
+  'backend="multiprocessing"': 'backend="threading"'
 x-no-preemption: &no-preemption
   "preemptive_threshold=0.5,": ""
 x-own-loop: &own-loop
@@ -22,6 +24,9 @@ x-one-card: &one-card
 async-buffer-postproc: [*own-loop]
 async-cuts-trajectory: [{MultiAsyncCollector: MultiSyncCollector}]
 async-dead-worker: []
+async-empty-buffer:
+  - "frames_per_batch=1,": "frames_per_batch=12,"
+    "range(400)": "range(10)"
 async-load-hangs:
   - "    collector.load_state_dict(collector.state_dict())\n": ""
     "total_frames=-1\n    )": "total_frames=-1\n    )\n    collector.load_state_dict(collector.state_dict())"
@@ -32,7 +37,7 @@ async-reset-full:
 async-reset-timeout: [*reset-first]
 async-updates-once:
   - "fill_(2 + number)": "fill_(2 + number)\n        collector.update_policy_weights_()"
-batched-loses-terminated: [{'.exclude("terminated")': ""}]
+batched-loses-terminated: [{'.exclude("done")': ""}]
 batched-two-cards: [{'env_device="cuda:0"': 'env_device="cuda:1"'}]
 buffer-add-batched: [{extend_buffer=False: extend_buffer=True}]
 buffer-batched-env: [*own-loop]
@@ -46,6 +51,9 @@ buffer-of-random-frames: [{"init_random_frames=12,": ""}]
 cpu-contexts:
   - *hide-the-gpu
   - 'policy_device="cpu"': 'policy_device="cpu", no_cuda_sync=True'
+dict-update:
+  - "make_tiny_policy(2).state_dict()": "TensorDict.from_module(make_tiny_policy(2)).data"
+    "import torch\n": "import torch\nfrom tensordict import TensorDict\n"
 done-never-terminates: [{'.exclude("terminated")': ""}]
 each-iter-keeps-id:
   - "frames += frames_in(batch, number)": "wrong_traj_ids(frames_in(batch, number))"
@@ -72,9 +80,11 @@ fork-buffer-zeros: [*spawn]
 fork-cpu-cuda: [{'"fork"': '"spawn"'}]
 fork-stale-weights: [*spawn]
 ids-on-cpu: [{policy_device=: device=}]
+individual-loses-tensors: [{", share_individual_td=True": ""}]
 ipc-chain:
   - "update_policy_weights_()": "update_policy_weights_(TensorDict.from_module(policy).data.clone())"
   - MultiProcessWeightSyncScheme: SharedMemWeightSyncScheme
+lambda-loses-kwargs: [{"lambda **kwargs: Env(**kwargs)": Env}]
 learner-contexts:
   - "        policy,\n": "        make_tiny_policy(),\n"
 load-keeps-trajectories:
@@ -99,8 +109,14 @@ pause-ask-kills:
 pool-batch-size:
   - "[make_batch_of_one, make_batch_of_one]": "[PendulumEnv, PendulumEnv]"
 pool-closes-twice: [{"env.close(raise_if_closed=False)": ""}]
+pool-dead-worker: [*threads]
+pool-resends-cuda:
+  - *threads
+  - 'AsyncEnvPool(makers, backend="multiprocessing")': "ParallelEnv(2, makers)"
+    "import AsyncEnvPool": "import ParallelEnv"
 pool-resets-all:
   - "batch = env.step(policy(data))\n        data = env.maybe_reset(step_mdp(batch))": "batch, data = env.step_and_maybe_reset(policy(data))"
+pool-specs-differ: [{"has_own_example = True": "has_own_example = False"}]
 postproc-function:
   - ", postproc=add_one": ""
     "for _ in collector:\n        pass": "for batch in collector:\n        add_one(batch)"
@@ -135,6 +151,9 @@ send-each-hangs:
 serial-no-buffers-device: [*buffers-on]
 serial-reads-early: [*buffers-on]
 serial-text-device: [{', env_device="cuda:0"': ""}]
+spec-policy-device:
+  - ", spec=Unbounded(3)": ""
+  - 'policy_device="cuda:0"': 'device="cuda:0"'
 split-after-reset: [{"split_trajs=True,": ""}, {"collector.reset()": ""}]
 split-shares-ids: [{", split_trajs=True": ""}]
 stale-action: [{'policy_device="cuda:0"': 'policy_device="cuda:0", env_device="cpu"'}]
@@ -143,6 +162,7 @@ state-resend:
   - 'policy_device="cuda:0"': 'policy_device="cpu"'
   - MultiSyncCollector: Collector
     "[PendulumEnv] * 2": "PendulumEnv()"
+stats-before-start: [{"collector.stats()": "collector.next()"}]
 sync-dead-worker: []
 text-each-iter: []
 text-of-first-batch: [{"total_frames=48": "total_frames=48, use_buffers=False"}]
@@ -174,7 +194,9 @@ version-not-tracked:
     "(\n        makers,": "(\n        makers[0](),"
     "track_policy_version=True": "track_policy_version=True, use_buffers=False"
 wrong-card-copy:
-  - {<<: *one-card, "[[1], [1], []]": "[[0], [0], []]"}
+  - {<<: *one-card, "[[1]]": "[[0]]"}
+wrong-card-rollout:
+  - {<<: *one-card, "[[1]]": "[[0]]"}
 wrong-card-stream:
   - {<<: *one-card, "[[1]]": "[[0]]"}
 wrong-card-sync:

@@ -19,6 +19,10 @@ cases:
     symptom: wrong_traj_ids
     fails: 5/5
     style: lean
+  - case: "subject=env, env_batch_size, done=terminated, calls=step+step"
+    symptom: "wrong_reset"
+    fails: 5/5
+    style: lean
 cause: >-
   0.15.0: `envs/batched_envs.py:1794` calls the member's `_step`, past `_complete_done`, and the
   missing flag stays false in the shared buffer

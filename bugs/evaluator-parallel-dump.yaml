@@ -27,6 +27,11 @@ cases:
     fails: 5/5
     style: stock
     message: "TypeError: Compose.forward() missing N required positional argument: 'tensordict'"
+  - case: "subject=evaluator, env=parallel, policy=recurrent"
+    symptom: "TypeError in _run_worker_pipe_shared_mem > _call_impl"
+    fails: 5/5
+    style: lean
+    message: "TypeError: TensorDictPrimer.forward() missing N required positional argument: 'tensordict'"
 cause: >-
   0.15.0: `_evaluator.py:1596` reads `env.transform.dump`, which a `ParallelEnv` asks of workers
   that have no transform

@@ -5,6 +5,10 @@ cases:
     symptom: hang in wait
     fails: 5/5
     style: lean
+  - case: "subject=evaluator, fault=raise, calls=queue"
+    symptom: "hang in wait"
+    fails: 5/5
+    style: lean
 cause: >-
   0.15.0: the exception ends the evaluation's thread, and nothing sets the event that
   `_evaluator.py:605` waits for

@@ -25,6 +25,10 @@ cases:
     symptom: hang at exit
     fails: 5/5
     style: lean
+  - case: "subject=env, ending=open_global"
+    symptom: "hang at exit"
+    fails: 5/5
+    style: stock
 cause: >-
   0.15.0: workers are no daemons (`_multi_base.py:1576`, `envs/batched_envs.py:2177`), and Python
   waits for them before it runs the `__del__` that would end them

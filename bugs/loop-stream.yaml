@@ -17,3 +17,5 @@ unless: [no_cuda_sync]
 upstream:
   - https://github.com/pytorch/rl/pull/4146
   - https://github.com/pytorch/rl/issues/4142
+also_seen_as:
+  - "wrong stream <- env=serial, batch_device=cuda:0"

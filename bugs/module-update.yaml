@@ -32,6 +32,11 @@ cases:
     symptom: hang in _wait_for_ack
     fails: 5/5
     style: lean
+  - case: "calls=send_dict"
+    symptom: "AttributeError in _maybe_fallback_update"
+    fails: 5/5
+    style: stock
+    message: "AttributeError: 'collections.OrderedDict' object has no attribute 'data'"
 cause: >-
   0.15.0: `_single.py:1762` reads `.data` of what it is given, as if that were a tensordict.
   `_base.py:1031` hands it a module, and `weight_update/_mp.py:541` a state dict

@@ -15,6 +15,14 @@ cases:
     symptom: broken_transition
     fails: 5/5
     style: lean
+  - case: "env=parallel, env_buffers=False, transform=outer"
+    symptom: "broken_transition"
+    fails: 5/5
+    style: lean
+  - case: "subject=evaluator, processes, env=parallel, env_buffers=False, calls=evaluate+evaluate"
+    symptom: "broken_transition"
+    fails: 5/5
+    style: lean
 cause: >-
   0.13.3 `envs/batched_envs.py:2590` returns only what the caller passed for those envs, which is
   the reset signal alone

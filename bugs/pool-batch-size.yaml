@@ -11,9 +11,26 @@ cases:
     fails: 5/5
     style: lean
     message: "RuntimeError: batch dimension mismatch, got self.batch_size=torch.Size([N, N]) and"
+  - case: "subject=env, env=thread_pool, env_batch_size, calls=reset+step_apart"
+    symptom: "RuntimeError in step > _validate_value_devicefree"
+    fails: 5/5
+    style: stock
+    message: "RuntimeError: batch dimension mismatch, got self.batch_size=torch.Size([N, N]) and"
+  - case: "subject=env, env=thread_pool, env_batch_size, transform=outer"
+    symptom: "RuntimeError in _step > _validate_value_generic"
+    fails: 5/5
+    style: lean
+    message: "RuntimeError: batch dimension mismatch, got self.batch_size=torch.Size([N, N]) and"
+  - case: "subject=env, env=thread_pool, env_batch_size, calls=send+step_apart"
+    symptom: "RuntimeError in step > _validate_value_generic"
+    fails: 5/5
+    style: lean
+    message: "RuntimeError: batch dimension mismatch, got self.batch_size=torch.Size([N, N]) and"
 cause: >-
   0.13.3 `envs/async_envs.py:336` and 348 give the data an index of one dimension, where it has
   two
 way_round: Use envs without a batch size
 since: 0.8.1
 fixed_in: 0.15.0
+also_seen_as:
+  - IndexError <- subject=env, env=thread_pool, env_batch_size, transform=outer

@@ -9,9 +9,18 @@ cases:
     symptom: wrong_traj_ids
     fails: 5/5
     style: lean
+  - case: "collector=sync, trajs_per_batch=2, preemptive_threshold=0.5, calls=reset+next"
+    symptom: "incomplete_trajectory"
+    fails: 5/5
+    style: full
+  - case: "collector=sync, env=serial, trajs_per_batch=2, calls=reset+iterate"
+    symptom: "incomplete_trajectory"
+    fails: 5/5
+    style: lean
 cause: "0.13.3 `_single.py:2002` subtracts the lowest id from each"
 way_round: Compare no ids across a reset, and tell first episodes apart by their rows
 since: 0.4.0
 fixed_in: 0.14.1
 also_seen_as:
+  - wrong split <- collector=sync, env=serial, trajs_per_batch=2, calls=reset+iterate
   - wrong traj ids <- reset

@@ -11,6 +11,11 @@ cases:
     fails: 5/5
     style: full
     message: "TypeError: Multiple dispatch failed for 'torch.cat'; all __torch_function__ handlers"
+  - case: "collector=sync, observation=text, preemptive_threshold=0.5, policy_device=cpu"
+    symptom: "RuntimeError in iterator > _reset_batch_size"
+    fails: 5/5
+    style: full
+    message: "RuntimeError: devices differ, got None and cpu"
 cause: >-
   0.15.0: `_multi_sync.py:450` names the last dimension of the joined batch, which a preempted
   worker's stack of non-tensor entries refuses. 0.8.1 line 2876 cannot join that stack to a

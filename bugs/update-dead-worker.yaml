@@ -9,6 +9,10 @@ cases:
     symptom: hang in _wait_for_ack
     fails: 5/5
     style: lean
+  - case: "collector=sync, policy_factory=each, calls=kill+send_each"
+    symptom: "hang in _wait_for_ack"
+    fails: 5/5
+    style: stock
 cause: "0.15.0: `weight_update/_shared.py:960` waits without a timeout"
 way_round: Use `SharedMemWeightSyncScheme(atomic=True)`, which raises after a timeout
 since: 0.11.1

@@ -21,6 +21,22 @@ cases:
     symptom: stray_context
     fails: 5/5
     style: lean
+  - case: "env=serial, own_device=cuda:1"
+    symptom: "stray_context"
+    fails: 5/5
+    style: lean
+  - case: "policy_device=cuda:1, calls=next+resume"
+    symptom: "stray_context"
+    fails: 5/5
+    style: lean
+  - case: "learner_device=cuda:1, replay_buffer=extend"
+    symptom: "stray_context"
+    fails: 5/5
+    style: lean
+  - case: "subject=evaluator, device=cuda:1, calls=evaluate_weights+evaluate_weights"
+    symptom: "stray_context"
+    fails: 5/5
+    style: stock
 cause: >-
   tensordict 0.15.7: after a copy from a card, `_sync_cuda_transfer` (`base.py:168`) records its
   event on the current device, and not on the one that it copied from
@@ -29,4 +45,5 @@ cost: One context on card 0 for each process that copies
 follows: "No axis: 0.14.1 has it on torch 2.7.1 with Python 3.11 and on 2.16.0 with 3.12"
 since: 0.4.0
 also_seen_as:
+  - "stray context <- use_buffers=False, policy_device=cuda:1, calls=next+resume"
   - "stray context <- learner_device=cuda:1, policy_device=cpu"

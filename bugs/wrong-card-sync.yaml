@@ -9,6 +9,10 @@ cases:
     symptom: stray_context
     fails: 5/5
     style: lean
+  - case: "policy_device=cuda:1, storing_device=cpu"
+    symptom: "stray_context"
+    fails: 5/5
+    style: lean
 cause: >-
   0.15.0: `_single.py:77` calls `torch.cuda.synchronize()` without a device, so it also does not
   wait for the card that has the data. So does `_sync_all` in tensordict 0.5.0

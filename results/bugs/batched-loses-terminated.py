@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""wrong done flags, with env=serial, done=done."""
+"""wrong traj ids, with env=serial, done=terminated."""
 
-import itertools
 from functools import partial
 
 import torch
@@ -41,11 +40,11 @@ class Env(EnvBase):
         self.seed = seed % 2**20
 
 
-class DoneEnv(Env):
-    """Gives `done`, and leaves `terminated` for TorchRL to derive."""
+class TerminatedEnv(Env):
+    """Gives `terminated`, and leaves `done` for TorchRL to derive."""
 
     def _step(self, tensordict):
-        return super()._step(tensordict).exclude("terminated")
+        return super()._step(tensordict).exclude("done")
 
 
 def frames_in(batch, number):
@@ -66,24 +65,20 @@ def expect(what, expected, got):
     assert got == expected, f"{what}: expected {expected}, got {got}"
 
 
-def in_turn(frames):
-    pairs = itertools.pairwise(sorted(frames, key=lambda frame: frame["env"]))
-    return [(one, other) for one, other in pairs if one["env"] == other["env"]]
-
-
-def wrong_done_flags(frames, longest=99, cuts=False, terminates=True):
-    """EnvBase.step, `max_frames_per_traj`, and `set_truncated` at a batch's end."""
-    for frame, after in in_turn(frames):
-        ended = frame["age"] + 1 >= frame["state"][4]
-        cut = frame["age"] + 1 >= longest or (cuts and after["batch"] != frame["batch"])
-        got = frame["next", "done"] + frame["next", "terminated"]
-        expect("done and terminated", [ended or cut, ended and terminates], got)
-        if not ended:
-            expect("truncated", [cut], frame.get(("next", "truncated"), [False]))
+def wrong_traj_ids(frames, new_from=()):
+    """Collector Basics, Trajectory IDs: each trajectory has an id of its own."""
+    owners = {}
+    ids = {}
+    for frame in frames:
+        episode, traj_id = (frame["env"], frame["episode"]), frame["id"]
+        owner = owners.setdefault(traj_id, episode)
+        expect(f"the (env, episode) with id {traj_id}", owner, episode)
+        part = episode, sum(frame["batch"] >= batch for batch in new_from)
+        expect(f"the id of {episode}", ids.setdefault(part, traj_id), traj_id)
 
 
 def make_batch(name):
-    makers = [partial(DoneEnv, name), partial(DoneEnv, name + 1)]
+    makers = [partial(TerminatedEnv, name), partial(TerminatedEnv, name + 1)]
     return SerialEnv(2, makers)
 
 
@@ -93,7 +88,7 @@ def main():
     for number, batch in enumerate(collector):
         frames += frames_in(batch, number)
     collector.shutdown()
-    wrong_done_flags(frames)
+    wrong_traj_ids(frames)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""hang at exit, with collector=sync, ending=open_global."""
+"""hang at exit, with collector=sync, ending=open, calls=next."""
 
 import faulthandler
 import multiprocessing
@@ -9,13 +9,9 @@ from torchrl.envs import PendulumEnv
 
 
 def main():
-    global collector
     multiprocessing.set_start_method("spawn", force=True)
-    collector = MultiSyncCollector(
-        [PendulumEnv] * 2, frames_per_batch=12, total_frames=48
-    )
-    for _ in collector:
-        pass
+    collector = MultiSyncCollector([PendulumEnv] * 2, frames_per_batch=12)
+    collector.next()
     faulthandler.dump_traceback_later(60, exit=True)
 
 

@@ -1,7 +1,5 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""broken transition, with subject=evaluator, processes, env=parallel,
-env_buffers=False, calls=queue.
-"""
+"""broken transition, with env=parallel, env_buffers=False, max_frames_per_traj=4."""
 
 import multiprocessing
 import os
@@ -11,7 +9,7 @@ from functools import partial
 import torch
 from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
-from torchrl.collectors import Evaluator
+from torchrl.collectors import Collector
 from torchrl.data import Bounded, Composite, Unbounded
 from torchrl.envs import EnvBase, ExplorationType, ParallelEnv, exploration_type
 
@@ -116,30 +114,20 @@ def make_batch(name):
     return ParallelEnv(2, makers, use_buffers=False)
 
 
-def policy_for(env=None):
-    return make_policy()
-
-
 def main():
     multiprocessing.set_start_method("spawn", force=True)
     frames = []
-    seen = []
-    evaluator = Evaluator(
-        partial(make_batch, 0),
-        num_trajectories=2,
-        max_steps=20,
-        policy_factory=policy_for,
-        backend="process",
-        busy_policy="queue",
-        metrics_fn=lambda batch: seen.append(batch.clone()) or {},
+    policy = make_policy()
+    collector = Collector(
+        make_batch(0),
+        policy,
+        frames_per_batch=12,
+        total_frames=48,
+        max_frames_per_traj=4,
     )
-    evaluator.trigger_eval()
-    evaluator.trigger_eval()
-    evaluator.wait()
-    evaluator.wait()
-    evaluator.shutdown()
-    for number, batch in enumerate(seen):
+    for number, batch in enumerate(collector):
         frames += frames_in(batch, number)
+    collector.shutdown()
     broken_transition(frames)
 
 

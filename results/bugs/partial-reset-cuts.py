@@ -77,7 +77,7 @@ def main():
     multiprocessing.set_start_method("spawn", force=True)
     frames = []
     makers = [partial(Env, name) for name in [0, 10]]
-    collector = MultiSyncCollector(makers, frames_per_batch=13, trajs_per_batch=2)
+    collector = MultiSyncCollector(makers, None, frames_per_batch=13, trajs_per_batch=2)
     batch = collector.next()
     frames += frames_in(batch, 0)
     collector.reset([True, False])

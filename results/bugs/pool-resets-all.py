@@ -1,5 +1,5 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""broken transition, with subject=env, env=thread_pool, calls=step_apart+step_apart."""
+"""broken transition, with subject=env, env=thread_pool, calls=step+step_apart."""
 
 from functools import partial
 
@@ -122,8 +122,7 @@ def main():
     policy = make_policy()
     data = env.reset()
     for _ in range(4):
-        batch = env.step(policy(data))
-        data = env.maybe_reset(step_mdp(batch))
+        batch, data = env.step_and_maybe_reset(policy(data))
         frames += frames_in(batch, 0)
     for _ in range(4):
         batch = env.step(policy(data))

@@ -1,18 +1,18 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""broken transition, with collector=sync, split_trajs, preemptive_threshold=0.5."""
+"""RuntimeError in split_trajectories > split, with collector=sync, workers=3,
+split_trajs, preemptive_threshold=0.5.
+"""
 
 import multiprocessing
 import os
-import time
 import traceback
 from functools import partial
 
 import torch
 from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
 from torchrl.collectors import MultiSyncCollector
 from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
+from torchrl.envs import EnvBase
 
 
 class Env(EnvBase):
@@ -45,106 +45,19 @@ class Env(EnvBase):
         self.seed = seed % 2**20
 
 
-class EchoEnv(Env):
-    """Also observes the action that it got, whether that was on the GPU, its seed."""
-
-    seed, action = 0, torch.zeros(1)
-
-    def __init__(self, name):
-        super().__init__(name)
-        self.observation_spec = Composite(
-            {**self.observation_spec, "echo": Unbounded(3)}
-        )
-
-    def observe(self):
-        echo = [self.action.flatten()[0].item(), self.action.is_cuda, self.seed]
-        return super().observe().set("echo", torch.tensor(echo))
-
-    def _step(self, tensordict):
-        self.action = tensordict["action"].clone()
-        return super()._step(tensordict)
-
-
-class SlowEnv(Env):
-    """Some envs are late, so that a race goes the same way each time."""
-
-    late, seconds, slow_steps = [0], 0.02, 30
-
-    def _step(self, tensordict):
-        if self.me in self.late and self.clock < self.slow_steps:
-            time.sleep(self.seconds)
-        return super()._step(tensordict)
-
-
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
-def make_policy(version=1):
-    return TensorDictModule(Policy(version), ["state"], ["action"])
-
-
-def frames_in(batch, number):
-    """Yield each frame but the padding, as a dict of flat lists."""
-    count, keys = batch.numel(), list(batch.keys(True, True))
-    columns = [batch[key].reshape(count, -1)[:, :5].tolist() for key in keys]
-    for index, values in enumerate(zip(*columns)):
-        frame = dict(zip(keys, values))
-        origin = frame.get("origin") or frame.get("state", [])
-        frame.update(zip(["env", "clock", "episode", "age"], origin))
-        frame.update(batch=number, row=index // batch.shape[-1], index=index)
-        frame["id"] = frame.get(("collector", "traj_ids"), [0])[0]
-        if frame.get(("collector", "mask"), [frame["id"] >= 0])[0]:
-            yield frame
-
-
-def expect(what, expected, got):
-    assert got == expected, f"{what}: expected {expected}, got {got}"
-
-
-def broken_transition(frames):
-    """EnvBase.step: "next" holds what the frame's action led to."""
-    for frame in frames:
-        env, clock, episode, age, length = frame["state"]
-        after = [env, clock + 1, episode, age + 1, length]
-        expect("the next state", after, frame["next", "state"])
-        action = frame["action"][0]
-        expect("the action that the env got", action, frame["next", "echo"][0])
-
-
-class MyEnv(EchoEnv, SlowEnv):
-    late = [0]
-    seconds = 0.3
-    slow_steps = 1000000
-
-
 def main():
     multiprocessing.set_start_method("spawn", force=True)
-    frames = []
-    policy = make_policy()
-    makers = [partial(MyEnv, name) for name in [0, 10]]
+    makers = [partial(Env, name) for name in [0, 10, 20]]
     collector = MultiSyncCollector(
         makers,
-        policy,
         frames_per_batch=12,
         total_frames=48,
         split_trajs=True,
         preemptive_threshold=0.5,
-        cat_results="stack",
     )
-    for number, batch in enumerate(collector):
-        frames += frames_in(batch, number)
+    for _ in collector:
+        pass
     collector.shutdown()
-    broken_transition(frames)
 
 
 if __name__ == "__main__":

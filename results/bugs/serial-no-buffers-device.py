@@ -1,6 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in _reset > _reset_batch_size, with env=serial, env_buffers=False,
-env_device=cuda:0.
+batch_device=cuda:0.
 """
 
 from functools import partial
@@ -44,13 +44,11 @@ class Env(EnvBase):
 
 def make_batch(name):
     makers = [partial(Env, name), partial(Env, name + 1)]
-    return SerialEnv(2, makers, use_buffers=False)
+    return SerialEnv(2, makers, use_buffers=False, device="cuda:0")
 
 
 def main():
-    collector = Collector(
-        make_batch(0), frames_per_batch=12, total_frames=48, env_device="cuda:0"
-    )
+    collector = Collector(make_batch(0), None, frames_per_batch=12, total_frames=48)
     for _ in collector:
         pass
     collector.shutdown()

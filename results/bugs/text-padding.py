@@ -1,13 +1,12 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""wrong text, with subject=evaluator, observation=text."""
+"""wrong text, with observation=text, trajs_per_batch=2."""
 
 import numpy as np
 import torch
 from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
-from torchrl.collectors import Evaluator
+from torchrl.collectors import Collector
 from torchrl.data import Bounded, Composite, NonTensor, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
+from torchrl.envs import EnvBase
 
 
 class Env(EnvBase):
@@ -53,23 +52,6 @@ class TextEnv(Env):
         return super().observe().set("text", f"{self.me} {self.clock}")
 
 
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
-def make_policy(version=1):
-    return TensorDictModule(Policy(version), ["state"], ["action"])
-
-
 def frames_in(batch, number):
     """Yield each frame but the padding, as a dict of flat lists."""
     count, keys = batch.numel(), list(batch.keys(True, True))
@@ -103,19 +85,12 @@ def wrong_text(texts):
 
 def main():
     texts = []
-    policy = make_policy()
-    seen = []
-    evaluator = Evaluator(
-        TextEnv(0),
-        policy,
-        num_trajectories=2,
-        max_steps=20,
-        metrics_fn=lambda batch: seen.append(batch.clone()) or {},
+    collector = Collector(
+        TextEnv(0), frames_per_batch=12, total_frames=48, trajs_per_batch=2
     )
-    evaluator.evaluate()
-    evaluator.shutdown()
-    for number, batch in enumerate(seen):
+    for number, batch in enumerate(collector):
         texts += texts_in(batch, number)
+    collector.shutdown()
     wrong_text(texts)
 
 

@@ -1,18 +1,14 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""KeyError in _run_worker_pipe_shared_mem > inplace_update, with env=parallel,
+"""KeyError in _reset > inplace_update, with subject=env, env=serial,
 observation=own_text.
 """
 
-import multiprocessing
-import os
-import traceback
 from functools import partial
 
 import torch
 from tensordict import TensorDict
-from torchrl.collectors import Collector
 from torchrl.data import Bounded, Composite, NonTensor, Unbounded
-from torchrl.envs import EnvBase, ParallelEnv
+from torchrl.envs import EnvBase, SerialEnv
 
 
 class Env(EnvBase):
@@ -64,23 +60,16 @@ class MyEnv(TextEnv):
 
 def make_batch(name):
     makers = [partial(MyEnv, name), partial(MyEnv, name + 1)]
-    return ParallelEnv(2, makers)
+    return SerialEnv(2, makers)
 
 
 def main():
-    multiprocessing.set_start_method("spawn", force=True)
-    collector = Collector(make_batch(0), frames_per_batch=12, total_frames=48)
-    for _ in collector:
-        pass
-    collector.shutdown()
+    env = make_batch(0)
+    data = env.reset()
+    for _ in range(4):
+        batch, data = env.step_and_maybe_reset(env.rand_action(data))
+    env.close()
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    main()

@@ -1,22 +1,16 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
-"""stray context, with collector=sync, policy_device=cuda:1."""
+"""stray context, with env=serial, own_device=cuda:1."""
 
-import contextlib
-import multiprocessing
 import os
 import re
-import threading
-import traceback
 from functools import partial
-from multiprocessing.connection import Client, Listener
 from pathlib import Path
 
 import torch
 from tensordict import TensorDict
-from tensordict.nn import TensorDictModule
-from torchrl.collectors import MultiSyncCollector
+from torchrl.collectors import Collector
 from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
+from torchrl.envs import EnvBase, SerialEnv
 
 
 class Env(EnvBase):
@@ -49,21 +43,14 @@ class Env(EnvBase):
         self.seed = seed % 2**20
 
 
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
+class GpuEnv(Env):
+    """Makes its tensors on a card."""
 
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
+    card = "cuda:0"
 
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
-def make_policy(version=1):
-    return TensorDictModule(Policy(version), ["state"], ["action"])
+    def __init__(self, name):
+        super().__init__(name)
+        self.to(self.card)
 
 
 def holdings():
@@ -80,27 +67,6 @@ def holdings():
     }
 
 
-def census():
-    """Say what this process holds, and its workers, and theirs."""
-    found, key = [holdings()], multiprocessing.current_process().authkey
-    for worker in multiprocessing.active_children():
-        with contextlib.suppress(OSError, EOFError):  # it has ended, or has not begun
-            answer = Client(f"\0census-{worker.pid}", authkey=key).recv()
-            found += [{**held, "depth": held["depth"] + 1} for held in answer]
-    return found
-
-
-def answer_census():
-    key = multiprocessing.current_process().authkey
-    listener = Listener(f"\0census-{os.getpid()}", authkey=key)
-    while True:
-        listener.accept().send(census())
-
-
-def open_census():
-    threading.Thread(target=answer_census, daemon=True).start()
-
-
 def expect(what, expected, got):
     assert got == expected, f"{what}: expected {expected}, got {got}"
 
@@ -115,32 +81,24 @@ def stray_context(processes, allowed):
     expect("contexts on cards that no setting names", [], sorted(strays))
 
 
+class MyEnv(GpuEnv):
+    card = "cuda:1"
+
+
+def make_batch(name):
+    makers = [partial(MyEnv, name), partial(MyEnv, name + 1)]
+    return SerialEnv(2, makers)
+
+
 def main():
-    multiprocessing.set_start_method("spawn", force=True)
     processes = []
-    policy = make_policy()
-    makers = [partial(Env, name) for name in [0, 10]]
-    collector = MultiSyncCollector(
-        makers, policy, frames_per_batch=12, total_frames=48, policy_device="cuda:1"
-    )
+    collector = Collector(make_batch(0), None, frames_per_batch=12, total_frames=48)
     for _ in collector:
         pass
-    processes += census()
+    processes += [holdings()]
     collector.shutdown()
-    stray_context(processes, allowed=[[1], [1], []])
-
-
-os.register_at_fork(after_in_child=open_census)
-if __name__ != "__main__":  # a spawned worker
-    open_census()
+    stray_context(processes, allowed=[[1]])
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    main()
