@@ -13,6 +13,6 @@ cases:
     message: "AttributeError: 'collections.OrderedDict' object has no attribute 'data'"
 cause: >-
   0.15.0: `update_policy_weights_` lists a dict among what it takes, and
-  `weight_update/_shared.py:1037` uses it as a tensordict
+  `weight_update/_shared.py:1037` and 1043 use it as a tensordict
 way_round: Pass `TensorDict.from_module(module).data`
 since: 0.11.1

@@ -1,5 +1,6 @@
 title: >-
-  A weight update fails if it is a module, for a single collector, or a state dict, for workers
+  A single collector's update fails for a module or a state dict, and so does a scheme whose
+  strategy is `"state_dict"`
 outcome: error
 cases:
   - case: calls=send_module
@@ -39,7 +40,8 @@ cases:
     message: "AttributeError: 'collections.OrderedDict' object has no attribute 'data'"
 cause: >-
   0.15.0: `_single.py:1762` reads `.data` of what it is given, as if that were a tensordict.
-  `_base.py:1031` hands it a module, and `weight_update/_mp.py:541` a state dict
+  `_base.py:1031` passes a module or a dict on unchanged, and `weight_update/_mp.py:541` hands
+  it a state dict
 way_round: >-
   Pass `TensorDict.from_module(module).data`, and leave a scheme's strategy at `"tensordict"`
 since: 0.11.1

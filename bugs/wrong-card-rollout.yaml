@@ -7,7 +7,7 @@ cases:
     fails: 5/5
     style: lean
 cause: >-
-  0.15.0: it rolls the env out with `auto_cast_to_device`, and `envs/common.py:3944` then calls
+  0.15.0: it rolls the env out with `auto_cast_to_device`, and `envs/common.py:4597` then calls
   `torch.cuda.synchronize()` without a device
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0

@@ -205,3 +205,15 @@ def test_every_check_takes_what_the_model_gives_it():
 def test_whole_trajectories_that_waited_may_come_after_a_reset_and_not_after_a_load(call, gaps):
     expected = emit.checks_for(from_words(f"trajs_per_batch=2, calls=next+next+{call}+next"))
     assert expected["lost_or_repeated_frames"] == {"gaps": gaps}
+
+
+@pytest.mark.parametrize(
+    ("words", "check"),
+    [
+        ("subject=evaluator, calls=episodes", "wrong_metrics"),
+        ("subject=env, batch_device=cuda:0", "wrong_storing_device"),
+        ("subject=batched, calls=send+next", "stale_weights"),
+    ],
+)
+def test_what_a_setting_or_a_call_promises_is_checked(words, check):
+    assert check in emit.checks_for(from_words(words))

@@ -100,7 +100,7 @@ def _draw_options(number: int, shares: Mapping[str, float]) -> Options:
 
 
 def _rank_values(number: int, name: str) -> list[object]:
-    """Return the values that are not the plain one, ranked by their weights as ops are."""
+    """Shuffle the values that are not the plain one: by weight, and each with its own dice."""
     option = OPTIONS[name]
     # A run over a user's env begins with its fitness anyway.
     values = [value for value in option.values[1:] if value != "fitness"]

@@ -94,15 +94,15 @@ def _may_use_env(settings: Settings, env: str) -> bool:
     return settings.subject == "env" or (env not in POOLS and settings.subject != "batched")
 
 
-def _may_share_so(settings: Settings, way: str) -> bool:
+def _may_use_env_sharing(settings: Settings, way: str) -> bool:
     if not _has_a_batched_env(settings):
         return False
-    if way == "from_workers":
+    if way == "from_workers":  # which only says where the specs come from, so it needs no buffers
         return bool(settings.env != "serial")
     return settings.env_buffers is None
 
 
-def _may_move_batch(settings: Settings, device: str) -> bool:
+def _may_use_batch_device(settings: Settings, device: str) -> bool:
     return _has_a_batched_env(settings) and _may_use_device(settings, device)
 
 
@@ -205,7 +205,7 @@ OPTIONS = {
     "env_sharing": Option(
         (None, "individual", "memmap", "from_workers"),
         share=0.1,
-        applies=_may_share_so,
+        applies=_may_use_env_sharing,
         subjects=_ALL,
     ),
     "env_batch_size": Option(_FLAG, share=0.25, subjects=("env",)),
@@ -232,7 +232,7 @@ OPTIONS = {
         (None, *GPUS), share=0.06, applies=_may_use_device, subjects=("collector", "env")
     ),
     "batch_device": Option(
-        (None, "cpu", GPU), share=0.08, applies=_may_move_batch, subjects=("collector", "env")
+        (None, "cpu", GPU), share=0.08, applies=_may_use_batch_device, subjects=("collector", "env")
     ),
     # The policy.
     "policy": Option(

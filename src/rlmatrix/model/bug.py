@@ -56,7 +56,7 @@ class KnownCase:
 
     @property
     def runs(self) -> int:
-        """The number of passes that show the bug to be absent.
+        """The number of runs after which a miss is unlikely.
 
         Its rate is reckoned as if one more run had been made, and had passed.
         """
@@ -97,6 +97,10 @@ class Bug:
         """A key that sorts bugs as `severity_of` sorts failures, and then by id."""
         column_rank, outcome_rank = severity_of(self.outcome, self.cases[0].signature)
         return column_rank, outcome_rank, self.id
+
+    def is_rare_as(self, signature: str) -> bool:
+        """Return whether this is the signature of a case that passes more often than it fails."""
+        return any(known.is_rare for known in self.cases if known.signature == signature)
 
     def is_in(self, release: str) -> bool:
         """Return whether a release of torchrl lies between the bug's first sighting and its fix."""

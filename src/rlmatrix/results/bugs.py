@@ -64,7 +64,10 @@ def seen_in(cells: Sequence[CellResult]) -> dict[Bug, Sightings]:
 
 
 def best_example(places: Sightings) -> tuple[CellResult, Failure]:
-    """Return the finding with the shortest script, from the newest release that has a script."""
+    """Return a finding with a script if there is one, from the newest release that has it.
+
+    There a recorded case comes first, then one that is no rare race, and then the shortest script.
+    """
 
     def rank(place: tuple[CellResult, Failure]) -> tuple[object, ...]:
         cell, failure = place
@@ -72,7 +75,10 @@ def best_example(places: Sightings) -> tuple[CellResult, Failure]:
         is_current = bool(failure.example.program)  # the first release stored none
         is_recorded = any(trial.probe == failure.signature for trial in failure.trials)
         release = natural_key(cell.setup.stack.torchrl)
-        return bool(script), is_current, release, is_recorded, -len(script.splitlines())
+        bug = bug_of(cell, failure)
+        is_reliable = not (bug and bug.is_rare_as(failure.signature))
+        length = len(script.splitlines())
+        return bool(script), is_current, release, is_recorded, is_reliable, -length
 
     return max(places, key=rank)
 

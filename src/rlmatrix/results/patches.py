@@ -43,17 +43,11 @@ def fates_of_bugs(old: CellResult, new: CellResult) -> Fates:
 def is_lacking(failure: Failure, old: CellResult, new: CellResult) -> bool:
     """Return whether the baseline has neither this finding nor its bug."""
     bug = bug_of(new, failure)
-    if bug and _has_bug(old, bug):
+    if bug and presence_in(old, bug) is Presence.SEEN:
         return False
+    if bug and bug.is_rare_as(failure.signature) and bug.is_in(old.setup.stack.torchrl):
+        return False  # the baseline's release has this race, and its run missed it
     return all(failure.signature != other.signature for other in old.failures)
-
-
-def _has_bug(cell: CellResult, bug: Bug) -> bool:
-    """Whether it was seen there, or is a rare race of that release, which a run may miss."""
-    is_a_rare_race = all(known.is_rare for known in bug.cases)
-    if is_a_rare_race and bug.is_in(cell.setup.stack.torchrl):
-        return True
-    return presence_in(cell, bug) is Presence.SEEN
 
 
 def is_known_to_be_absent(failure: Failure, old: CellResult, new: CellResult) -> bool:

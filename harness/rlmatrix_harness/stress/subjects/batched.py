@@ -69,6 +69,8 @@ def _checks_for(program: Program) -> Checks:
         checks["wrong_batch_size"] = {"sizes": [settings.frames_per_batch] * model.batches}
     if model.has_called("send"):
         checks["update_never_arrives"] = {"version": model.version}
+        if not model.has_called("start", "pause"):  # so no env had stepped before the update
+            checks["stale_weights"] = {"versions": model.versions}
     if settings.device:
         checks["wrong_policy_device"] = {"on_gpu": [0, 1] if settings.device in GPUS else []}
     return checks
@@ -92,7 +94,7 @@ def _may_start(settings: Settings, model: Model) -> bool:
 
 
 def _may_send(settings: Settings, model: Model) -> bool:
-    """Whether frames will follow that must show new weights. An idle one has run far ahead."""
+    """Whether new weights must soon show in its frames. An idle one has run far ahead."""
     is_running = model.has_called("start") and not model.is_closed
     return settings.policy != "function" and (is_running or _is_unused(settings, model))
 

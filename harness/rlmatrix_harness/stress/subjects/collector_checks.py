@@ -129,7 +129,7 @@ def _checks_of_continuity(program: Program) -> Checks:
     gaps: bool | list[int] = _may_skip_frames(program)
     if assembles_trajectories:
         # A load drops what waits to be delivered, there and then. After a reset, whole ones that
-        # were waiting may still come, so the gap may be in any later batch.
+        # were waiting may still come. The gap is then inside a batch, which no list can say.
         gaps = _interrupted_batches(program)
         if set(gaps) - set(program.model.loads):
             gaps = True

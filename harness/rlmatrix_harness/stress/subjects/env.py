@@ -35,6 +35,8 @@ def _checks_for(program: Program) -> Checks:
     only_partial = sorted(set(model.partial_resets) - set(model.resets))
     if only_partial:
         checks["wrong_partial_reset"] = {"batches": only_partial, "env": 0}
+    if settings.batch_device:
+        checks["wrong_storing_device"] = {"device": settings.batch_device}
     if model.seeded_before is not None and model.batches > model.seeded_before:
         checks["wrong_seeds"] = {}
     return checks

@@ -48,7 +48,7 @@ def _checks_for(program: Program) -> Checks:
     settings = program.settings
     model = program.model
     if not model.batches:
-        return {}
+        return {"wrong_metrics": {}} if model.has_called("episodes") else {}
     checks = parts.checks_of_any_frame(settings, explores=False)
     checks |= {"wrong_metrics": {}, "wrong_random_frames": {}}
     checks["stale_weights"] = {"versions": model.versions}
