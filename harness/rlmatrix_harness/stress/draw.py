@@ -6,10 +6,13 @@ new option or op changes only the cases that draw it.
 
 import random
 from collections.abc import Mapping
+from typing import TypeVar
 
 from rlmatrix_harness.stress.case import Case, valid
 from rlmatrix_harness.stress.options import OPTIONS, Options, applicable
 from rlmatrix_harness.stress.subjects import SUBJECTS
+
+_Item = TypeVar("_Item")
 
 _FEWEST_CALLS = 2
 _MOST_CALLS = 7
@@ -100,28 +103,33 @@ def _draw_options(number: int, shares: Mapping[str, float]) -> Options:
 
 
 def _rank_values(number: int, name: str) -> list[object]:
-    """Shuffle the values that are not the plain one: by weight, and each with its own dice."""
+    """Return the values that are not the plain one, in an order drawn by weight."""
     option = OPTIONS[name]
     # A run over a user's env begins with its fitness anyway.
     values = [value for value in option.values[1:] if value != "fitness"]
-    waits = {
-        value: _dice(number, name, value).expovariate(option.weights.get(value, 1))
-        for value in values
-    }
-    return sorted(waits, key=lambda value: waits[value])
+    weights = {value: option.weights.get(value, 1) for value in values}
+    return _shuffle_by_weight(weights, number, name)
 
 
 def _rank_ops(number: int, position: object, case: Case, *, ages: bool) -> list[str]:
-    """Return the ops that may come next, in an order whose first is a choice by weight.
-
-    Each op draws a wait whose rate is its weight, and the shortest wait comes first.
-    """
-    waits = {
-        name: _dice(number, position, name).expovariate(op.weight)
+    """Return the ops that may come next, in an order drawn by weight."""
+    weights = {
+        name: op.weight
         for name, op in SUBJECTS[case.subject].ops.items()
         if op.ages == ages and case.with_call(name) != case
     }
-    return sorted(waits, key=lambda name: waits[name])
+    return _shuffle_by_weight(weights, number, position)
+
+
+def _shuffle_by_weight(weights: Mapping[_Item, float], number: int, choice: object) -> list[_Item]:
+    """Return the items in an order whose first is a choice by weight.
+
+    Each draws a wait whose rate is its weight, with its own dice. The shortest wait comes first.
+    """
+    waits = {
+        item: _dice(number, choice, item).expovariate(weight) for item, weight in weights.items()
+    }
+    return sorted(waits, key=lambda item: waits[item])
 
 
 def _with_its_fault_due(case: Case) -> Case:

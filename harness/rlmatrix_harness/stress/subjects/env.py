@@ -5,6 +5,10 @@ from rlmatrix_harness.stress.program import INDENT, Checks, Model, Program, Subj
 from rlmatrix_harness.stress.subjects import parts
 
 _STEPS = 4  # of each env in a batch
+# The loops that take a batch. In the second, a step is only of the env `one`.
+_ALL_AT_ONCE = f"for _ in range({_STEPS}):"
+_IN_TURN = f"for one in [slice(0, 1), slice(1, 2)] * {_STEPS}:"
+_MARK_ONE = ('data["_step"] = torch.zeros(2, dtype=torch.bool)', 'data["_step"][one] = True')
 
 
 def _begin(program: Program) -> None:
@@ -68,7 +72,7 @@ def _may_step_in_turn(settings: Settings, model: Model) -> bool:
 
 def _may_reopen(settings: Settings, model: Model) -> bool:
     # Its members start anew, so none of their frames may have been taken.
-    return _is_bare_batched_env(settings, model) and not model.called
+    return _is_bare_batched_env(settings, model) and _is_untouched(settings, model)
 
 
 def _is_untouched(_settings: Settings, model: Model) -> bool:
@@ -84,9 +88,9 @@ def _with_action(program: Program) -> str:
     return "policy(data)" if program.form.has_policy else "env.rand_action(data)"
 
 
-def _take_steps(program: Program, *lines: str) -> None:
+def _take_steps(program: Program, *lines: str, loop: str = _ALL_AT_ONCE) -> None:
     """Add a loop that delivers one batch, given the lines of one step."""
-    program.add(f"for _ in range({_STEPS}):", *indented(lines))
+    program.add(loop, *indented(lines))
     program.record_batch(program.model.batches, INDENT)
     program.model.deliver()
 
@@ -106,26 +110,17 @@ def step_apart(program: Program) -> None:
     )
 
 
-def _take_steps_in_turn(program: Program, *lines: str) -> None:
-    """Add a loop that delivers one batch, given the lines that step only the env `one`."""
-    program.add(f"for one in [slice(0, 1), slice(1, 2)] * {_STEPS}:", *indented(lines))
-    program.record_batch(program.model.batches, INDENT)
-    program.model.deliver()
-
-
-_MARK_ONE = ('data["_step"] = torch.zeros(2, dtype=torch.bool)', 'data["_step"][one] = True')
-
-
 @SUBJECT.op(weight=1.5, when=_may_step_in_turn)
 def step_one(program: Program) -> None:
     """Step one env at a time with its resets, by the mask `_step`."""
     program.require_release(0, 6)
-    _take_steps_in_turn(
+    _take_steps(
         program,
         *_MARK_ONE,
         f"batch, after = env.step_and_maybe_reset({_with_action(program)}.clone())",
         "batch, data[one] = batch[one], after[one]",
         'data.pop("_step")',
+        loop=_IN_TURN,
     )
 
 
@@ -133,12 +128,13 @@ def step_one(program: Program) -> None:
 def step_one_apart(program: Program) -> None:
     """Step one env at a time by the mask `_step`, and reset it in another call."""
     program.require_release(0, 6)
-    _take_steps_in_turn(
+    _take_steps(
         program,
         *_MARK_ONE,
         f"batch = env.step({_with_action(program)}.clone())[one]",
         "data[one] = step_mdp(batch)",
         'data = env.maybe_reset(data.exclude("_step"))',
+        loop=_IN_TURN,
     )
 
 
@@ -146,10 +142,11 @@ def step_one_apart(program: Program) -> None:
 def step_view(program: Program) -> None:
     """Step one env at a time, through a slice of the batched env."""
     program.require_release(0, 14)
-    _take_steps_in_turn(
+    _take_steps(
         program,
         f"given = {_with_action(program)}[one].clone()",
         "batch, data[one] = env[one].step_and_maybe_reset(given)",
+        loop=_IN_TURN,
     )
 
 
