@@ -260,6 +260,32 @@ def test_known_bugs_run_first_and_are_never_shrunk_or_confirmed_again(
     assert answers(cli) == {"ids-reused": ["seen_on"], "absent": ["not_on"]}
 
 
+@pytest.mark.parametrize(
+    ("seen_as", "since", "is_confirmed_again"),
+    [
+        ("GPU memory grows <- postproc", "0.1.0", False),
+        ("GPU memory grows <- postproc", "99.0.0", True),  # no bug of this release
+        ("wrong reset <- postproc", "0.1.0", True),
+        ("GPU memory grows <- torchrl.rollout", "0.1.0", True),  # no case
+    ],
+)
+def test_a_records_other_findings_are_not_shrunk_or_confirmed_again(
+    fake, stress, known_bugs, seen_as, since, is_confirmed_again
+):
+    known_bugs.append(replace(bug_of(*IDS), since=since, also_seen_as=(seen_as,)))
+    (failure,) = stress(("gpu_memory_grows", "postproc"))["failures"]
+    assert failure["signature"] == "GPU memory grows <- postproc" and failure["script"]
+    assert bool(fake.collectors.scripts) == is_confirmed_again
+    assert (len(fake.collectors.runs) > 2 + 100 + 1) == is_confirmed_again
+
+
+def test_a_records_other_finding_stands_only_for_what_its_own_case_shows(stress, known_bugs):
+    seen_as = ("wrong reset <- postproc",)
+    known_bugs.append(replace(bug_of(*IDS), since="0.1.0", also_seen_as=seen_as))
+    (failure,) = stress(("wrong_reset", "collector=async, postproc"))["failures"]
+    assert (failure["bug"], failure["case"]) == (None, {"collector": "async", "postproc": True})
+
+
 def test_a_race_is_not_absent_after_one_lucky_pass(cli, stress, known_bugs):
     known_bugs.append(bug_of(*IDS, fails="2/5"))
     chances = iter([False] * 6 + [True])

@@ -7,6 +7,7 @@ from pathlib import Path
 from rlmatrix_harness.stress.case import from_words
 from rlmatrix_harness.stress.failures import is_a_check
 from rlmatrix_harness.stress.knowledge import Knowledge
+from rlmatrix_harness.stress.probe import Variant
 from rlmatrix_harness.stress.search import Search
 from rlmatrix_harness.stress.tasks import carry_out, look_for, tasks_of
 
@@ -98,7 +99,8 @@ def facts_for(job, runner, most=None):
     tasks = tasks_of(job)
     with tempfile.TemporaryDirectory() as name:
         knowledge = Knowledge(Path(name), job["known"])
-        search = Search(knowledge, runner, job["rounds"])
+        variants = [Variant(**variant) for variant in job["variants"]]
+        search = Search(knowledge, runner, job["rounds"], variants)
         for probe in job["probes"]:
             look_for(probe, search, lambda case: (case, []))
         cases = [carry_out(task, job, search, lambda case: (case, [])) for task in tasks[:most]]

@@ -1,4 +1,4 @@
-"""A known bug's case, as the host asks for it."""
+"""What the host tells a search of the records in bugs/."""
 
 from dataclasses import dataclass
 
@@ -23,6 +23,18 @@ class Probe:
         if not self.message or _kind_of(failure.symptom) != _kind_of(self.symptom):
             return False
         return are_worded_alike(failure.message, self.message)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One of a record's `also_seen_as`, which runs only when a failure may be it."""
+
+    name: str  # of its symptom, as a signature has that
+    case: str  # in words
+
+    def has_the_kind_of(self, symptom: str) -> bool:
+        """Whether the symptom is its check, exception or hang. A signature names no place."""
+        return _kind_of(symptom).replace("_", " ").lower() == self.name.lower()
 
 
 def _kind_of(symptom: str) -> str:

@@ -63,7 +63,7 @@ def prove_known_bug(
 
 def prove_new_failure(runner: Runner, case: Case, failure: Failure, rounds: int | None) -> Proof:
     """Return the proof of a failure by its shortest script, or else by its full one."""
-    style = _shortest_style(runner, case, failure)
+    style = shortest_style(runner, case, failure)
     if _needs_a_lowered_stack(case, failure):
         return _prove_with_the_usual_stack(runner, case, failure, style, rounds)
     proof = _run_fresh(runner, case, failure, style)
@@ -74,7 +74,8 @@ def _needs_a_lowered_stack(case: Case, failure: Failure) -> bool:
     return is_an_overflow(failure.symptom) and case.rounds > 0
 
 
-def _shortest_style(runner: Runner, case: Case, failure: Failure) -> str:
+def shortest_style(runner: Runner, case: Case, failure: Failure) -> str:
+    """Return the style of the shortest script that shows the failure in forked processes."""
     for style in emit.styles_for(case, failure.symptom):
         if style != "full" and _fails_twice(runner, case, failure, style):
             return style

@@ -16,7 +16,7 @@ from rlmatrix_harness.stress.failures import (
     is_an_overflow,
 )
 from rlmatrix_harness.stress.knowledge import Finding, Knowledge
-from rlmatrix_harness.stress.probe import Probe
+from rlmatrix_harness.stress.probe import Probe, Variant
 from rlmatrix_harness.stress.scripts import Proof, Runner
 
 _PASSES = 3  # over one case, each without the trigger of what stopped the last
@@ -33,11 +33,16 @@ class Search:
     """
 
     def __init__(
-        self, knowledge: Knowledge, runner: Runner, rounds: Mapping[str, int] | None = None
+        self,
+        knowledge: Knowledge,
+        runner: Runner,
+        rounds: Mapping[str, int] | None = None,
+        variants: Sequence[Variant] = (),
     ) -> None:
         self._knowledge = knowledge
         self._runner = runner
         self._rounds = rounds or {}
+        self._variants = variants
 
     def look_for(self, case: Case, probe: Probe) -> list[Failure]:
         """Run a known bug's case as often as its rate needs, and return the last run's failures."""
@@ -63,9 +68,7 @@ class Search:
         """Return the findings of the last run of `look_for`, which may have met other failures."""
         evidence = self._knowledge.evidence(f"{case} {probe.symptom}")
         for failure in filter(probe.is_shown_by, failures_in(evidence)):
-            rounds = self._rounds.get(str(case))
-            proof = scripts.prove_known_bug(self._runner, case, failure, probe.style, rounds)
-            self._add_proof(case, failure.symptom, proof)
+            self._add_known_bug(case, failure, probe.style)
         return self._findings_in(case, evidence, passes=1, shrinks=True)
 
     def is_sound(self, case: Case) -> bool:
@@ -177,20 +180,37 @@ class Search:
     def _make_finding(self, case: Case, failure: Failure, *, shrinks: bool) -> Finding | None:
         """Return the finding, shrunk and confirmed, or None if the failure does not come again."""
         symptom = failure.symptom
+        variant = None
         with self._knowledge.alone_with(symptom):
             if shrinks:
                 found_meanwhile = self._known_finding(case, failure)  # by another lane
                 if found_meanwhile:
                     return found_meanwhile
-                if not self._shows_within(case, symptom, runs=_TRIES - 1):
+                variant = self._variant_within(case, symptom)
+                if not variant and not self._shows_within(case, symptom, runs=_TRIES - 1):
                     return None
-                case = self._shrink(case, symptom)
+                case = variant or self._shrink(case, symptom)
             finding = {"symptom": symptom, "case": str(case)}
             if finding in self._knowledge.with_symptom(symptom):
                 return finding
             self._knowledge.add(finding)
-        self._confirm(case, failure, _RUNS_FOR_A_RATE if shrinks else 0)
+        if variant:
+            style = scripts.shortest_style(self._runner, case, failure)
+            self._add_known_bug(case, failure, style)
+        else:
+            self._confirm(case, failure, _RUNS_FOR_A_RATE if shrinks else 0)
         return finding
+
+    def _variant_within(self, case: Case, symptom: str) -> Case | None:
+        """Return a recorded smallest case that is a part of this one, and has its symptom here."""
+        for variant in self._variants:
+            if not variant.has_the_kind_of(symptom):
+                continue
+            smallest = from_words(variant.case)
+            is_a_part = shrink.triggers_in(case, smallest) is not None
+            if is_a_part and self._shows_in_run(smallest, symptom, 0):
+                return smallest
+        return None
 
     def _shrink(self, case: Case, symptom: str) -> Case:
         """Return the smallest case with this symptom.
@@ -208,6 +228,11 @@ class Search:
         runs = runs_for_a_rate if proof.is_confirmed else 0
         failed = sum(self._shows_in_run(case, failure.symptom, run) for run in range(runs))
         self._add_proof(case, failure.symptom, proof, fails=f"{failed}/{runs}")
+
+    def _add_known_bug(self, case: Case, failure: Failure, style: str) -> None:
+        rounds = self._rounds.get(str(case))
+        proof = scripts.prove_known_bug(self._runner, case, failure, style, rounds)
+        self._add_proof(case, failure.symptom, proof)
 
     def _add_proof(self, case: Case, symptom: str, proof: Proof, **more: object) -> None:
         record = asdict(proof)

@@ -13,6 +13,7 @@ from rlmatrix_harness.stress import emit, library, release, warm
 from rlmatrix_harness.stress.case import Case
 from rlmatrix_harness.stress.failures import Evidence
 from rlmatrix_harness.stress.knowledge import Knowledge
+from rlmatrix_harness.stress.probe import Variant
 from rlmatrix_harness.stress.room import CARD_WAS_FULL, Card, Room
 from rlmatrix_harness.stress.search import Search
 from rlmatrix_harness.stress.tasks import Job, carry_out, look_for, tasks_of
@@ -86,7 +87,8 @@ def _run_lane(folder: Path, job: Job) -> None:
     runner = _Runner(
         job["request"], room, is_fresh=job["fresh"], slowness=job["slowness"], renamed=renamed
     )
-    search = Search(Knowledge(folder), runner, job["rounds"])
+    variants = [Variant(**variant) for variant in job["variants"]]
+    search = Search(Knowledge(folder), runner, job["rounds"], variants)
     tasks = tasks_of(job)
 
     def finish_unless_taken(index: int) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rlmatrix.hosts.capacity import Need
 from rlmatrix.hosts.host import Host
-from rlmatrix.model.bug import KnownCase
+from rlmatrix.model.bug import Bug, KnownCase
 from rlmatrix.model.errors import Unavailable
 from rlmatrix.model.request import Request
 from rlmatrix.model.text import plural
@@ -52,16 +52,28 @@ class _Batch(NamedTuple):
         return len(self.probes) + len(self.numbers)
 
 
-def probes_for(scenario: Scenario) -> list[KnownCase]:
-    """Return the known bugs' cases that a scenario runs before its own."""
+def _bugs_known_to(scenario: Scenario) -> list[Bug]:
+    """Return the bugs whose records a scenario uses."""
     settings = scenario.settings
     if not scenario.is_search or settings["known_bugs"] == "none" or "users_env" in settings:
         return []
-    probes: list[KnownCase] = []
-    for bug in bugs.known():
-        if settings["known_bugs"] == "all" or not bug.fixed_in:
-            probes += bug.cases
-    return probes
+    return [bug for bug in bugs.known() if settings["known_bugs"] == "all" or not bug.fixed_in]
+
+
+def probes_for(scenario: Scenario) -> list[KnownCase]:
+    """Return the known bugs' cases that a scenario runs before its own."""
+    return [known for bug in _bugs_known_to(scenario) for known in bug.cases]
+
+
+def _variants_for(scenario: Scenario, release: str) -> list[dict[str, str]]:
+    """Return the other findings of this release's known bugs, which need no shrinking."""
+    variants = []
+    for bug in _bugs_known_to(scenario):
+        for signature in bug.also_seen_as:
+            name, _, words = signature.partition(" <- ")
+            if bug.is_in(release) and harness.is_a_case_of_a_finding(words):
+                variants.append({"name": name, "case": words})
+    return variants
 
 
 def lanes_for(cores: int, memory: int) -> int:
@@ -239,6 +251,7 @@ class Cases(Series):
                 }
                 for probe in batch.probes
             ],
+            "variants": _variants_for(self.cell.scenario, self.cell.setup.stack.torchrl),
             "known": [key._asdict() for key in known],
             "rounds": self._findings.rounds_on_this_torch(),
             "lanes": min(batch.lanes, batch.size),

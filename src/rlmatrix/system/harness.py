@@ -83,6 +83,14 @@ def promise_of(symptom: str) -> str | None:
     return str(_stress("library").checks()[symptom].promise)
 
 
+def is_a_case_of_a_finding(words: str) -> bool:
+    """Whether the words are a case, in the form that a finding's signature has."""
+    try:
+        return str(_stress("case").from_words(words)) == words
+    except ValueError:
+        return False
+
+
 def require_known_case(words: str, symptom: str) -> None:
     """Raise ValueError unless the words are as a finding has them, and could show the symptom."""
     case = _stress("case").from_words(words)
