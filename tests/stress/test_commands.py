@@ -263,9 +263,9 @@ def test_known_bugs_run_first_and_are_never_shrunk_or_confirmed_again(
 @pytest.mark.parametrize(
     ("seen_as", "since", "is_confirmed_again"),
     [
-        ("GPU memory grows <- postproc", "0.1.0", False),
-        ("GPU memory grows <- postproc", "99.0.0", True),  # no bug of this release
-        ("wrong reset <- postproc", "0.1.0", True),
+        ("GPU memory grows <- split_trajs", "0.1.0", False),
+        ("GPU memory grows <- split_trajs", "99.0.0", True),  # no bug of this release
+        ("wrong reset <- split_trajs", "0.1.0", True),
         ("GPU memory grows <- torchrl.rollout", "0.1.0", True),  # no case
     ],
 )
@@ -273,17 +273,17 @@ def test_a_records_other_findings_are_not_shrunk_or_confirmed_again(
     fake, stress, known_bugs, seen_as, since, is_confirmed_again
 ):
     known_bugs.append(replace(bug_of(*IDS), since=since, also_seen_as=(seen_as,)))
-    (failure,) = stress(("gpu_memory_grows", "postproc"))["failures"]
-    assert failure["signature"] == "GPU memory grows <- postproc" and failure["script"]
+    (failure,) = stress(("gpu_memory_grows", "split_trajs"))["failures"]
+    assert failure["signature"] == "GPU memory grows <- split_trajs" and failure["script"]
     assert bool(fake.collectors.scripts) == is_confirmed_again
     assert (len(fake.collectors.runs) > 2 + 100 + 1) == is_confirmed_again
 
 
 def test_a_records_other_finding_stands_only_for_what_its_own_case_shows(stress, known_bugs):
-    seen_as = ("wrong reset <- postproc",)
+    seen_as = ("wrong reset <- split_trajs",)
     known_bugs.append(replace(bug_of(*IDS), since="0.1.0", also_seen_as=seen_as))
-    (failure,) = stress(("wrong_reset", "collector=async, postproc"))["failures"]
-    assert (failure["bug"], failure["case"]) == (None, {"collector": "async", "postproc": True})
+    (failure,) = stress(("wrong_reset", "collector=async, split_trajs"))["failures"]
+    assert (failure["bug"], failure["case"]) == (None, {"collector": "async", "split_trajs": True})
 
 
 def test_a_race_is_not_absent_after_one_lucky_pass(cli, stress, known_bugs):

@@ -73,6 +73,19 @@ def test_shrinking_does_not_slide_to_another_failure_of_its_kind(examine, first,
     assert found == [(first, "transform, postproc"), (other, "transform")]
 
 
+@pytest.mark.parametrize(
+    ("first", "hidden"),
+    [
+        ("postproc=function", "postproc"),
+        ("collector=async", "collector=sync"),
+        ("own_device=cuda:1", "own_device=cuda:0"),
+    ],
+)
+def test_it_goes_on_past_a_failure_with_a_simpler_value_of_its_setting(examine, first, hidden):
+    runner = ModelRunner([("KeyError in a", first), ("wrong_reset", hidden)])
+    assert examine(first, runner) == [("KeyError in a", first), ("wrong_reset", hidden)]
+
+
 def test_two_crashes_differ_by_their_native_frame():
     def symptom(symbol):
         evidence = evidence_with(["SIGSEGV"])

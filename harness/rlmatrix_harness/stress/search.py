@@ -1,5 +1,6 @@
 """From a case to its findings: runs it, and shrinks and confirms whatever is new."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -22,7 +23,6 @@ from rlmatrix_harness.stress.scripts import Proof, Runner
 _PASSES = 3  # over one case, each without the trigger of what stopped the last
 _TRIES = 3  # for a failure to happen again
 _RUNS_FOR_A_RATE = 5
-_NEVER_LEFT_OUT = ("users_env", "subject", "next", "iterate")
 Result = dict[str, Any]  # what is reported of one case
 
 
@@ -98,10 +98,11 @@ class Search:
                 failures = failures_in(patient_evidence)
                 if number == 1:
                     evidence = patient_evidence
-            triggers = self._sort_out(case, failures, findings, seen_once, shrinks=shrinks)
-            if not triggers or number == passes:
+            obstacles = self._sort_out(case, failures, findings, seen_once, shrinks=shrinks)
+            remainder = functools.reduce(shrink.avoiding, obstacles, case)
+            if remainder == case or number == passes:
                 break
-            case = case.without(*triggers)
+            case = remainder
             failures = self._failures_of_run(case, 0)
         return _result(evidence, findings, seen_once)
 
@@ -113,12 +114,12 @@ class Search:
         seen_once: list[str],
         *,
         shrinks: bool,
-    ) -> list[str]:
+    ) -> list[Case]:
         """Add each failure's finding to `findings`, or else its symptom to `seen_once`.
 
-        Return the options and calls that trigger the failures which hide others.
+        Return the smallest cases of the failures that hide others.
         """
-        triggers = []
+        obstacles = []
         for failure in failures:
             if failure.symptom == REFUSED:
                 continue
@@ -130,10 +131,8 @@ class Search:
             if finding not in findings:
                 findings.append(finding)
             if failure.hides_others:
-                trigger = _likeliest_trigger(case, from_words(finding["case"]))
-                if trigger:
-                    triggers.append(trigger)
-        return triggers
+                obstacles.append(from_words(finding["case"]))
+        return obstacles
 
     def _has_a_new_hang(self, case: Case, failures: list[Failure]) -> bool:
         hangs = [failure for failure in failures if failure.symptom.startswith("hang")]
@@ -259,18 +258,6 @@ def same_failure_as(
         return None
     # One function may raise for several causes, and its messages tell those apart.
     return next(filter(is_worded_alike, smallest_cases), None)
-
-
-def _likeliest_trigger(case: Case, known: Case) -> str | None:
-    """Return the option or call of this case whose absence is likeliest to avoid a finding."""
-    shared = [name for name in _names_in(known) if name in _names_in(case)]
-    triggers = shrink.triggers_in(case, known) or shared
-    candidates = [name for name in triggers if name not in _NEVER_LEFT_OUT]
-    return candidates[-1] if candidates else None
-
-
-def _names_in(case: Case) -> list[str]:
-    return [*case.options, *case.calls]
 
 
 def _result(evidence: Evidence, findings: list[Finding], seen_once: list[str]) -> Result:

@@ -9,6 +9,7 @@ from rlmatrix_harness.stress.subjects import SUBJECTS
 
 Fails = Callable[[Case], bool]
 _NEVER_DROPPED = ("users_env", "subject")
+_NEVER_AVOIDED = (*_NEVER_DROPPED, "next", "iterate")
 _COSTLY = ("collector", "env", "processes")  # which bring processes
 # Options that reach much of the same code, the simplest first. Trying one in place of another
 # gives a bug that several can reach one smallest case.
@@ -135,6 +136,34 @@ def _simpler_values(name: str, value: object) -> tuple[object, ...]:
         return ()
     values = OPTIONS[name].values[1:]
     return values[: values.index(value)]
+
+
+def avoiding(case: Case, known: Case) -> Case:
+    """Return as much of a case as is likely to get past the failure whose smallest case is known.
+
+    One of the settings or calls that the failure needs is left out. If shrinking had a simpler
+    value of that setting to try, which then did not fail, that value takes its place.
+    """
+    trigger = _likeliest_trigger(case, known)
+    if not trigger:
+        return case
+    if trigger in known.options:
+        harmless = _simpler_values(trigger, known.options[trigger])
+        if harmless:
+            return valid({**case.options, trigger: harmless[-1]}, case.calls)
+    return case.without(trigger)
+
+
+def _likeliest_trigger(case: Case, known: Case) -> str | None:
+    """Return the option or call of this case whose absence is likeliest to avoid a finding."""
+    shared = [name for name in _names_in(known) if name in _names_in(case)]
+    triggers = triggers_in(case, known) or shared
+    candidates = [name for name in triggers if name not in _NEVER_AVOIDED]
+    return candidates[-1] if candidates else None
+
+
+def _names_in(case: Case) -> list[str]:
+    return [*case.options, *case.calls]
 
 
 def triggers_in(case: Case, known: Case) -> list[str] | None:

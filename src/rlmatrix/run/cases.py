@@ -34,7 +34,7 @@ _CORES_IN_A_CLUSTER = 4
 # A batch ends with idle lanes, but its cases are in no report until then.
 _SMALLEST_BATCH = 50
 _CASES_FOR_A_LANE = 8
-_GROWTH_AFTER_THE_FIRST = 3
+_GROWTH_AFTER_THE_FIRST = 7
 _TIMEOUTS_FOR_A_BATCH = 6
 _SECONDS_TO_REPORT = 15
 
