@@ -16,3 +16,7 @@ cause: >-
   `envs/common.py:3273` indexes flags on the CPU with a mask on the GPU
 way_round: Leave the env's `use_buffers` on
 since: 0.13.3
+also_seen_as:
+  - >-
+    RuntimeError <- env=parallel, env_buffers=False, own_device=cuda:0, set_truncated,
+    env_device=cpu

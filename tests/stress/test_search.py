@@ -86,6 +86,15 @@ def test_it_goes_on_past_a_failure_with_a_simpler_value_of_its_setting(examine, 
     assert examine(first, runner) == [("KeyError in a", first), ("wrong_reset", hidden)]
 
 
+def test_no_further_pass_is_spent_on_a_failure_that_is_known_to_come(examine):
+    settings = ["transform", "postproc", "split_trajs", "compact_obs"]
+    bugs = [(f"KeyError in {name}", name) for name in settings] + [("wrong_reset", "long_episodes")]
+    for name in settings:
+        examine(name, ModelRunner(bugs))
+    found = examine(", ".join(["long_episodes", *settings]), ModelRunner(bugs))
+    assert found == [("KeyError in transform", "transform"), ("wrong_reset", "long_episodes")]
+
+
 def test_two_crashes_differ_by_their_native_frame():
     def symptom(symbol):
         evidence = evidence_with(["SIGSEGV"])

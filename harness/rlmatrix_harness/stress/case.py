@@ -1,5 +1,6 @@
 """A case: the options of an env, a policy and a collector, and the calls that are made on them."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -133,6 +134,7 @@ def from_json(stored: Mapping[str, Any]) -> Case:
     return from_words(in_words(stored))
 
 
+@functools.cache
 def from_words(text: str) -> Case:
     """Return the case that these words name. Raises ValueError for what is not a case."""
     call_lists = []

@@ -35,10 +35,13 @@ class Knowledge:
     def proofs(self) -> list[Finding]:
         return self._read("proofs")
 
-    def with_symptom(self, symptom: str) -> list[Finding]:
-        """Return its findings, in an order that does not depend on which lane was first."""
-        findings = [finding for finding in self._read("known") if finding["symptom"] == symptom]
+    def findings(self) -> list[Finding]:
+        """Return all, in an order that does not depend on which lane was first."""
+        findings = self._read("known")
         return sorted(findings, key=lambda finding: (len(finding["case"]), finding["case"]))
+
+    def with_symptom(self, symptom: str) -> list[Finding]:
+        return [finding for finding in self.findings() if finding["symptom"] == symptom]
 
     def recall_or_run(self, name: str, run: Callable[[], list[Failure]]) -> list[Failure]:
         """Return the failures of the run with this name, and make that run if no lane has."""

@@ -102,7 +102,7 @@ class Search:
             remainder = functools.reduce(shrink.avoiding, obstacles, case)
             if remainder == case or number == passes:
                 break
-            case = remainder
+            case = self._clear_of_known_obstacles(remainder)
             failures = self._failures_of_run(case, 0)
         return _result(evidence, findings, seen_once)
 
@@ -133,6 +133,19 @@ class Search:
             if failure.hides_others:
                 obstacles.append(from_words(finding["case"]))
         return obstacles
+
+    def _clear_of_known_obstacles(self, case: Case) -> Case:
+        """Avoid each finding that the case has all settings of, and that would hide its checks.
+
+        A run would only show that finding once more.
+        """
+        for finding in self._knowledge.findings():
+            known = from_words(finding["case"])
+            has_its_options = known.options.items() <= case.options.items()
+            would_strike = has_its_options and shrink.triggers_in(case, known) is not None
+            if would_strike and Failure(finding["symptom"]).hides_others:
+                case = shrink.avoiding(case, known)
+        return case
 
     def _has_a_new_hang(self, case: Case, failures: list[Failure]) -> bool:
         hangs = [failure for failure in failures if failure.symptom.startswith("hang")]
