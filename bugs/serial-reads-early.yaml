@@ -1,4 +1,4 @@
-title: A `SerialEnv` without buffers reads its GPU envs' data before it has arrived on the CPU
+title: A batched env without buffers reads its GPU envs' data before it has arrived on the CPU
 outcome: wrong-data
 cases:
   - case: >-
@@ -15,7 +15,7 @@ cases:
     style: lean
 cause: >-
   0.15.0: `envs/batched_envs.py:1838` copies without blocking, and line 832 turns the wait that
-  follows into nothing. It is a race, which the simulated GPU always loses
+  follows into nothing, for a `ParallelEnv` too. It is a race, which the simulated GPU always loses
 way_round: Leave the env's `use_buffers` on
 since: 0.13.3
 also_seen_as:
@@ -25,3 +25,4 @@ also_seen_as:
   - >-
     wrong reset <- env=serial, env_buffers=False, transform, own_device=cuda:0,
     max_frames_per_traj=4, reset_at_each_iter, compact_obs, env_device=cpu
+  - wrong traj ids <- env=parallel, env_buffers=False, own_device=cuda:0, device=cpu
