@@ -61,8 +61,8 @@ def test_a_fault_in_a_seed_gets_its_seed(drawn):
 
 def test_a_third_of_the_collectors_have_their_weights_checked_and_a_fifth_their_seeds(drawn):
     checks = [emit.checks_for(case) for case in drawn if case.subject == "collector"]
-    of_weights = [each for each in checks if {"stale_weights", "update_never_arrives"} & {*each}]
-    of_seeds = [each for each in checks if "wrong_seeds" in each]
+    of_weights = [names for names in checks if {"stale_weights", "update_never_arrives"} & {*names}]
+    of_seeds = [names for names in checks if "wrong_seeds" in names]
     assert len(of_weights) > len(checks) / 3 and len(of_seeds) > len(checks) / 5
 
 

@@ -276,7 +276,9 @@ def test_a_records_other_findings_are_not_shrunk_or_confirmed_again(
     (failure,) = stress(("gpu_memory_grows", "split_trajs"))["failures"]
     assert failure["signature"] == "GPU memory grows <- split_trajs" and failure["script"]
     assert bool(fake.collectors.scripts) == is_confirmed_again
-    assert (len(fake.collectors.runs) > 2 + 100 + 1) == is_confirmed_again
+    known_case, drawn, variant_with_and_without_its_setting = 2, 100, 2
+    runs_without_shrinking = known_case + drawn + variant_with_and_without_its_setting
+    assert (len(fake.collectors.runs) > runs_without_shrinking) == is_confirmed_again
 
 
 def test_a_records_other_finding_stands_only_for_what_its_own_case_shows(stress, known_bugs):

@@ -9,6 +9,7 @@ from rlmatrix_harness.stress.case import from_words, valid
 from rlmatrix_harness.stress.draw import draw
 from rlmatrix_harness.stress.failures import are_worded_alike, failures_in, shown_by_script
 from rlmatrix_harness.stress.knowledge import Knowledge
+from rlmatrix_harness.stress.probe import Variant
 from rlmatrix_harness.stress.search import Search
 from support.model_collector import ModelRunner, evidence_with, has, traceback_of
 
@@ -84,6 +85,36 @@ def test_shrinking_does_not_slide_to_another_failure_of_its_kind(examine, first,
 def test_it_goes_on_past_a_failure_with_a_simpler_value_of_its_setting(examine, first, hidden):
     runner = ModelRunner([("KeyError in a", first), ("wrong_reset", hidden)])
     assert examine(first, runner) == [("KeyError in a", first), ("wrong_reset", hidden)]
+
+
+def test_it_goes_on_with_no_value_that_the_host_lacks(examine):
+    each = "collector=sync, policy_device=each"
+    runner = ModelRunner([("KeyError in a", each), ("RuntimeError in to", "policy_device=cuda:1")])
+    runner.lacks = ("cuda:1",)
+    assert examine(each, runner) == [("KeyError in a", each)]
+
+
+def test_a_value_is_never_replaced_with_a_less_simple_one():
+    known = from_words("collector=sync, policy_device=each")
+    case = from_words("collector=sync, policy_device=cpu")
+    assert str(shrink.avoiding(case, known)) == "collector=sync"
+
+
+def test_a_recorded_case_does_not_stand_for_a_failure_that_needs_less(tmp_path):
+    recorded = "collector=sync, split_trajs"
+    runner = ModelRunner([("RuntimeError in a", "split_trajs")])
+    search = Search(Knowledge(tmp_path), runner, variants=[Variant("RuntimeError", recorded)])
+    (finding,) = search.examine(from_words(recorded))["found"]
+    assert finding["case"] == "split_trajs"
+
+
+def test_a_recorded_case_is_not_confirmed_unless_a_script_shows_it(tmp_path):
+    runner = ModelRunner([("RuntimeError in a", "split_trajs")])
+    runner.run_script = lambda *_, **__: evidence_with([], is_script=True)
+    knowledge = Knowledge(tmp_path)
+    search = Search(knowledge, runner, variants=[Variant("RuntimeError", "split_trajs")])
+    search.examine(from_words("split_trajs"))
+    assert [proof["is_confirmed"] for proof in knowledge.proofs()] == [False]
 
 
 def test_no_further_pass_is_spent_on_a_failure_that_is_known_to_come(examine):

@@ -66,11 +66,15 @@ class ModelRunner:
         self._lowered, self._usual = rounds_to_overflow
         self.bugs, self.runs, self.scripts = bugs, [], []
         self.lowered_a_stack = False
+        self.lacks = ()  # the values that this host cannot run
         self._fresh_bugs = bugs if in_fresh_processes is None else in_fresh_processes
 
     @staticmethod
     def _symptoms(case, bugs):
         return [name for name, why in bugs if (why(case) if callable(why) else has(case, why))]
+
+    def supported_part(self, case):
+        return case.without(*(name for name, value in case.chosen if value in self.lacks))
 
     def run_watched(self, case, *, is_patient, is_fresh=False, lowers_stack=True, rounds=None):
         self.runs.append(case)

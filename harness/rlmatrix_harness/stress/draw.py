@@ -140,8 +140,10 @@ def _shuffle_by_weight(weights: Mapping[_Item, float], number: int, choice: obje
 def _with_an_opening(number: int, case: Case) -> Case:
     """Put the opening calls that it draws in front of its own, where TorchRL allows them."""
     for name, share in _OPENING_CALLS.items():
-        if _dice(number, "opening", name).random() < share:
-            case = valid(case.options, [name, *case.calls])
+        opened = valid(case.options, [name, *case.calls])
+        is_allowed = opened.calls == (name, *case.calls)
+        if is_allowed and _dice(number, "opening", name).random() < share:
+            case = opened
     return case
 
 

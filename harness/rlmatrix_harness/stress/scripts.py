@@ -21,6 +21,9 @@ _CLOSE_ENOUGH = 1.15  # the ratio of its bounds at which the search for the fewe
 class Runner(Protocol):
     """Runs the programs and scripts of cases, on the installed TorchRL or on a test's model."""
 
+    def supported_part(self, case: Case) -> Case:
+        """Return as much of the case as this stack and this host have."""
+
     def run_watched(
         self,
         case: Case,
@@ -61,9 +64,17 @@ def prove_known_bug(
     return Proof(failure, script, style, is_confirmed=True)
 
 
+def prove_variant(runner: Runner, case: Case, failure: Failure) -> Proof | None:
+    """Return the proof of what a record has also seen, if a script shows it in forked processes."""
+    for style in emit.styles_for(case, failure.symptom):
+        if _fails_twice(runner, case, failure, style):
+            return prove_known_bug(runner, case, failure, style, rounds=None)
+    return None
+
+
 def prove_new_failure(runner: Runner, case: Case, failure: Failure, rounds: int | None) -> Proof:
     """Return the proof of a failure by its shortest script, or else by its full one."""
-    style = shortest_style(runner, case, failure)
+    style = _shortest_style(runner, case, failure)
     if _needs_a_lowered_stack(case, failure):
         return _prove_with_the_usual_stack(runner, case, failure, style, rounds)
     proof = _run_fresh(runner, case, failure, style)
@@ -74,8 +85,7 @@ def _needs_a_lowered_stack(case: Case, failure: Failure) -> bool:
     return is_an_overflow(failure.symptom) and case.rounds > 0
 
 
-def shortest_style(runner: Runner, case: Case, failure: Failure) -> str:
-    """Return the style of the shortest script that shows the failure in forked processes."""
+def _shortest_style(runner: Runner, case: Case, failure: Failure) -> str:
     for style in emit.styles_for(case, failure.symptom):
         if style != "full" and _fails_twice(runner, case, failure, style):
             return style

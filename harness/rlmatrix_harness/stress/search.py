@@ -68,7 +68,9 @@ class Search:
         """Return the findings of the last run of `look_for`, which may have met other failures."""
         evidence = self._knowledge.evidence(f"{case} {probe.symptom}")
         for failure in filter(probe.is_shown_by, failures_in(evidence)):
-            self._add_known_bug(case, failure, probe.style)
+            rounds = self._rounds.get(str(case))
+            proof = scripts.prove_known_bug(self._runner, case, failure, probe.style, rounds)
+            self._add_proof(case, failure.symptom, proof)
         return self._findings_in(case, evidence, passes=1, shrinks=True)
 
     def is_sound(self, case: Case) -> bool:
@@ -102,7 +104,7 @@ class Search:
             remainder = functools.reduce(shrink.avoiding, obstacles, case)
             if remainder == case or number == passes:
                 break
-            case = self._clear_of_known_obstacles(remainder)
+            case = self._runner.supported_part(self._clear_of_known_obstacles(remainder))
             failures = self._failures_of_run(case, 0)
         return _result(evidence, findings, seen_once)
 
@@ -137,7 +139,7 @@ class Search:
     def _clear_of_known_obstacles(self, case: Case) -> Case:
         """Avoid each finding that the case has all settings of, and that would hide its checks.
 
-        A run would only show that finding once more.
+        A run would most likely only show that finding once more.
         """
         for finding in self._knowledge.findings():
             known = from_words(finding["case"])
@@ -206,23 +208,35 @@ class Search:
             if finding in self._knowledge.with_symptom(symptom):
                 return finding
             self._knowledge.add(finding)
-        if variant:
-            style = scripts.shortest_style(self._runner, case, failure)
-            self._add_known_bug(case, failure, style)
-        else:
+        if not (variant and self._prove_variant(variant, symptom)):
             self._confirm(case, failure, _RUNS_FOR_A_RATE if shrinks else 0)
         return finding
 
     def _variant_within(self, case: Case, symptom: str) -> Case | None:
-        """Return a recorded smallest case that is a part of this one, and has its symptom here."""
+        """Return a recorded case that is a part of this one, and a smallest with its symptom.
+
+        Where a part of the recorded case is enough, the cause is another.
+        """
+
+        def fails(other: Case) -> bool:
+            return self._shows_in_run(other, symptom, 0)
+
         for variant in self._variants:
-            if not variant.has_the_kind_of(symptom):
+            recorded = from_words(variant.case)
+            if not variant.has_the_kind_of(symptom) or shrink.triggers_in(case, recorded) is None:
                 continue
-            smallest = from_words(variant.case)
-            is_a_part = shrink.triggers_in(case, smallest) is not None
-            if is_a_part and self._shows_in_run(smallest, symptom, 0):
-                return smallest
+            if fails(recorded) and shrink.has_nothing_to_spare(recorded, fails):
+                return recorded
         return None
+
+    def _prove_variant(self, case: Case, symptom: str) -> bool:
+        """Add its proof, which needs no fresh processes, and return whether there was one."""
+        failures = self._failures_of_run(case, 0)
+        failure = next(failure for failure in failures if failure.symptom == symptom)
+        proof = scripts.prove_variant(self._runner, case, failure)
+        if proof:
+            self._add_proof(case, symptom, proof)
+        return proof is not None
 
     def _shrink(self, case: Case, symptom: str) -> Case:
         """Return the smallest case with this symptom.
@@ -240,11 +254,6 @@ class Search:
         runs = runs_for_a_rate if proof.is_confirmed else 0
         failed = sum(self._shows_in_run(case, failure.symptom, run) for run in range(runs))
         self._add_proof(case, failure.symptom, proof, fails=f"{failed}/{runs}")
-
-    def _add_known_bug(self, case: Case, failure: Failure, style: str) -> None:
-        rounds = self._rounds.get(str(case))
-        proof = scripts.prove_known_bug(self._runner, case, failure, style, rounds)
-        self._add_proof(case, failure.symptom, proof)
 
     def _add_proof(self, case: Case, symptom: str, proof: Proof, **more: object) -> None:
         record = asdict(proof)

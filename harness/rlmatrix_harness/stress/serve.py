@@ -32,6 +32,10 @@ class _Runner:
     slowness: float
     renamed: dict[str, str]  # the full names of what a program imports under another
 
+    def supported_part(self, case: Case) -> Case:
+        supported, _lacking = release.supported_part(case)
+        return supported
+
     def run_watched(
         self,
         case: Case,

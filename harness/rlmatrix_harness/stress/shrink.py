@@ -147,11 +147,17 @@ def avoiding(case: Case, known: Case) -> Case:
     trigger = _likeliest_trigger(case, known)
     if not trigger:
         return case
-    if trigger in known.options:
+    if (trigger, case.options.get(trigger)) in known.chosen:
         harmless = _simpler_values(trigger, known.options[trigger])
         if harmless:
             return valid({**case.options, trigger: harmless[-1]}, case.calls)
     return case.without(trigger)
+
+
+def has_nothing_to_spare(case: Case, fails: Fails) -> bool:
+    """Whether the case stops failing without any one of its settings and calls."""
+    names = [name for name in _names_in(case) if name not in _NEVER_AVOIDED]
+    return not any(fails(case.without(name)) for name in names)
 
 
 def _likeliest_trigger(case: Case, known: Case) -> str | None:

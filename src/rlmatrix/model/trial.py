@@ -47,7 +47,7 @@ class Finding:
     signature: str
     symptom: str  # as the harness knows it
     case: dict[str, Any]  # the smallest that has it
-    is_confirmed: bool = True  # by its script, in fresh processes
+    is_confirmed: bool = True  # by its script in fresh processes, or by a record in bugs/
     hides_others: bool = False  # its case did not get to the other checks
     lines: tuple[str, ...] = ()
     script: str | None = None
