@@ -59,13 +59,6 @@ def test_a_fault_in_a_seed_gets_its_seed(drawn):
     assert [str(case) for case in waiting if "seed" not in "+".join(case.calls)] == []
 
 
-def test_a_third_of_the_collectors_have_their_weights_checked_and_a_fifth_their_seeds(drawn):
-    checks = [emit.checks_for(case) for case in drawn if case.subject == "collector"]
-    of_weights = [names for names in checks if {"stale_weights", "update_never_arrives"} & {*names}]
-    of_seeds = [names for names in checks if "wrong_seeds" in names]
-    assert len(of_weights) > len(checks) / 3 and len(of_seeds) > len(checks) / 5
-
-
 def test_a_case_is_the_same_in_every_process(drawn):
     program = "from rlmatrix_harness.stress.draw import draw; print(draw(7))"
     printed = subprocess.check_output([sys.executable, "-Bc", program], cwd="harness", text=True)

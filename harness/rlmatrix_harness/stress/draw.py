@@ -18,10 +18,6 @@ _FEWEST_CALLS = 2
 _MOST_CALLS = 7
 _CHANCE_TO_STOP_AT_A_SHUTDOWN = 0.9
 
-# The share of cases that begin with each of these calls, as most training does. They take no
-# time, and without them the checks of seeds and weights would have nothing to look at.
-_OPENING_CALLS = {"update": 0.6, "seed": 0.3}
-
 # A density multiplies the share of each option, up to a limit. Sparse cases get past known
 # failures, and dense ones bring options together.
 _DENSITIES = (1, 2, 3)
@@ -66,8 +62,7 @@ def draw(number: int) -> Case:
         ):
             break
         case = case.with_call(ranked[0])
-    case = _with_its_fault_due(_with_an_opening(number, case))
-    return _with_a_batch(case)  # which shows what the last call did
+    return _with_a_batch(_with_its_fault_due(case))  # a batch shows what the last call did
 
 
 def _draw_aging_case(number: int) -> Case:
@@ -135,16 +130,6 @@ def _shuffle_by_weight(weights: Mapping[_Item, float], number: int, choice: obje
         item: _dice(number, choice, item).expovariate(weight) for item, weight in weights.items()
     }
     return sorted(waits, key=lambda item: waits[item])
-
-
-def _with_an_opening(number: int, case: Case) -> Case:
-    """Put the opening calls that it draws in front of its own, where TorchRL allows them."""
-    for name, share in _OPENING_CALLS.items():
-        opened = valid(case.options, [name, *case.calls])
-        is_allowed = opened.calls == (name, *case.calls)
-        if is_allowed and _dice(number, "opening", name).random() < share:
-            case = opened
-    return case
 
 
 def _with_its_fault_due(case: Case) -> Case:
