@@ -10,11 +10,14 @@ import click
 
 from bench.measure import Row, Timed, Workspace
 from bench.plants import PLANTS, Plant
+from rlmatrix.model.trial import Finding
 from rlmatrix.results.folders import cells_in
+from rlmatrix.system import harness
 
 _STACK = "include: {torch: 2.7.1, torchrl: 0.13.3, python: 3.11}\n"
 _CASES = 400
-_SEARCH_ALONE = "scenarios: {stress: {with: {known_bugs: none}}}"
+_STAGES = (30, 100, _CASES)  # most plants show in the first cases
+_CONTROL_RUNS = 3
 _TIMED_CASES = ("plain", "collector=sync", "collector=async, env=parallel")  # 1, 3 and 7 processes
 _FORKED_REPEATS = 21
 _FRESH_REPEATS = 2
@@ -27,11 +30,19 @@ class _Stack:
         self.python = Path(built.split(": ")[1].strip())
         self._workspace = workspace
 
-    def run(self, out: str, cases: int, *more: str) -> Timed:
-        where = ("--engine=current", f"--python={self.python}", "--gpu=simulated", f"--out={out}")
-        return self._workspace.rlmatrix(
-            "run", "--scenario=stress", f"--trials={cases}", *where, *more
-        )
+    def run(self, out: str, cases: int, **settings: object) -> Timed:
+        """Run `stress` with these settings."""
+        scenarios = json.dumps({"stress": {"with": settings}})
+        (self._workspace.folder / "matrix.yaml").write_text(f"{_STACK}scenarios: {scenarios}")
+        where = ("--engine=venv", "--gpu=simulated", f"--out={out}")
+        return self._workspace.rlmatrix("run", "--scenario=stress", f"--trials={cases}", *where)
+
+    def findings_in(self, out: str) -> dict[str, Finding]:
+        """Return the findings in a folder, by their signatures."""
+        failures = [
+            failure for cell in cells_in(self._workspace.folder / out) for failure in cell.failures
+        ]
+        return {failure.signature: failure.finding for failure in failures if failure.finding}
 
 
 def measure_cost(workspace: Workspace) -> Iterator[Row]:
@@ -52,28 +63,29 @@ def measure_plants(workspace: Workspace) -> Iterator[Row]:
     """Count the planted bugs for which the search has a finding that the release lacks."""
     stack = _Stack(workspace)
     collectors = next(stack.python.parents[1].glob("lib/*/site-packages/torchrl/collectors"))
+    stack.run("released", _CASES)
+    released = stack.findings_in("released")
 
-    def signatures(out: str) -> set[str]:
-        cells = cells_in(workspace.folder / out)
-        return {failure.signature for cell in cells for failure in cell.failures}
+    def is_the_releases_own(finding: Finding) -> bool:
+        """Whether its case fails so without the plant, as a race that the first run missed does."""
+        shutil.rmtree(workspace.folder / "control", ignore_errors=True)
+        stack.run("control", _CONTROL_RUNS, case=harness.case_in_words(finding.case))
+        return any(own.symptom == finding.symptom for own in stack.findings_in("control").values())
 
     def is_found(plant: Plant) -> bool:
         """Search on from the release's own findings, until a run has another."""
         shutil.rmtree(workspace.folder / "planted", ignore_errors=True)
         shutil.copytree(workspace.folder / "released", workspace.folder / "planted")
-        with _planted(plant, collectors):
-            for cases in (12, 60, _CASES):
-                stack.run("planted", cases)
-                if new := signatures("planted") - released:
-                    break
-        click.echo(
-            f"  {plant.name}, in {cases} cases: {'; '.join(sorted(new)) or 'missed'}", err=True
-        )
-        return bool(new)
+        for cases in _STAGES:
+            with _planted(plant, collectors):
+                stack.run("planted", cases, known_bugs="none")
+            for signature, finding in stack.findings_in("planted").items():
+                if signature not in released and not is_the_releases_own(finding):
+                    click.echo(f"  {plant.name}, in {cases} cases: {signature}", err=True)
+                    return True
+        click.echo(f"  {plant.name}: missed", err=True)
+        return False
 
-    stack.run("released", _CASES)
-    released = signatures("released")
-    (workspace.folder / "matrix.yaml").write_text(_STACK + _SEARCH_ALONE)
     found = sum(map(is_found, PLANTS))
     yield Row(
         "planted bugs found", f"{found} of {len(PLANTS)}", "9 in 10", found >= 0.9 * len(PLANTS)
@@ -86,13 +98,9 @@ def measure_forks(workspace: Workspace) -> Iterator[Row]:
 
     def cpu_seconds(case: str, *, fresh: bool) -> float:
         """Return the cost of one more run, so that starting the command counts on neither side."""
-        settings = json.dumps({"case": case, "fresh": fresh})
-        (workspace.folder / "one.yaml").write_text(
-            f"{_STACK}scenarios: {{stress: {{with: {settings}}}}}"
-        )
         repeats = _FRESH_REPEATS if fresh else _FORKED_REPEATS
-        one = run("timed", 1, "-f", "one.yaml").cpu_seconds
-        many = run("timed", repeats, "-f", "one.yaml").cpu_seconds
+        one = run("timed", 1, case=case, fresh=fresh).cpu_seconds
+        many = run("timed", repeats, case=case, fresh=fresh).cpu_seconds
         return (many - one) / (repeats - 1)
 
     def cases_for_a_cpu_second(*, fresh: bool) -> float:
