@@ -20,3 +20,4 @@ also_seen_as:
   - >-
     RuntimeError <- env=parallel, env_buffers=False, own_device=cuda:0, set_truncated,
     env_device=cpu
+  - RuntimeError <- env=parallel, env_buffers=False, own_device=cuda:0, env_device=cpu

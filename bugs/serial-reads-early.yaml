@@ -13,6 +13,10 @@ cases:
     symptom: wrong_traj_ids
     fails: 5/5
     style: lean
+  - case: "env=parallel, env_buffers=False, own_device=cuda:0, device=cpu"
+    symptom: wrong_traj_ids
+    fails: 5/5
+    style: lean
 cause: >-
   0.15.0: `envs/batched_envs.py:1838` copies without blocking, and line 832 turns the wait that
   follows into nothing, for a `ParallelEnv` too. It is a race, which the simulated GPU always loses
@@ -25,4 +29,4 @@ also_seen_as:
   - >-
     wrong reset <- env=serial, env_buffers=False, transform, own_device=cuda:0,
     max_frames_per_traj=4, reset_at_each_iter, compact_obs, env_device=cpu
-  - wrong traj ids <- env=parallel, env_buffers=False, own_device=cuda:0, device=cpu
+  - wrong reset <- env=parallel, env_buffers=False, own_device=cuda:0, device=cpu
