@@ -74,7 +74,8 @@ class ModelRunner:
         return [name for name, why in bugs if (why(case) if callable(why) else has(case, why))]
 
     def supported_part(self, case):
-        return case.without(*(name for name, value in case.chosen if value in self.lacks))
+        lacking = [name for name, value in case.chosen if value in self.lacks]
+        return case.without(*lacking), lacking
 
     def run_watched(self, case, *, is_patient, is_fresh=False, lowers_stack=True, rounds=None):
         self.runs.append(case)
@@ -106,7 +107,7 @@ def facts_for(job, runner, most=None):
         variants = [Variant(**variant) for variant in job["variants"]]
         search = Search(knowledge, runner, job["rounds"], variants)
         for probe in job["probes"]:
-            look_for(probe, search, lambda case: (case, []))
-        cases = [carry_out(task, job, search, lambda case: (case, [])) for task in tasks[:most]]
+            look_for(probe, search)
+        cases = [carry_out(task, job, search) for task in tasks[:most]]
         findings = knowledge.proofs()
     return {"cases": cases, "findings": findings, "ran_out_of_time": len(cases) < len(tasks)}

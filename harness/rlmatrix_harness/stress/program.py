@@ -49,6 +49,11 @@ class Model:
         return len(self.versions)
 
     @property
+    def is_running(self) -> bool:
+        """Whether it fills its buffer by itself."""
+        return self.has_called("start") and not self.is_closed
+
+    @property
     def updates(self) -> list[int]:
         """For each batch, how many updates came before it."""
         return [version - 1 for version in self.versions]

@@ -21,8 +21,8 @@ _CLOSE_ENOUGH = 1.15  # the ratio of its bounds at which the search for the fewe
 class Runner(Protocol):
     """Runs the programs and scripts of cases, on the installed TorchRL or on a test's model."""
 
-    def supported_part(self, case: Case) -> Case:
-        """Return as much of the case as this stack and this host have."""
+    def supported_part(self, case: Case) -> tuple[Case, list[str]]:
+        """Return as much of the case as this stack and host have, and the names of the rest."""
 
     def run_watched(
         self,

@@ -44,6 +44,10 @@ class Search:
         self._rounds = rounds or {}
         self._variants = variants
 
+    def supported_part(self, case: Case) -> tuple[Case, list[str]]:
+        """Return as much of the case as can run here, and the names of the rest."""
+        return self._runner.supported_part(case)
+
     def look_for(self, case: Case, probe: Probe) -> list[Failure]:
         """Run a known bug's case as often as its rate needs, and return the last run's failures."""
         for _ in range(probe.runs):
@@ -104,7 +108,7 @@ class Search:
             remainder = functools.reduce(shrink.avoiding, obstacles, case)
             if remainder == case or number == passes:
                 break
-            case = self._runner.supported_part(self._clear_of_known_obstacles(remainder))
+            case, _lacking = self.supported_part(self._clear_of_known_obstacles(remainder))
             failures = self._failures_of_run(case, 0)
         return _result(evidence, findings, seen_once)
 

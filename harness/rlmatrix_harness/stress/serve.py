@@ -32,9 +32,8 @@ class _Runner:
     slowness: float
     renamed: dict[str, str]  # the full names of what a program imports under another
 
-    def supported_part(self, case: Case) -> Case:
-        supported, _lacking = release.supported_part(case)
-        return supported
+    def supported_part(self, case: Case) -> tuple[Case, list[str]]:
+        return release.supported_part(case)
 
     def run_watched(
         self,
@@ -97,13 +96,13 @@ def _run_lane(folder: Path, job: Job) -> None:
 
     def finish_unless_taken(index: int) -> None:
         if _take(folder / f"{index}.taken"):
-            result = carry_out(tasks[index], job, search, release.supported_part)
+            result = carry_out(tasks[index], job, search)
             (folder / f"{index}.part").write_text(json.dumps(result))
             (folder / f"{index}.part").rename(folder / f"{index}.result")
 
     for index, probe in enumerate(job["probes"]):
         if _take(folder / f"probe-{index}.taken"):
-            is_settled = look_for(probe, search, release.supported_part)
+            is_settled = look_for(probe, search)
             (folder / f"{index}.probed").touch()
             if is_settled:  # at once, so that an interrupt does not lose it
                 finish_unless_taken(index)

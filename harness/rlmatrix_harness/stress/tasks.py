@@ -1,6 +1,5 @@
 """The tasks of one batch, and what a lane makes of each. Known bugs come before the cases."""
 
-from collections.abc import Callable
 from typing import Any
 
 from rlmatrix_harness.stress.case import Case, from_words, valid
@@ -10,8 +9,6 @@ from rlmatrix_harness.stress.search import Result, Search
 
 Job = dict[str, Any]  # what the host asks of a batch
 Task = dict[str, Any]  # a case's "number", or a known bug's "probe"
-# As `release.supported_part`: what this stack can run of a case, and the names of the rest.
-Supported = Callable[[Case], tuple[Case, list[str]]]
 _FITNESS = from_words("users_env, subject=fitness")
 
 
@@ -28,14 +25,14 @@ def over_users_env(case: Case, asked_as: int | str) -> Case:
     return fitted.with_call("next")
 
 
-def look_for(asked: dict[str, Any], search: Search, supported_part: Supported) -> bool:
+def look_for(asked: dict[str, Any], search: Search) -> bool:
     """Run a known bug's case, and return whether that is all there is to its task.
 
     Any other failure of the case must wait until all known bugs have run, so that it can be put
     down to one of those that this stack has.
     """
     probe = Probe(**asked)
-    case, skipped = supported_part(from_words(probe.case))
+    case, skipped = search.supported_part(from_words(probe.case))
     if skipped:
         return True
     return all(probe.is_shown_by(failure) for failure in search.look_for(case, probe))
@@ -47,7 +44,7 @@ def tasks_of(job: Job) -> list[Task]:
     return [*probes, *cases]
 
 
-def carry_out(task: Task, job: Job, search: Search, supported_part: Supported) -> Result:
+def carry_out(task: Task, job: Job, search: Search) -> Result:
     """Examine the task's case, as far as this stack supports it, and return its result."""
     probe = task.get("probe")
     words = probe["case"] if probe else job["case"]
@@ -57,7 +54,7 @@ def carry_out(task: Task, job: Job, search: Search, supported_part: Supported) -
         if asked != _FITNESS and not search.is_sound(_FITNESS):
             reason = "the env is not fit to judge by"
             return {**task, "case": asked.as_json(), "skipped": [], "refused": reason}
-    case, skipped = supported_part(asked)
+    case, skipped = search.supported_part(asked)
     result = {**task, "case": case.as_json(), "skipped": skipped}
     if skipped and words:  # what is left would not be the case that was asked for
         return {**result, "case": asked.as_json()}

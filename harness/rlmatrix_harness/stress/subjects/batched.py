@@ -89,17 +89,13 @@ def _is_unused(settings: Settings, model: Model) -> bool:
     return _is_idle(settings, model) and not model.batches
 
 
-def _is_running(model: Model) -> bool:
-    return model.has_called("start") and not model.is_closed
-
-
 def _may_start(settings: Settings, model: Model) -> bool:
     return _is_unused(settings, model) and parts.may_run_free(settings)
 
 
 def _may_send(settings: Settings, model: Model) -> bool:
     """Whether new weights must soon show in its frames. An idle one has run far ahead."""
-    return settings.policy != "function" and (_is_running(model) or _is_unused(settings, model))
+    return settings.policy != "function" and (model.is_running or _is_unused(settings, model))
 
 
 def _may_pause(_settings: Settings, model: Model) -> bool:
@@ -165,7 +161,7 @@ def describe(program: Program) -> None:
 
 @SUBJECT.op(weight=0.4, when=parts.is_open)
 def shutdown(program: Program) -> None:
-    is_running = _is_running(program.model)
+    is_running = program.model.is_running
     program.close("collector.async_shutdown()" if is_running else "collector.shutdown()")
 
 

@@ -51,10 +51,6 @@ def _is_unused(settings: Settings, model: Model) -> bool:
     return _is_idle(settings, model) and not model.batches
 
 
-def _is_running(_settings: Settings, model: Model) -> bool:
-    return model.has_called("start") and not model.is_closed
-
-
 def _has_weights(settings: Settings, model: Model) -> bool:
     has_one_set = settings.policy != "function" and settings.policy_factory != "each"
     return _is_usable(settings, model) and has_one_set
@@ -145,7 +141,7 @@ def _may_start(settings: Settings, model: Model) -> bool:
 
 
 def _may_pause(settings: Settings, model: Model) -> bool:
-    return _is_running(settings, model) and is_multi(settings)
+    return model.is_running and is_multi(settings)
 
 
 def _may_pause_and_update(settings: Settings, model: Model) -> bool:
@@ -485,7 +481,7 @@ def kill(program: Program) -> None:
 @SUBJECT.op(weight=0.4, when=parts.is_open)
 def shutdown(program: Program) -> None:
     """Shut it down. Every program ends with this, so as an op it makes two."""
-    is_running = _is_running(program.settings, program.model)
+    is_running = program.model.is_running
     program.close("collector.async_shutdown()" if is_running else "collector.shutdown()")
 
 
