@@ -1,51 +1,26 @@
 """Writes a case out: with every check for the harness, or with one as a script for a bug report."""
 
-import ast
 import hashlib
 import textwrap
 from collections.abc import Mapping
 
-from rlmatrix_harness.stress import holdings, library
+from rlmatrix_harness.stress import endings, holdings, layout, library
 from rlmatrix_harness.stress.case import Case, write_program
 from rlmatrix_harness.stress.failures import is_an_overflow
 from rlmatrix_harness.stress.options import ENDINGS_IN_A_GLOBAL, has_processes, settings_of
-from rlmatrix_harness.stress.program import (
-    INDENT,
-    WIDTH,
-    Checks,
-    Form,
-    Program,
-    call,
-    indented,
-    literal,
-)
+from rlmatrix_harness.stress.program import WIDTH, Checks, Form, Program, call, literal
 from rlmatrix_harness.stress.subjects import SUBJECTS, parts, users_env
 
 # The lists that a program can fill. A check reads one by having a parameter of its name.
 _RECORDS = (
     "frames texts devices kept held left paused counts results parameters survivors processes "
-    "streams ages steps"
+    "streams ages steps delivered"
 ).split()
 _RECORDS_THAT_NEED_OUR_ENV = ("frames", "texts", "kept", "results")
 _OPTIONS_OF_THE_POLICY = "policy policy_factory scheme policy_device learner_device device".split()
 # A script has one of TorchRL's envs, or ours with only what its check reads, or all that the
 # search had, such as late envs.
 STYLES = ("stock", "lean", "full")
-_SECONDS_FOR_A_HANG = 120
-_SECONDS_FOR_AN_EXIT = 60
-_CENSUS_IN_WORKERS = """\
-os.register_at_fork(after_in_child=open_census)
-if __name__ != "__main__":  # a spawned worker
-    open_census()"""
-# A queue pickles in a thread that only prints an exception, and the reader then waits for ever.
-_IN_A_QUEUES_THREAD = (" in assert_spawning", " in dumps", " in reduce_tensor", " in _share_cuda_")
-_ABRUPT_EXIT = """\
-except BaseException:
-    traceback.print_exc()
-    for worker in multiprocessing.active_children():
-        worker.kill()
-    os._exit(1)
-os._exit(0)  # Python's own exit can wait for ever for a collector"""
 
 
 def checks_for(case: Case) -> Checks:
@@ -74,8 +49,9 @@ def _must_report_its_fault(program: Program) -> bool:
     return waits and settings.subject != "batched" and not model.has_called("cancel")
 
 
-def _records_of(check: str) -> list[str]:
-    return [name for name in library.checks()[check].parameters if name in _RECORDS]
+def _records_of(check: str, *, is_stock: bool = False) -> list[str]:
+    parameters = library.checks(is_stock=is_stock)[check].parameters
+    return [name for name in parameters if name in _RECORDS]
 
 
 def watched(
@@ -100,8 +76,8 @@ def watched(
     if "kill" in case.calls:
         program.definitions.append("kill = watch.noting(kill)")
     run_main = "watch.run(main, exits=True)" if program.settings.ending else "watch.run(main)"
-    ending = f'if __name__ == "__main__":\n    {run_main}'
-    return _assemble(program, _main_body(program, program.lines, check_lines), ending, renamed)
+    body = _main_body(program, program.lines, check_lines)
+    return layout.assemble(program, body, [run_main], renamed)
 
 
 def digest(case: Case) -> str:
@@ -113,12 +89,21 @@ def styles_for(case: Case, symptom: str) -> list[str]:
     """Return the styles in which a script could still show this symptom, from the shortest."""
     if case.has_users_env:
         return ["full"]
-    records = _records_of(symptom) if symptom in library.checks() else []
-    reads_frames = any(record in _RECORDS_THAT_NEED_OUR_ENV for record in records)
-    suits_stock = parts.suits_a_stock_env(settings_of(case.options)) and "ask" not in case.calls
-    if suits_stock and not reads_frames:
-        return list(STYLES)
-    return [style for style in STYLES if style != "stock"]
+    return [style for style in STYLES if style != "stock" or _has_stand_ins(case, symptom)]
+
+
+def _has_stand_ins(case: Case, symptom: str) -> bool:
+    """Whether a script could do without our env and our policy."""
+    asks_our_env = case.subject == "env" and "ask" in case.calls
+    if asks_our_env or symptom == "unreported_fault":
+        return False
+    if not parts.suits_a_stock_env(settings_of(case.options)):
+        return False
+    records = _records_of(symptom, is_stock=True) if symptom in library.checks() else []
+    if any(record in _RECORDS_THAT_NEED_OUR_ENV for record in records):
+        return False
+    text = script(case, symptom, "stock", {})
+    return "class Env(" not in text and "class Policy(" not in text
 
 
 def script(
@@ -130,9 +115,10 @@ def script(
     """
     expected = checks_for(case).get(symptom)  # None unless the symptom is one of its checks
     is_full = style == "full"
+    is_stock = style == "stock"
     form = Form(
-        records=_records_of(symptom) if expected is not None else (),
-        has_fixture_env=style != "stock",
+        records=_records_of(symptom, is_stock=is_stock) if expected is not None else (),
+        is_stock=is_stock,
         has_policy=not case.has_users_env and (is_full or _needs_a_policy(case, symptom)),
         has_echo=is_full or _check_reads("echo", symptom),
         has_lag=is_full,
@@ -143,14 +129,16 @@ def script(
     lines = list(program.lines)
     check_lines = []
     if expected is not None:
-        check_lines.append(call(symptom, *form.records, **_as_keywords(expected)))
+        parameters = library.checks(is_stock=is_stock)[symptom].parameters
+        wanted = {name: value for name, value in expected.items() if name in parameters}
+        check_lines.append(call(symptom, *form.records, **_as_keywords(wanted)))
     elif case.subject == "fitness":  # whose checks step the env, and so may crash or hang
         lines += [call(check) for check in checks_for(case)]
     if program.has_fatal_fault and symptom.startswith(("hang", "unreported")):
-        lines = _passing_if_it_raises(lines)
-    lines = _showing_a_silent_failure(lines, symptom)
-    ending = _ending(program, symptom)
-    source = _assemble(program, _main_body(program, lines, check_lines), ending, renamed)
+        lines = endings.passing_if_it_raises(program, lines)
+    lines = endings.showing_a_silent_failure(lines, symptom)
+    main, entry = endings.around(program, _main_body(program, lines, check_lines), symptom)
+    source = layout.assemble(program, main, entry, renamed)
     return f"{_docstring(case, symptom)}\n\n{source}"
 
 
@@ -164,58 +152,15 @@ def _needs_a_policy(case: Case, symptom: str) -> bool:
     has_a_policy_option = any(name in case.options for name in _OPTIONS_OF_THE_POLICY)
     is_updated = program.model.version > 1 or program.settings.update_at_each_batch
     is_checked = _check_reads("action", symptom)
-    is_required = case.subject in ("batched", "evaluator")
+    saves_it = case.subject == "collector" and program.model.has_called("reload", "resume")
+    is_required = case.subject in ("batched", "evaluator") or saves_it
     return bool(has_a_policy_option or is_updated or is_checked or is_required)
-
-
-def _passing_if_it_raises(lines: list[str]) -> list[str]:
-    """Return the lines inside a handler, for a script whose bug is that a fault is not raised."""
-    return [
-        "try:",
-        *indented(lines),
-        "except Exception as error:",
-        '    print("raised, as it should:", error, flush=True)',
-        "    for worker in multiprocessing.active_children():",
-        "        worker.kill()",
-        "    return",
-    ]
-
-
-def _showing_a_silent_failure(lines: list[str], symptom: str) -> list[str]:
-    """Return the lines with what makes a hang, or a thread's exception, end the script."""
-    if symptom.startswith("hang at exit"):  # where Python no longer handles signals
-        return [*lines, f"faulthandler.dump_traceback_later({_SECONDS_FOR_AN_EXIT}, exit=True)"]
-    if _needs_an_alarm(symptom):
-        handler = "signal.signal(signal.SIGALRM, signal.default_int_handler)"
-        return [handler, f"signal.alarm({_SECONDS_FOR_A_HANG})  # shows where it waits", *lines]
-    if symptom.startswith("in a thread"):
-        return ["threading.excepthook = fail", *lines]
-    return lines
-
-
-def _needs_an_alarm(symptom: str) -> bool:
-    """Whether a script with this symptom waits for ever, before its exit."""
-    if symptom.startswith("hang"):
-        return not symptom.startswith("hang at exit")
-    return symptom.endswith(_IN_A_QUEUES_THREAD)
-
-
-def _ending(program: Program, symptom: str) -> str:
-    """Return a script's last lines, which run main() and give the exit status."""
-    lines = ["main()"]
-    if _needs_an_alarm(symptom):  # whose exception a finalizer or a handler may have swallowed
-        lines.append('assert signal.alarm(0), "it hung"')
-    if has_processes(program.settings) and not program.settings.ending:
-        lines = ["try:", *indented(lines), *_ABRUPT_EXIT.splitlines()]
-    return "\n".join(['if __name__ == "__main__":', *indented(lines)])
 
 
 def _docstring(case: Case, symptom: str) -> str:
     """Return a script's docstring, which spells the name of a check with spaces."""
     spaced = symptom.replace("_", " ")
     docstring = textwrap.fill(f'"""{spaced}, with {case}."""', WIDTH)
-    if "\n" in docstring:
-        docstring = docstring.removesuffix('"""') + '\n"""'
     if symptom not in library.definitions():
         docstring = docstring.replace(spaced, symptom, 1)
     return docstring
@@ -258,51 +203,3 @@ def _sets_its_start_method(program: Program) -> bool:
     if is_a_parallel_env and settings.start_method == "spawn" and not program.form.is_watched:
         return False  # that is its default, which a script need not state
     return has_processes(settings)
-
-
-def _assemble(program: Program, body: list[str], ending: str, renamed: Mapping[str, str]) -> str:
-    """Return the whole text: imports, fixtures, its own definitions, main() and the ending."""
-    main = "\n".join(["def main():", *indented(body)])
-    definitions = [_format(source) for source in (*program.definitions, main)]
-    if "census" in library.names_in(main):
-        definitions.append(_CENSUS_IN_WORKERS)
-    fixtures = library.used_by(*[_without_rebinding(source) for source in definitions])
-    sources = [*fixtures, *definitions, ending]
-    return "\n\n\n".join([library.imports_for(sources, renamed), *sources]) + "\n"
-
-
-def _without_rebinding(source: str) -> str:
-    """Return only the right side of `kill = watch.noting(kill)`, and any other source whole.
-
-    The name would count as set by the program, and its fixture would be left out.
-    """
-    if "watch.noting" in source:
-        return source.partition(" = ")[2]
-    return source
-
-
-def _format(source: str) -> str:
-    return "\n".join(_break_if_long(line) for line in source.splitlines())
-
-
-def _break_if_long(line: str) -> str:
-    """Return the line, with its last call or list broken as ruff would if it is too long."""
-    code = line.strip()
-    if len(line) <= WIDTH or code.endswith(":"):
-        return line
-    value = getattr(ast.parse(code).body[0], "value", None)
-    if isinstance(value, ast.Call):
-        items: list[ast.expr | ast.keyword] = [*value.args, *value.keywords]
-    elif isinstance(value, ast.List):
-        items = list(value.elts)
-    else:
-        return line
-    indent = line[: len(line) - len(line.lstrip())]
-    opening = indent + code[: items[0].col_offset]
-    closing = indent + code[-1]
-    texts = [code[item.col_offset : item.end_col_offset] for item in items]
-    on_one_line = indent + INDENT + ", ".join(texts)
-    if isinstance(value, ast.Call) and len(on_one_line) <= WIDTH:
-        return "\n".join([opening, on_one_line, closing])
-    one_to_a_line = [f"{indent}{INDENT}{text}," for text in texts]
-    return "\n".join([opening, *one_to_a_line, closing])

@@ -134,6 +134,13 @@ def shown_by_script(evidence: Evidence, symptom: str) -> Failure | None:
     return None
 
 
+def hangs_on_its_way_out(evidence: Evidence, symptom: str) -> bool:
+    """Whether a script stalled in Python's exit, though its failure is another."""
+    if not _has_stalled(evidence) or symptom.startswith("hang at exit"):
+        return False
+    return _hang(evidence).symptom.startswith("hang at exit")
+
+
 def _main_process(evidence: Evidence) -> dict[str, Any]:
     processes: list[dict[str, Any]] = evidence["processes"]
     return next(process for process in processes if process["role"] == "main")

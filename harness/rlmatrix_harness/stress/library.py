@@ -12,19 +12,20 @@ from rlmatrix_harness.stress.program import WIDTH
 
 _FIXTURES_WITH_CHECKS = ("checks", "any_env", "users_env")
 _FIXTURES = ("envs", "policies", "helpers", *_FIXTURES_WITH_CHECKS)
+_STAND_INS = "stock"
 _COMPAT = "rlmatrix_harness.scenarios.compat"
 _USERS_MODULE = "users_module"
 # What programs use besides the fixtures' own imports, by module.
 _IMPORTS = {
-    "": "copy faulthandler",
+    "": "atexit copy faulthandler",
     "functools": "partial",
     "multiprocessing.reduction": "ForkingPickler",
     "rlmatrix_harness.stress": "watch",
     _COMPAT: "Collector MultiSyncCollector MultiAsyncCollector",
     "torchrl.collectors": "AsyncBatchedCollector Evaluator paired_comparison",
     "torchrl.data": "LazyTensorStorage ReplayBuffer",
-    "torchrl.envs": "AsyncEnvPool Compose InitTracker ParallelEnv PendulumEnv MultiStepTransform "
-    "RewardSum SerialEnv TensorDictPrimer TransformedEnv step_mdp",
+    "torchrl.envs": "AsyncEnvPool Compose InitTracker ParallelEnv MultiStepTransform "
+    "RewardSum SerialEnv StepCounter TensorDictPrimer TransformedEnv step_mdp",
     "torchrl.weight_update": "MultiProcessWeightSyncScheme NoWeightSyncScheme "
     "SharedMemWeightSyncScheme",
 }
@@ -52,10 +53,13 @@ def _read_fixture(name: str) -> _Fixture:
 
 
 @functools.cache
-def definitions() -> dict[str, str]:
-    """Return the source of each function and class, in the order in which they must come."""
+def definitions(*, is_stock: bool = False) -> dict[str, str]:
+    """Return the source of each function and class, in the order in which they must come.
+
+    For a script with a stock env, stand-ins take the place of those that have one.
+    """
     sources = {}
-    for name in _FIXTURES:
+    for name in (*_FIXTURES, _STAND_INS) if is_stock else _FIXTURES:
         fixture = _read_fixture(name)
         for node in fixture.statements:
             if isinstance(node, ast.FunctionDef | ast.ClassDef):
@@ -64,10 +68,10 @@ def definitions() -> dict[str, str]:
 
 
 @functools.cache
-def checks() -> dict[str, Check]:
+def checks(*, is_stock: bool = False) -> dict[str, Check]:
     """Return each check. The helpers beside them have no docstring, since they cite no promise."""
     by_name = {}
-    for name in _FIXTURES_WITH_CHECKS:
+    for name in (*_FIXTURES_WITH_CHECKS, _STAND_INS) if is_stock else _FIXTURES_WITH_CHECKS:
         for node in _read_fixture(name).statements:
             if not isinstance(node, ast.FunctionDef):
                 continue
@@ -84,7 +88,7 @@ def origins() -> dict[str, Origin]:
     for module, names in _IMPORTS.items():
         for name in names.split():
             by_name[name] = Origin(module, name)
-    for fixture in _FIXTURES:
+    for fixture in (*_FIXTURES, _STAND_INS):
         for node in _read_fixture(fixture).statements:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 module = getattr(node, "module", "")
@@ -132,16 +136,17 @@ def names_in(source: str) -> frozenset[str]:
     return frozenset(read - local)
 
 
-def used_by(*sources: str) -> list[str]:
+def used_by(sources: list[str], *, is_stock: bool) -> list[str]:
     """Return the fixtures that these sources use, directly or not."""
+    fixtures = definitions(is_stock=is_stock)
     used: set[str] = set()
     unread = list(sources)
     while unread:
         for name in names_in(unread.pop()):
-            if name in definitions() and name not in used:
+            if name in fixtures and name not in used:
                 used.add(name)
-                unread.append(definitions()[name])
-    return [source for name, source in definitions().items() if name in used]
+                unread.append(fixtures[name])
+    return [source for name, source in fixtures.items() if name in used]
 
 
 def imports_for(sources: list[str], renamed: Mapping[str, str]) -> str:

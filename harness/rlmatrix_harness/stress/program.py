@@ -18,7 +18,7 @@ WIDTH = 88  # of ruff's formatter, by default
 INDENT = "    "
 Checks = dict[str, dict[str, Any]]  # by the name of a check, what the model expects
 
-_RECORDS_OF_BATCHES = ("frames", "texts", "devices", "kept", "steps")
+_RECORDS_OF_BATCHES = ("delivered", "frames", "texts", "devices", "kept", "steps")
 
 
 @dataclass
@@ -77,7 +77,7 @@ class Form:
     """What a program has beyond the case itself. A script leaves out all that it can."""
 
     records: Collection[str] = ()  # the lists that its checks read
-    has_fixture_env: bool = True  # or else one of TorchRL's
+    is_stock: bool = False  # its env is TorchRL's Pendulum, with the stand-ins in fixtures/stock.py
     has_policy: bool = True
     has_echo: bool = True  # its env is an EchoEnv
     has_lag: bool = True  # its env is a SlowEnv, where the subject asks for one
@@ -135,6 +135,7 @@ class Program:
 
     def record_batch(self, number: object, indent: str = "") -> None:
         """Record what the checks need of the variable `batch`."""
+        self.record("delivered", "[batch.clone()]", indent)
         self.record("frames", f"frames_in(batch, {number})", indent)
         self.record("steps", f"steps_in(batch, {number})", indent)
         self.record("texts", f"texts_in(batch, {number})", indent)

@@ -9,6 +9,7 @@ from rlmatrix_harness.stress.failures import (
     Evidence,
     Failure,
     failures_in,
+    hangs_on_its_way_out,
     is_an_overflow,
     shown_by_script,
 )
@@ -97,6 +98,8 @@ def _fails_twice(runner: Runner, case: Case, failure: Failure, style: str) -> bo
     for _ in range(2):
         evidence = runner.run_script(case, script, is_fresh=False)
         if not shown_by_script(evidence, failure.symptom):
+            return False
+        if style == "stock" and hangs_on_its_way_out(evidence, failure.symptom):
             return False
     return True
 

@@ -46,6 +46,7 @@ def _end(program: Program) -> None:
     if program.settings.replay_buffer:
         program.record("frames", "frames_in(buffer[:], 0) if len(buffer) else []")
         program.record("texts", "texts_in(buffer[:], 0) if len(buffer) else []")
+        program.record("delivered", "[buffer[:]] if len(buffer) else []")
 
 
 def _checks_for(program: Program) -> Checks:

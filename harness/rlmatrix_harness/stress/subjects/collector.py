@@ -23,6 +23,7 @@ def _end(program: Program) -> None:
             "frames", f"in_rollouts(frames_in(batch, 0), {steps}) if len(buffer) else []"
         )
         program.record("texts", "texts_in(batch, 0) if len(buffer) else []")
+        program.record("delivered", "[batch] if len(buffer) else []")
 
 
 SUBJECT = Subject(

@@ -47,13 +47,14 @@ def begin(program: Program) -> None:
         construction = _construct(program, maker, names)
         program.add(*construction.preparation, f"collector = {construction.call}")
     if "survivors" in program.form.records and not is_multi(settings):
-        program.add("main.env = collector.env  # so that only shutdown() closes it")
+        holder = "env" if program.form.is_stock else "main.env"
+        program.add(f"{holder} = collector.env  # so that only shutdown() closes it")
 
 
 def add_policy(program: Program) -> None:
     """Add the line that makes the variable `policy`, if collectors are given one."""
     if _passes_a_policy(program):
-        program.add(f"policy = {parts.learners_policy(program)}")
+        program.add(f"policy = {parts.first_policy(program)}")
 
 
 def new_collector(program: Program, first_name: int, policy: str = "policy") -> str:
@@ -125,11 +126,11 @@ def _construct(program: Program, maker: str, names: list[str]) -> _Construction:
         envs = f"[{maker}] * {len(names)}" if is_multi(settings) else maker
     elif not is_multi(settings):
         envs = parts.new_env(program, maker, names[0])
-    elif program.form.has_fixture_env:
+    elif program.form.is_stock:
+        envs = f"[{maker}] * {len(names)}"
+    else:
         preparation.append(f"makers = [partial({maker}, name) for name in [{', '.join(names)}]]")
         envs = "makers"
-    else:
-        envs = f"[{maker}] * {len(names)}"
 
     policy_maker = parts.policy_maker(program)
     if settings.policy_factory == "each":  # the hundreds of a version tell the worker
@@ -140,12 +141,14 @@ def _construct(program: Program, maker: str, names: list[str]) -> _Construction:
     elif settings.policy_factory:
         arguments = {"policy_factory": policy_maker, **arguments}
 
-    policy = "policy" if _passes_a_policy(program) else "None"  # which 0.4 has no default for
+    positional = [envs, "policy"] if _passes_a_policy(program) else [envs]
+    if not (_passes_a_policy(program) or program.form.is_stock):
+        positional.append("None")  # which 0.4, the one release without Pendulum, has no default for
     made_by = _CLASSES[settings.collector]
     if settings.dispatched:  # Collector itself then chooses the class
         made_by = "Collector"
         arguments |= {"backend": '"process"', "sync": literal(settings.collector == "sync")}
-    return _Construction(preparation, call(made_by, envs, policy, **arguments))
+    return _Construction(preparation, call(made_by, *positional, **arguments))
 
 
 def _arguments(program: Program) -> dict[str, str]:

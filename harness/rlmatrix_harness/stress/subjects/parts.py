@@ -6,7 +6,7 @@ it takes a number, the env's name, which every observation then carries.
 
 from typing import Any
 
-from rlmatrix_harness.stress.options import GPU, POOLS, SECOND_GPU, Settings
+from rlmatrix_harness.stress.options import GPU, GPUS, POOLS, SECOND_GPU, Settings
 from rlmatrix_harness.stress.program import Checks, Model, Program, Writer, call, literal
 
 Lag = dict[str, Any]  # the attributes of a SlowEnv, or nothing if no env is to be slow
@@ -36,6 +36,9 @@ _EXTRA_KEYS = {
     "large": "extra",
 }
 _STOCK_ENV = "PendulumEnv"
+_STOCK_EPISODES = "StepCounter(max_steps=5)"  # since Pendulum's never end
+_STOCK_POLICY = 'TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])'
+_DEVICES = "device env_device policy_device storing_device batch_device learner_device".split()
 _TRANSFORMS = "Compose(InitTracker(), RewardSum())"
 # By the value of `env_sharing`, the arguments of a batched env.
 _SHARING = {
@@ -49,11 +52,9 @@ _SHARING = {
 
 
 def suits_a_stock_env(settings: Settings) -> bool:
-    """Whether the case asks nothing of its env that only ours has."""
-    needs_episodes = settings.trajs_per_batch or settings.long_episodes
-    if _traits_of(settings) or needs_episodes or settings.create_env_kwargs:
-        return False
-    return bool(settings.policy == "module")
+    """Whether the case's env could be made without a name, and without attributes of ours."""
+    attributes = _env_attributes(settings).keys() - {"card"}
+    return not (attributes or settings.create_env_kwargs or settings.users_env)
 
 
 def _traits_of(settings: Settings) -> list[str]:
@@ -82,10 +83,11 @@ def _define_env_class(program: Program, lag: Lag) -> str:
     form = program.form
     if settings.users_env:
         return "UsersEnv"
-    if not form.has_fixture_env:
-        return _STOCK_ENV
     traits = _traits_of(settings)
     attributes = _env_attributes(settings)
+    if form.is_stock:  # whose device is an argument
+        traits = [trait for trait in traits if trait != "GpuEnv"] or [_STOCK_ENV]
+        attributes = {}
     if form.has_echo:
         traits.append("EchoEnv")
     if lag and form.has_lag:
@@ -100,25 +102,46 @@ def _define_env_class(program: Program, lag: Lag) -> str:
 
 
 def _define_maker(program: Program, maker: str, body: list[str]) -> str:
-    parameter = "name" if program.form.has_fixture_env else ""
+    parameter = "" if program.form.is_stock else "name"
     program.define(f"def {maker}({parameter}):", body)
     return maker
 
 
 def new_env(program: Program, maker: str, name: object) -> str:
     """Return the source that makes the env of this name."""
-    return f"{maker}({name})" if program.form.has_fixture_env else f"{maker}()"
+    return f"{maker}()" if program.form.is_stock else f"{maker}({name})"
 
 
 def env_factory(program: Program, maker: str, name: object) -> str:
     """Return the source of a function without parameters that makes the env of this name."""
-    return f"partial({maker}, {name})" if program.form.has_fixture_env else maker
+    return maker if program.form.is_stock else f"partial({maker}, {name})"
+
+
+def _stock_device(settings: Settings) -> str | None:
+    """Return the device that Pendulum must be given, to be where our env is among GPUs."""
+    names_a_gpu = any(getattr(settings, name) in (*GPUS, "each") for name in _DEVICES)
+    device: str | None = settings.own_device or ("cpu" if names_a_gpu else None)
+    return device
+
+
+def _needs_episodes(program: Program) -> bool:
+    """Whether Pendulum's episodes must be made to end, where the collector does not cut them."""
+    settings = program.settings
+    reads_them = "delivered" in program.form.records
+    is_needed = settings.trajs_per_batch or settings.split_trajs or reads_them
+    return bool(is_needed) and not settings.max_frames_per_traj
 
 
 def define_single_env(program: Program, lag: Lag) -> str:
     """Define one env with its transforms, and return its maker."""
     settings = program.settings
     maker = _define_env_class(program, lag)
+    env = new_env(program, maker, "name")
+    device = _stock_device(settings) if program.form.is_stock else None
+    if device:
+        env = call(maker, device=literal(device))
+    if program.form.is_stock and _needs_episodes(program):
+        env = call("TransformedEnv", env, _STOCK_EPISODES)
     changes = []
     if settings.set_truncated:
         changes.append("env.add_truncated_keys()")
@@ -127,8 +150,9 @@ def define_single_env(program: Program, lag: Lag) -> str:
     if settings.policy == "recurrent":
         changes.append("env = TransformedEnv(env, TensorDictPrimer(memory=Unbounded(1)))")
     if changes:
-        body = [f"env = {new_env(program, maker, 'name')}", *changes, "return env"]
-        maker = _define_maker(program, "make_env", body)
+        maker = _define_maker(program, "make_env", [f"env = {env}", *changes, "return env"])
+    elif env != new_env(program, maker, "name"):
+        maker = _define_maker(program, "make_env", [f"return {env}"])
     if settings.env_batch_size:
         batch_of_one = call("SerialEnv", "1", env_factory(program, maker, "name"))
         maker = _define_maker(program, "make_batch_of_one", [f"return {batch_of_one}"])
@@ -144,6 +168,9 @@ def define_whole_env(program: Program, lag: Lag) -> str:
     if settings.one_maker:
         body = []
         envs = f"lambda **kwargs: {maker}(**kwargs)" if settings.one_maker == "lambda" else maker
+    elif program.form.is_stock:
+        body = []
+        envs = f"[{maker}] * 2"
     else:
         first = env_factory(program, maker, "name")
         second = env_factory(program, maker, "name + 1")
@@ -167,7 +194,7 @@ def _batched_env_of(program: Program, envs: str) -> str:
     """Return the source of a SerialEnv or a ParallelEnv, given that of its maker or makers."""
     settings = program.settings
     keywords = {}
-    if settings.one_maker and program.form.has_fixture_env:
+    if settings.one_maker and not program.form.is_stock:
         keywords["create_env_kwargs"] = '[{"name": name}, {"name": name + 1}]'
     if settings.env_buffers is False:
         keywords["use_buffers"] = "False"
@@ -196,8 +223,6 @@ def exchange_arguments(settings: Settings, keyword: str) -> dict[str, str]:
 
 def policy_maker(program: Program) -> str:
     """Return the name of the function that makes the case's policy from a version."""
-    if not program.form.has_fixture_env:
-        return "make_tiny_policy"
     kind = program.settings.policy
     return "make_policy" if kind == "module" else f"make_{kind}_policy"
 
@@ -209,6 +234,15 @@ def learners_policy(program: Program, version: object = "") -> str:
     return f'{policy}.to("{device}")' if device else policy
 
 
+def first_policy(program: Program) -> str:
+    """Return the same for the policy that a collector is given. A stock one needs no function."""
+    policy = learners_policy(program)
+    sends_others = any("send" in name for name in program.calls)
+    if program.form.is_stock and not sends_others:
+        return policy.replace("make_policy()", _STOCK_POLICY)
+    return policy
+
+
 def weights(program: Program, version: int) -> str:
     """Return the source of the weights of a new policy in the main process."""
     return f"TensorDict.from_module({learners_policy(program, version)}).data"
@@ -216,7 +250,7 @@ def weights(program: Program, version: int) -> str:
 
 def training_line(program: Program, version: object) -> str:
     """Return the line that changes the policy in place, as an optimiser does."""
-    parameter = "version" if program.form.has_fixture_env else "weight"
+    parameter = "weight" if program.form.is_stock else "version"
     return f"policy.module.{parameter}.data.fill_({version})"
 
 
