@@ -5,6 +5,7 @@ cases:
     symptom: AttributeError in iterator
     fails: 5/5
     style: stock
+    style_holds: [0.8.1, 0.9.2]
     message: "AttributeError: 'NoneType' object has no attribute 'device'"
 cause: "0.9.2 line 3268 gets no batch"
 way_round: Extend the buffer in your own loop

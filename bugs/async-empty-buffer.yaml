@@ -4,7 +4,8 @@ cases:
   - case: "collector=async, replay_buffer=extend, trajs_per_batch=2, calls=age_next"
     symptom: "AttributeError in _get_from_queue"
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.12.0, 0.13.3]
     message: "AttributeError: 'NoneType' object has no attribute 'clone'"
 cause: >-
   0.13.3 `_multi_async.py:215` takes an empty buffer for none, and clones a batch that was never

@@ -5,6 +5,7 @@ cases:
     symptom: Exception in reset
     fails: 5/5
     style: stock
+    style_holds: [0.5.0, 0.15.0]
     message: "Exception: self.queue_out is full"
 cause: >-
   0.15.0: `_multi_async.py:308` waits for the queue to empty, which only the caller's own loop

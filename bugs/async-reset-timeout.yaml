@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in _main_async_collector_impl
     fails: 5/5
     style: stock
+    style_holds: [0.9.2, 0.15.0]
     message: "RuntimeError: Unexpected message after time out: msg=reset"
 cause: >-
   0.15.0: `_runner.py:468` leaves `has_timed_out` set, as no other message does, so line 256

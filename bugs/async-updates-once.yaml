@@ -5,6 +5,7 @@ cases:
     symptom: stale_weights
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.13.3]
 cause: "0.13.3 `_multi_async.py:225` is outside the loop"
 way_round: Call `update_policy_weights_()` in your loop
 since: 0.4.0

@@ -7,22 +7,27 @@ cases:
     symptom: wrong_done_flags
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.15.0]
   - case: subject=env, env_batch_size, done=done, calls=step+step
     symptom: wrong_done_flags
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.15.0]
   - case: env=serial, done=terminated
     symptom: wrong_reset
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.15.0]
   - case: env=serial, done=terminated
     symptom: wrong_traj_ids
     fails: 5/5
     style: lean
+    style_holds: [0.14.1, 0.15.0]
   - case: "subject=env, env_batch_size, done=terminated, calls=step+step"
     symptom: "wrong_reset"
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.15.0]
 cause: >-
   0.15.0: `envs/batched_envs.py:1794` calls the member's `_step`, past `_complete_done`, and the
   missing flag stays false in the shared buffer

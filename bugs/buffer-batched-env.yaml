@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in set > _check_new_batch_size
     fails: 5/5
     style: stock
+    style_holds: [0.8.1, 0.14.1]
     message: "RuntimeError: the Tensor th has shape torch.Size([N, N]) which is incompatible with the"
 cause: >-
   0.13.3 `_multi_base.py:1032` lays the storage out for one step; 0.10.0 takes the number of envs

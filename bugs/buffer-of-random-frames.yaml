@@ -5,7 +5,8 @@ cases:
   - case: policy=outputs, replay_buffer=extend, init_random_frames=12, calls=start
     symptom: in a thread, KeyError in set > _default_get
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.13.3, 0.15.0]
 cause: >-
   0.13.1: the first write (`_single.py:1514`) lays the storage out, and its random frames lack the
   policy's other outputs

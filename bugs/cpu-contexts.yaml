@@ -5,6 +5,7 @@ cases:
     symptom: stray_context
     fails: 5/5
     style: stock
+    style_holds: [0.5.0, 0.10.0]
 cause: "0.9.2 line 1546: `rollout` calls `torch.cuda.synchronize()` whenever a GPU is present"
 way_round: Set `CUDA_VISIBLE_DEVICES=""`, or pass `no_cuda_sync=True` from 0.7
 cost: One context for each collector and each of its workers

@@ -4,7 +4,8 @@ cases:
   - case: env=parallel
     symptom: stray_context
     fails: 5/5
-    style: stock
+    style: lean
+    style_holds: [0.4.0, 0.4.0]
 cause: >-
   tensordict 0.4.0: `_sync_all` calls `torch.cuda.synchronize()` after each copy, whenever a GPU
   is present

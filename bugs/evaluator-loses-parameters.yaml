@@ -5,6 +5,7 @@ cases:
     symptom: lost_parameters
     fails: 5/5
     style: stock
+    style_holds: [0.12.0, 0.12.0]
 cause: 0.12.0 `_evaluator.py:1157` puts plain tensors in the place of the policy's parameters
 way_round: Give the evaluator a copy of the policy
 since: 0.12.0

@@ -5,6 +5,7 @@ cases:
     symptom: stale_weights
     fails: 5/5
     style: lean
+    style_holds: [0.12.0, 0.15.0]
 cause: >-
   0.15.0: `_evaluator.py:1502` takes the next trajectories of a lasting iterator, which has some
   left from the last evaluation. The thread backend resets first

@@ -5,6 +5,7 @@ cases:
     symptom: SIGABRT in libc.so.6
     fails: 1/5
     style: lean
+    style_holds: [0.8.1, 0.15.0]
 cause: >-
   0.13.1 `_single.py:1604` collects in a daemon thread, which Python ends at its exit wherever it
   is, also inside torch's C++ code

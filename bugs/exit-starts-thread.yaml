@@ -4,7 +4,8 @@ cases:
   - case: collector=sync, ending=exit, calls=next
     symptom: hang at exit in shutdown
     fails: 5/5
-    style: full
+    style: stock
+    style_holds: [0.11.1, 0.15.0]
 cause: >-
   0.15.0: a weight-sync scheme's `__del__` writes to a queue (`weight_update/_shared.py:1364`).
   That starts a thread, and one that is started during Python's exit never runs

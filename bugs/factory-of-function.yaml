@@ -4,7 +4,8 @@ cases:
   - case: collector=sync, policy=function, policy_factory
     symptom: AttributeError in _get_params_map > _from_module
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.11.1, 0.11.1]
     message: "AttributeError: 'function' object has no attribute '_parameters'"
 cause: 0.11.0 `weight_update/_shared.py:431` reads the weights of whatever the factory makes
 way_round: Pass the function as `policy`

@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in rollout > _lazy_init
     fails: 5/5
     style: stock
+    style_holds: [0.5.0, 0.10.0]
     message: "RuntimeError: Cannot re-initialize CUDA in forked subprocess"
 cause: "0.9.2 line 1546: `rollout` calls `torch.cuda.synchronize()` whenever a GPU is present"
 way_round: Use `spawn`

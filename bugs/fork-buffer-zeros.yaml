@@ -5,6 +5,7 @@ cases:
     symptom: broken_transition
     fails: 5/5
     style: lean
+    style_holds: [0.8.1, 0.15.0]
 cause: >-
   0.15.0: The storage enters shared memory only when pickled,
   `data/replay_buffers/storages/tensor.py:514`

@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in _run_worker_pipe_shared_mem > _lazy_init
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.4.0]
     message: "RuntimeError: Cannot re-initialize CUDA in forked subprocess"
 cause: The parent takes a CUDA context, in tensordict's `_sync_all`, before it forks
 way_round: Use `spawn`

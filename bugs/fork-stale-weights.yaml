@@ -5,6 +5,7 @@ cases:
     symptom: stale_weights
     fails: 5/5
     style: lean
+    style_holds: [0.6.0, 0.10.0]
 cause: "0.9.2 line 2086 keeps weights that only pickling would share"
 way_round: Use `spawn`
 since: 0.6.0

@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in _update_traj_ids
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.5.0]
     message: "RuntimeError: Expected all tensors to be on the same device, but found at least two devices,"
 cause: >-
   0.4.0 line 946 makes the new trajectory ids on the storing device, which is the CPU if none is

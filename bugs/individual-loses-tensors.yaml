@@ -9,7 +9,8 @@ cases:
   - case: "env=parallel, env_sharing=individual, observation=text, replay_buffer=extend, init_random_frames=12"
     symptom: "KeyError in set > _default_get"
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.12.0, 0.14.1]
     message: "KeyError: 'key \"done\" not found in TensorDict with keys [\\'action\\', \\'collector\\',"
   - case: "collector=sync, env=parallel, env_sharing=individual, observation=text"
     symptom: "KeyError in _run_processes"

@@ -5,6 +5,7 @@ cases:
     symptom: "SIGSEGV stack overflow in torch::CudaIPCSentData::~CudaIPCSentData"
     fails: 5/5
     style: lean
+    style_holds: [0.11.1, 0.14.1]
     rounds: {"2.7.1": 20250, "2.16.0": 87750}
 cause: >-
   0.13.3: `weight_update/_mp.py:541` sends the same CUDA storage at each update. torch wraps its

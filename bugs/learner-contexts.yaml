@@ -4,7 +4,8 @@ cases:
   - case: "collector=sync, learner_device=cuda:0, policy_device=cpu"
     symptom: stray_context
     fails: 5/5
-    style: stock
+    style: lean
+    style_holds: [0.4.0, 0.14.1]
 cause: >-
   0.13.3: a worker's arguments hold the learner's CUDA tensors, and unpickling those opens their
   IPC handles

@@ -4,11 +4,13 @@ cases:
   - case: "policy_device=cuda:0"
     symptom: wrong_stream
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.9.2, 0.13.3]
   - case: "own_device=cuda:0"
     symptom: wrong_stream
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.7.2, 0.13.3]
 cause: "0.13.3: `_single.py:1491` enters the stream's context, and yields each batch inside it"
 way_round: Pass `no_cuda_sync=True`, and synchronise yourself
 since: 0.4.0

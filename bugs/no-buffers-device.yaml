@@ -5,6 +5,7 @@ cases:
     symptom: AttributeError in rollout
     fails: 5/5
     style: lean
+    style_holds: [0.5.0, 0.6.0]
 cause: "0.6.0 line 1152 reads keys that are set only with the buffers"
 way_round: Leave `use_buffers` on
 since: 0.5.0

@@ -5,6 +5,7 @@ cases:
     symptom: AttributeError in _resolve_attr
     fails: 5/5
     style: stock
+    style_holds: [0.12.0, 0.12.0]
     message: "AttributeError: Attribute policy from ['policy'] not found in =None"
 cause: >-
   0.12.0 `_runner.py:270` asks the scheme for its model, and `weight_update/_noupdate.py:45` keeps

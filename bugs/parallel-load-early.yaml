@@ -5,10 +5,12 @@ cases:
     symptom: broken_transition
     fails: 3/5
     style: lean
+    style_holds: [0.12.0, 0.14.1]
   - case: subject=env, calls=reload+step
     symptom: broken_transition
     fails: 5/5
     style: lean
+    style_holds: [0.12.0, 0.14.1]
 cause: >-
   0.13.3 `envs/batched_envs.py:3163` leaves the worker's flag set. Bisection shows that it came in
   0.12.0

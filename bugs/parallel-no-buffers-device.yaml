@@ -5,11 +5,13 @@ cases:
     symptom: RuntimeError in _reset_check_done
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.15.0]
     message: "RuntimeError: indices should be either on cpu or on the same device as the indexed tensor"
   - case: "env=parallel, env_buffers=False, policy=recurrent, env_device=cuda:0"
     symptom: RuntimeError in _reset_func
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.15.0]
     message: "RuntimeError: Expected all tensors to be on the same device, but found at least two devices,"
 cause: >-
   0.15.0: `envs/batched_envs.py:3058` stacks the workers' data with the caller's, so that

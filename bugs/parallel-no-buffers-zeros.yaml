@@ -7,22 +7,27 @@ cases:
     symptom: broken_transition
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.13.3]
   - case: subject=evaluator, processes, env=parallel, env_buffers=False, calls=queue
     symptom: broken_transition
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.13.3]
   - case: subject=evaluator, processes, env=parallel, env_buffers=False, calls=evaluate_weights+evaluate
     symptom: broken_transition
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.13.3]
   - case: "env=parallel, env_buffers=False, transform=outer"
     symptom: "broken_transition"
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.13.3]
   - case: "subject=evaluator, processes, env=parallel, env_buffers=False, calls=evaluate+evaluate"
     symptom: "broken_transition"
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.13.3]
 cause: >-
   0.13.3 `envs/batched_envs.py:2590` returns only what the caller passed for those envs, which is
   the reset signal alone

@@ -6,7 +6,8 @@ cases:
   - case: collector=sync, trajs_per_batch=2, frames_per_batch=13, calls=next+reset_one+next
     symptom: incomplete_trajectory
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.14.1, 0.15.0]
 cause: >-
   0.15.0: `_multi_base.py:2189` drops the unfinished trajectories of all workers, whichever are
   reset

@@ -5,6 +5,7 @@ cases:
     symptom: hang in shutdown
     fails: 4/5
     style: stock
+    style_holds: [0.11.1, 0.13.3]
 cause: >-
   0.13.3: `envs/async_envs.py:771` puts a message for each `shutdown()`, also that of `__del__`,
   into a queue of size 1 that nobody reads any more

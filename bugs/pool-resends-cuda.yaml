@@ -4,7 +4,8 @@ cases:
   - case: "subject=env, env=process_pool, own_device=cuda:0"
     symptom: "RuntimeError in _share_cuda_"
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.8.1, 0.15.0]
     message: "RuntimeError: Attempted to send CUDA tensor received from another process; this is not"
 cause: >-
   0.15.0: `envs/async_envs.py:1689` answers with the step's input too, whose CUDA tensors the worker

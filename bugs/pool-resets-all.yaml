@@ -6,22 +6,27 @@ cases:
     symptom: broken_transition
     fails: 5/5
     style: lean
+    style_holds: [0.8.1, 0.15.0]
   - case: "subject=env, env=thread_pool, transform=outer, calls=step+step"
     symptom: "broken_transition"
     fails: 5/5
     style: lean
+    style_holds: [0.8.1, 0.15.0]
   - case: "subject=env, env=thread_pool, transform=outer, calls=reset+rollout"
     symptom: "broken_transition"
     fails: 5/5
     style: lean
+    style_holds: [0.8.1, 0.15.0]
   - case: "subject=env, env=thread_pool, calls=step+step_apart"
     symptom: "broken_transition"
     fails: 5/5
     style: lean
+    style_holds: [0.8.1, 0.15.0]
   - case: "subject=env, env=thread_pool, calls=step_apart+step"
     symptom: "broken_transition"
     fails: 5/5
     style: lean
+    style_holds: [0.8.1, 0.15.0]
 cause: >-
   0.15.0: `envs/async_envs.py:488` sends a reset to all members, and line 1821 calls their
   `_reset` without looking at the mask

@@ -5,6 +5,7 @@ cases:
     symptom: "RuntimeError in set"
     fails: 5/5
     style: lean
+    style_holds: [0.12.0, 0.13.3]
     message: "RuntimeError: Cannot modify a locked Composite"
 cause: >-
   0.13.3 `envs/async_envs.py:587` stacks the workers' specs lazily when they differ, and

@@ -4,7 +4,8 @@ cases:
   - case: collector=sync, preemptive_threshold=0.5, fault=raise
     symptom: hang in iterator
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.5.0, 0.12.0]
 cause: "0.9.2 line 2860 spins without a limit"
 way_round: Leave out preemption
 since: 0.4.0

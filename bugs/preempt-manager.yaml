@@ -5,6 +5,7 @@ cases:
     symptom: surviving_processes
     fails: 5/5
     style: stock
+    style_holds: [0.5.0, 0.12.0]
 cause: "0.10.0 line 2172 starts a manager that nothing stops"
 way_round: Leave out preemption
 since: 0.4.0

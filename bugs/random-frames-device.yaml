@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in rollout > _stack_onto_
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.6.0]
     message: "RuntimeError: Expected all tensors to be on the same device, but found at least two devices,"
 cause: "0.4.0 line 973 leaves the random action on the env's device"
 way_round: Put both on one device

@@ -6,6 +6,7 @@ cases:
     symptom: wrong_random_frames
     fails: 5/5
     style: lean
+    style_holds: [0.11.1, 0.15.0]
 cause: >-
   0.15.0: `_single.py:2027` counts the buffer's rows, not frames. The line is from rl#3325.
   Bisection shows that it came in 0.11.0

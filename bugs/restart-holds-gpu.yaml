@@ -5,15 +5,18 @@ cases:
   - case: "policy_device=cuda:0, calls=age_restart"
     symptom: gpu_memory_grows
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.9.2, 0.15.0]
   - case: "storing_device=cuda:0, calls=age_restart"
     symptom: gpu_memory_grows
     fails: 3/5
     style: stock
+    style_holds: [0.9.2, 0.15.0]
   - case: "own_device=cuda:0, calls=age_restart"
     symptom: gpu_memory_grows
     fails: 5/5
-    style: full
+    style: stock
+    style_holds: [0.8.1, 0.15.0]
 cause: >-
   `shutdown()` leaves the collector in a cycle of references, with its copy of the policy and its
   last batch

@@ -5,6 +5,7 @@ cases:
     symptom: stale_weights
     fails: 5/5
     style: lean
+    style_holds: [0.8.1, 0.10.0]
 cause: >-
   0.9.2 line 692 saves and loads another policy object than the one that acts, since rl#3043. That
   was traced for a single collector only

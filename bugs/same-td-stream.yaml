@@ -8,7 +8,8 @@ cases:
   - case: "own_device=cuda:0, return_same_td"
     symptom: wrong_stream
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.7.2, 0.15.0]
 cause: "0.15.0: `_single.py:1893` yields inside the stream's context"
 way_round: Leave out `return_same_td`
 since: 0.4.0

@@ -4,7 +4,8 @@ cases:
   - case: "own_device=cuda:1, return_same_td"
     symptom: stray_context
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.7.2, 0.15.0]
 cause: >-
   0.15.0: `_single.py:1878` enters a stream of card 1 while card 0 is current, and torch restores
   card 0's stream afterwards

@@ -5,6 +5,7 @@ cases:
     symptom: hang in _recv_and_check
     fails: 5/5
     style: lean
+    style_holds: [0.11.1, 0.13.3]
 cause: >-
   0.12.0: the worker raises at `_runner.py:534` without closing its env, so its exit waits for the
   env's other processes, and the parent takes it for alive

@@ -5,6 +5,7 @@ cases:
     symptom: hang in _wait_for_ack
     fails: 5/5
     style: stock
+    style_holds: [0.11.1, 0.12.0]
 cause: >-
   0.12.0 `weight_update/_shared.py:1005` logs the worker's failure to apply the weights, and sends
   no answer

@@ -9,11 +9,13 @@ cases:
     symptom: "RuntimeError in _reset > _reset_batch_size"
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.15.0]
     message: "RuntimeError: devices differ, got cpu and cuda:N"
   - case: "subject=env, env=serial, env_buffers=False, own_device=cuda:0, batch_device=cpu"
     symptom: "RuntimeError in _reset > _reset_batch_size"
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.15.0]
     message: "RuntimeError: devices differ, got cuda:N and cpu"
 cause: >-
   0.15.0: `envs/batched_envs.py:1716` stacks the reset members' data, on their device, with the

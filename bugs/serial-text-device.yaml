@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in _reset > _reset_batch_size
     fails: 5/5
     style: lean
+    style_holds: [0.7.2, 0.15.0]
 cause: >-
   0.13.3 `envs/batched_envs.py:1469` stacks the reset members' data, on their device, with zeros
   for the others, on the batch's

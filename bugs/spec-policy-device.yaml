@@ -4,7 +4,8 @@ cases:
   - case: "policy=spec, policy_device=cuda:0"
     symptom: "TypeError in rollout > unravel_key_list"
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.13.3, 0.15.0]
     message: "TypeError: unravel_key_list(): incompatible function arguments"
   - case: "policy=spec, policy_device=cuda:0"
     symptom: "KeyError in step > _default_get"

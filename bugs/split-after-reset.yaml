@@ -4,7 +4,8 @@ cases:
   - case: collector=sync, split_trajs, calls=next+reset+next
     symptom: RuntimeError in split_trajectories > <dictcomp>
     fails: 5/5
-    style: full
+    style: stock
+    style_holds: [0.9.2, 0.10.0]
     message: "RuntimeError: split_with_sizes expects split_sizes to sum exactly to N (input tensor's size at"
 cause: >-
   0.9.2 line 1643 gives every worker ids from 0. The fix hid that with the shift of ids that is

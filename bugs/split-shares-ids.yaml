@@ -4,7 +4,8 @@ cases:
   - case: collector=sync, split_trajs
     symptom: wrong_traj_ids
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.11.1, 0.15.0]
 cause: >-
   0.15.0: `_multi_sync.py:395` shifts ids that were already distinct. The line is from rl#3352.
   Bisection shows that it came in 0.11.0

@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in start
     fails: 5/5
     style: stock
+    style_holds: [0.8.1, 0.10.0]
     message: "RuntimeError: Cannot currently start() a collector that requires random frames"
 cause: 0.10.1 line 2470 refuses it as a feature that is missing
 way_round: Leave out `init_random_frames`

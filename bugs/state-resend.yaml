@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in load_state_dict > _share_cuda_
     fails: 5/5
     style: stock
+    style_holds: [0.11.1, 0.15.0]
     message: "RuntimeError: Attempted to send CUDA tensor received from another process; this is not"
 cause: "0.15.0: `_multi_base.py:2246` sends on the CUDA tensors that it received"
 way_round: Use a CPU policy, or one process

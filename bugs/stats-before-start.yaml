@@ -6,6 +6,7 @@ cases:
     symptom: "RuntimeError in _request_control"
     fails: 5/5
     style: stock
+    style_holds: [0.15.0, 0.15.0]
     message: "RuntimeError: ProcessInferenceServer is not running"
 cause: >-
   0.15.0: `_async_batched.py:1629` asks a server that starts only with the first batch, where its

@@ -4,7 +4,8 @@ cases:
   - case: collector=sync, fault=raise
     symptom: hang in iterator
     fails: 5/5
-    style: full
+    style: stock
+    style_holds: [0.5.0, 0.6.0]
 cause: "0.4.0 line 2048 waits without a limit"
 way_round: None. The worker's own traceback is in the output
 since: 0.4.0

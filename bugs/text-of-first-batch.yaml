@@ -4,11 +4,13 @@ cases:
   - case: collector=sync, observation=text
     symptom: wrong_text
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.7.2, 0.15.0]
   - case: subject=evaluator, processes, observation=text, long_episodes
     symptom: wrong_text
     fails: 5/5
     style: lean
+    style_holds: [0.12.0, 0.15.0]
 cause: >-
   0.15.0: after the first batch `_runner.py:445` sends only the worker's index, and what is no
   tensor is not in shared memory

@@ -4,11 +4,13 @@ cases:
   - case: observation=text, trajs_per_batch=2
     symptom: wrong_text
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.12.0, 0.13.3]
   - case: subject=evaluator, observation=text
     symptom: wrong_text
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.12.0, 0.13.3]
 cause: >-
   0.13.3 `utils.py:538` pads each trajectory with tensordict's `pad`, which leaves an empty
   tensordict in their place

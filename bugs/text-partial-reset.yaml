@@ -4,12 +4,14 @@ cases:
   - case: subject=env, observation=text, calls=reset_one
     symptom: ValueError in _update_during_reset > <listcomp>
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.7.2, 0.12.0]
     message: "ValueError: zip() argument N is shorter than arguments N-N"
   - case: subject=env, observation=text, calls=step+step_apart
     symptom: IndexError in _reset > recompose
     fails: 5/5
     style: lean
+    style_holds: [0.7.2, 0.12.0]
 cause: >-
   0.10.1 `envs/batched_envs.py:2219` writes the reset workers' non-tensor entries by index into a
   batch that has none for the others

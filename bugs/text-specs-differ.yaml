@@ -5,10 +5,12 @@ cases:
     symptom: KeyError in _run_worker_pipe_shared_mem > inplace_update
     fails: 5/5
     style: lean
+    style_holds: [0.7.2, 0.12.0]
   - case: subject=env, env=serial, observation=own_text
     symptom: KeyError in _reset > inplace_update
     fails: 5/5
     style: lean
+    style_holds: [0.7.2, 0.12.0]
 cause: >-
   0.10.1 `envs/batched_envs.py:708` looks for `NonTensor` specs, and those that differ are stacked
   in another class, so their key is taken for a tensor's

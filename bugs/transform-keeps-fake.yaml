@@ -6,6 +6,7 @@ cases:
     symptom: KeyError in _append_tensordict > _check_keys
     fails: 5/5
     style: stock
+    style_holds: [0.15.0, 0.15.0]
     message: "KeyError: \"tensordict N has keys ['action', 'collector', 'done', 'echo', 'next',"
   - case: "collector=sync, replay_buffer=extend, storage=transform, policy_device=cuda:0"
     symptom: "RuntimeError in _append_tensordict > _cat"

@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in __getstate__
     fails: 5/5
     style: stock
+    style_holds: [0.8.1, 0.14.1]
     message: "RuntimeError: Cowardly refusing to share a storage of type <class"
 cause: >-
   0.13.3 `_multi_base.py:1032` lays the storage out from one fake step, which `MultiStepTransform`

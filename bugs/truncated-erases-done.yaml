@@ -5,6 +5,7 @@ cases:
     symptom: wrong_done_flags
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.4.0]
 cause: "0.4.0 line 1074 overwrites `done` with `truncated`"
 way_round: Set `done` wherever `terminated` is
 since: 0.4.0

@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in _maybe_set_truncated > _set_str
     fails: 5/5
     style: stock
+    style_holds: [0.5.0, 0.15.0]
     message: "RuntimeError: Cannot modify locked TensorDict"
 cause: "0.15.0: `_single.py:2344` writes to a locked tensordict"
 way_round: Mark each batch's last step in your own loop

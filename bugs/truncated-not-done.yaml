@@ -4,7 +4,8 @@ cases:
   - case: collector=sync, set_truncated
     symptom: wrong_done_flags
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.8.1, 0.15.0]
 cause: >-
   0.15.0: `_single.py:2346` replaces the shared tensor, so the parent does not see the change. The
   line is from rl#2333

@@ -5,14 +5,17 @@ cases:
     symptom: hang in _wait_for_ack
     fails: 5/5
     style: stock
+    style_holds: [0.11.1, 0.15.0]
   - case: collector=async, fault=raise, calls=train
     symptom: hang in _wait_for_ack
     fails: 5/5
     style: lean
+    style_holds: [0.11.1, 0.13.3]
   - case: "collector=sync, policy_factory=each, calls=kill+send_each"
     symptom: "hang in _wait_for_ack"
     fails: 5/5
     style: stock
+    style_holds: [0.11.1, 0.15.0]
 cause: "0.15.0: `weight_update/_shared.py:960` waits without a timeout"
 way_round: Use `SharedMemWeightSyncScheme(atomic=True)`, which raises after a timeout
 since: 0.11.1

@@ -5,6 +5,7 @@ cases:
     symptom: stray_context
     fails: 5/5
     style: stock
+    style_holds: [0.11.1, 0.14.1]
 cause: >-
   0.13.3: `weight_update/_shared.py:255` calls `torch.cuda.synchronize()` whenever a GPU is
   present

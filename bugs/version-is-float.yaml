@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in rollout > _stack_onto_
     fails: 5/5
     style: stock
+    style_holds: [0.11.1, 0.12.0]
     message: "RuntimeError: torch.cat(): input types can't be cast to the desired output type Long"
 cause: >-
   0.12.0 `envs/llm/transforms/policy_version.py:163` writes a float, and line 185 declares an int64

@@ -5,7 +5,8 @@ cases:
   - case: "subject=evaluator, device=cuda:1, calls=episodes"
     symptom: "stray_context"
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.15.0, 0.15.0]
 cause: >-
   0.15.0: it rolls the env out with `auto_cast_to_device`, and `envs/common.py:4597` then calls
   `torch.cuda.synchronize()` without a device

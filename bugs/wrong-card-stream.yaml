@@ -4,7 +4,8 @@ cases:
   - case: "own_device=cuda:1"
     symptom: stray_context
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.7.2, 0.13.3]
 cause: >-
   0.13.3: `_single.py:1491` enters a stream of card 1 while card 0 is current, and torch restores
   card 0's stream afterwards

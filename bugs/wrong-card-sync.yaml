@@ -5,14 +5,17 @@ cases:
     symptom: stray_context
     fails: 5/5
     style: stock
+    style_holds: [0.5.0, 0.15.0]
   - case: "own_device=cuda:1, policy_device=cpu"
     symptom: stray_context
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.7.2, 0.15.0]
   - case: "policy_device=cuda:1, storing_device=cpu"
     symptom: "stray_context"
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.5.0, 0.15.0]
 cause: >-
   0.15.0: `_single.py:77` calls `torch.cuda.synchronize()` without a device, so it also does not
   wait for the card that has the data. So does `_sync_all` in tensordict 0.5.0

@@ -4,7 +4,8 @@ cases:
   - case: "subject=env, own_device=cuda:1"
     symptom: stray_context
     fails: 5/5
-    style: lean
+    style: stock
+    style_holds: [0.7.2, 0.15.0]
 cause: "0.15.0: `envs/batched_envs.py:3538` records an event on the current device"
 way_round: Give the program only the card that it uses, with `CUDA_VISIBLE_DEVICES`
 cost: One context on card 0 for each env

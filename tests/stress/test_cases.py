@@ -1,5 +1,6 @@
 """Cases, their words, and the programs that are written for them."""
 
+import statistics
 import subprocess
 import sys
 from dataclasses import replace
@@ -155,6 +156,49 @@ def test_a_script_has_only_what_its_bug_needs():
     case = from_words("collector=async, calls=next+reset")
     script = emit.script(case, "Exception in reset", "stock", RENAMED)
     assert len(script.splitlines()) < 40 and "class " not in script and "policy" not in script
+
+
+def test_most_bugs_have_a_case_whose_script_is_under_40_lines():
+    def lines_of(known):
+        script = emit.script(from_words(known.case), known.symptom, known.style, RENAMED)
+        return len(script.splitlines())
+
+    shortest = [min(map(lines_of, bug.cases)) for bug in bugs.known()]
+    assert statistics.median(shortest) < 40
+
+
+@pytest.mark.parametrize(
+    ("words", "symptom"),
+    [
+        ("plain", "broken_transition"),  # a check with no stand-in
+        ("observation=nested", "KeyError in a"),  # an env with none
+        ("policy=recurrent", "KeyError in a"),  # a policy with none
+        ("collector=sync, fault=kill", "hang in a"),  # the stand-in can only raise
+        ("collector=sync, fault=raise", "unreported_fault"),
+    ],
+)
+def test_what_pendulum_cannot_stand_in_for_has_no_stock_script(words, symptom):
+    assert emit.styles_for(from_words(words), symptom) == ["lean", "full"]
+
+
+@pytest.mark.parametrize(("batches", "status"), [("iter([])", 0), ("1 / 0", 1)])
+def test_a_stock_script_ends_though_its_workers_never_would(tmp_path, batches, status):
+    (tmp_path / "torchrl").mkdir()
+    (tmp_path / "torchrl/envs.py").write_text("PendulumEnv = None")
+    (tmp_path / "torchrl/collectors.py").write_text(f"""
+import multiprocessing.util, signal  # as torch does
+class MultiSyncCollector:
+    def __init__(self, *arguments, **options):
+        self.worker = multiprocessing.get_context("fork").Process(target=signal.pause)
+        self.worker.start()
+    def __iter__(self): return {batches}
+    def shutdown(self): self.worker.kill()
+    def __del__(self): signal.pause()
+""")
+    script = emit.script(from_words("collector=sync"), "ZeroDivisionError in a", "stock", RENAMED)
+    # Reading its output to the end also waits for the worker, which holds the pipe.
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.returncode == status and (b"ZeroDivisionError" in done.stderr) == bool(status)
 
 
 def test_a_script_without_a_policy_passes_none_since_torchrl_0_4_has_no_default():

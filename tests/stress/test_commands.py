@@ -261,6 +261,24 @@ def test_known_bugs_run_first_and_are_never_shrunk_or_confirmed_again(
 
 
 @pytest.mark.parametrize(
+    ("holds", "blind", "tried", "given"),
+    [
+        (("0.1.0", "99.0.0"), (), [], "stock"),
+        (("0.1.0", "0.2.0"), (), ["stock", "stock"], "stock"),
+        (("98.0.0", "99.0.0"), ("stock",), ["stock", "lean", "lean"], "lean"),
+        (None, ("stock", "lean"), ["stock", "lean"], "full"),
+    ],
+)
+def test_a_known_bugs_script_is_tried_on_a_release_that_its_record_does_not_vouch_for(
+    fake, stress, known_bugs, holds, blind, tried, given
+):
+    known = KnownCase(IDS[1], IDS[0], "5/5", "stock", style_holds=holds)
+    known_bugs.append(replace(bug_of(*IDS), cases=(known,)))
+    (failure,) = stress(IDS, blind_styles=blind, more=["--trials=1"])["failures"]
+    assert fake.collectors.tried_styles == tried and f'"{given}"' in failure["script"]
+
+
+@pytest.mark.parametrize(
     ("seen_as", "since", "is_confirmed_again"),
     [
         ("GPU memory grows <- split_trajs", "0.1.0", False),
@@ -406,7 +424,7 @@ def test_a_bug_that_a_release_raises_elsewhere_is_not_taken_for_another(
 )
 def test_a_known_case_lowers_its_stack_only_to_overflow_it(tmp_path, symptom, lowers):
     runner = ModelRunner([])
-    probe = Probe("calls=age_restart", symptom, message=None, style="lean", runs=2, fresh=False)
+    probe = Probe("calls=age_restart", symptom, None, "lean", style_holds=True, runs=2, fresh=False)
     Search(Knowledge(tmp_path), runner).look_for(from_words(probe.case), probe)
     assert runner.lowered_a_stack is lowers
 

@@ -117,6 +117,24 @@ def test_a_recorded_case_is_not_confirmed_unless_a_script_shows_it(tmp_path):
     assert [proof["is_confirmed"] for proof in knowledge.proofs()] == [False]
 
 
+def test_a_stock_script_that_fails_and_then_never_ends_is_not_taken(tmp_path):
+    runner = ModelRunner([("RuntimeError in a", "split_trajs")])
+    usual = runner.run_script
+
+    def run_script(case, script, *, is_fresh):
+        evidence = usual(case, script, is_fresh=is_fresh)
+        if "stock" in script:
+            evidence["stopped"] = {"stalled": True, "phase": "interpreter exit"}
+        return evidence
+
+    runner.run_script = run_script
+    knowledge = Knowledge(tmp_path)
+    Search(knowledge, runner).examine(from_words("split_trajs"))
+    assert [(proof["style"], proof["is_confirmed"]) for proof in knowledge.proofs()] == [
+        ("lean", True)
+    ]
+
+
 def test_no_further_pass_is_spent_on_a_failure_that_is_known_to_come(examine):
     settings = ["transform", "postproc", "split_trajs", "compact_obs"]
     bugs = [(f"KeyError in {name}", name) for name in settings] + [("wrong_reset", "long_episodes")]

@@ -61,12 +61,17 @@ def has(case, words):
 class ModelRunner:
     """A bug is a symptom with the words that bring it about, or with a function of the case."""
 
-    def __init__(self, bugs, in_fresh_processes=None, rounds_to_overflow=(0, 0)):
-        """`rounds_to_overflow` are for the lowered stack and for the usual one."""
+    def __init__(self, bugs, in_fresh_processes=None, rounds_to_overflow=(0, 0), blind_styles=()):
+        """`rounds_to_overflow` are for the lowered stack and for the usual one.
+
+        A script in one of the `blind_styles` passes, whatever bugs there are.
+        """
         self._lowered, self._usual = rounds_to_overflow
         self.bugs, self.runs, self.scripts = bugs, [], []
         self.lowered_a_stack = False
         self.lacks = ()  # the values that this host cannot run
+        self.blind_styles = blind_styles
+        self.tried_styles = []
         self._fresh_bugs = bugs if in_fresh_processes is None else in_fresh_processes
 
     @staticmethod
@@ -86,13 +91,14 @@ class ModelRunner:
         return evidence_with(self._symptoms(case, bugs))
 
     def write_script(self, case, symptom, style, rounds=None):
-        return f"raise SystemExit({json.dumps([symptom, str(case), rounds])})\n"
+        return f"raise SystemExit({json.dumps([symptom, str(case), style, rounds])})\n"
 
     def run_script(self, _case, script, *, is_fresh):
-        symptom, words, rounds = json.loads(script.removeprefix("raise SystemExit(")[:-2])
+        symptom, words, style, rounds = json.loads(script.removeprefix("raise SystemExit(")[:-2])
+        self.tried_styles.append(style)
         if is_fresh:
             self.scripts.append((symptom, words))
-        if rounds and rounds < self._usual:
+        if style in self.blind_styles or (rounds and rounds < self._usual):
             return evidence_with([], is_script=True)
         symptoms = self._symptoms(from_words(words), self._fresh_bugs if is_fresh else self.bugs)
         shown = [name for name in symptoms if name == symptom or not is_a_check(name)]

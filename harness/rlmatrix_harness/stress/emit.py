@@ -7,7 +7,12 @@ from collections.abc import Mapping
 from rlmatrix_harness.stress import endings, holdings, layout, library
 from rlmatrix_harness.stress.case import Case, write_program
 from rlmatrix_harness.stress.failures import is_an_overflow
-from rlmatrix_harness.stress.options import ENDINGS_IN_A_GLOBAL, has_processes, settings_of
+from rlmatrix_harness.stress.options import (
+    ENDINGS_IN_A_GLOBAL,
+    has_processes,
+    is_multi,
+    settings_of,
+)
 from rlmatrix_harness.stress.program import WIDTH, Checks, Form, Program, call, literal
 from rlmatrix_harness.stress.subjects import SUBJECTS, parts, users_env
 
@@ -153,7 +158,8 @@ def _needs_a_policy(case: Case, symptom: str) -> bool:
     is_updated = program.model.version > 1 or program.settings.update_at_each_batch
     is_checked = _check_reads("action", symptom)
     saves_it = case.subject == "collector" and program.model.has_called("reload", "resume")
-    is_required = case.subject in ("batched", "evaluator") or saves_it
+    finalizes_its_scheme = is_multi(program.settings) and program.settings.ending == "exit"
+    is_required = case.subject in ("batched", "evaluator") or saves_it or finalizes_its_scheme
     return bool(has_a_policy_option or is_updated or is_checked or is_required)
 
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from rlmatrix_harness.stress.options import has_processes
 from rlmatrix_harness.stress.program import Program, indented
+from rlmatrix_harness.stress.subjects import SUBJECTS
 
 _SECONDS_FOR_A_HANG = 120
 _SECONDS_FOR_AN_EXIT = 60
@@ -40,6 +41,8 @@ def around(program: Program, body: list[str], symptom: str) -> Parts:
     leaves_workers = has_processes(program.settings) and not is_about_the_exit
     last = [_NO_ALARM_RANG] if _needs_an_alarm(symptom) else []
     if program.form.is_stock and not is_about_the_exit:
+        if symptom == "hang in shutdown":  # which its finalizer calls too
+            body = [*body, f"del {SUBJECTS[program.settings.subject].variable}"]
         entry = [*body, *last]
         if leaves_workers:
             entry = [*_ABRUPT_AFTER_A_FAILURE, *entry, "os._exit(0)"]

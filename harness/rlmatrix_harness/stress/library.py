@@ -118,7 +118,7 @@ def _bare_parameters(function: ast.FunctionDef) -> str:
     for node in ast.walk(copy.args):
         if isinstance(node, ast.arg):
             node.annotation = None
-    return ast.unparse(copy.args)
+    return ast.unparse(copy.args).replace("'", '"')
 
 
 @functools.cache

@@ -13,6 +13,7 @@ class Probe:
     symptom: str
     message: str | None  # of its exception
     style: str  # of its script
+    style_holds: bool  # that script is known to show it on this release
     runs: int  # that must pass for the bug to be absent
     fresh: bool
 

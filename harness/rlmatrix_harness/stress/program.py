@@ -149,8 +149,11 @@ class Program:
 
     def take_batch(self, expression: str) -> None:
         """Add a call that delivers one batch."""
-        self.add(f"batch = {expression}" if self.reads_batches else expression)
-        self.record_batch(self.model.batches)
+        if "delivered" in self.form.records:  # which is then all that is read of it
+            self.record("delivered", f"[{expression}.clone()]")
+        else:
+            self.add(f"batch = {expression}" if self.reads_batches else expression)
+            self.record_batch(self.model.batches)
         self.model.deliver()
 
     def close(self, line: str) -> None:

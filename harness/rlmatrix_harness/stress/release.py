@@ -42,7 +42,6 @@ def _find_version() -> tuple[int, ...]:
 
 
 RENAMED = _find_renamed()
-HAS_STOCK_ENV = hasattr(torchrl.envs, "PendulumEnv")
 _VERSION = _find_version()
 _LACKING_CARDS = GPUS[torch.cuda.device_count() :]
 _METHOD_OF_THE_SUBJECT = re.compile(r"(?:collector|evaluator)\.(\w+)")

@@ -13,6 +13,7 @@ from rlmatrix_harness.stress.failures import (
     is_an_overflow,
     shown_by_script,
 )
+from rlmatrix_harness.stress.probe import Probe
 
 # The usual stack is 64 times the lowered one, of which the program itself takes a part.
 _SCALE_OF_THE_STACK = 90
@@ -56,38 +57,54 @@ class Proof:
 
 
 def prove_known_bug(
-    runner: Runner, case: Case, failure: Failure, style: str, rounds: int | None
+    runner: Runner, case: Case, failure: Failure, probe: Probe, rounds: int | None
 ) -> Proof:
-    """Return the proof of a failure that has a record, whose script need not be run again."""
-    if _needs_a_lowered_stack(case, failure):
-        return _prove_with_the_usual_stack(runner, case, failure, style, rounds)
-    script = runner.write_script(case, failure.symptom, style)
-    return Proof(failure, script, style, is_confirmed=True)
+    """Return the proof of a failure that has a record, which needs no fresh processes.
+
+    Its script is run only where the record cannot say that its style shows it on this release.
+    """
+    style = probe.style
+    if not probe.style_holds:
+        styles = emit.styles_for(case, failure.symptom)
+        no_shorter = emit.STYLES[emit.STYLES.index(style) :]
+        style = _shortest_style(runner, case, failure, [one for one in styles if one in no_shorter])
+    return _take_as_proven(runner, case, failure, style, rounds)
 
 
 def prove_variant(runner: Runner, case: Case, failure: Failure) -> Proof | None:
     """Return the proof of what a record has also seen, if a script shows it in forked processes."""
-    for style in emit.styles_for(case, failure.symptom):
-        if _fails_twice(runner, case, failure, style):
-            return prove_known_bug(runner, case, failure, style, rounds=None)
-    return None
+    style = _shortest_style(runner, case, failure, emit.styles_for(case, failure.symptom))
+    if style == "full" and not _fails_twice(runner, case, failure, style):
+        return None
+    return _take_as_proven(runner, case, failure, style, rounds=None)
 
 
 def prove_new_failure(runner: Runner, case: Case, failure: Failure, rounds: int | None) -> Proof:
     """Return the proof of a failure by its shortest script, or else by its full one."""
-    style = _shortest_style(runner, case, failure)
+    style = _shortest_style(runner, case, failure, emit.styles_for(case, failure.symptom))
     if _needs_a_lowered_stack(case, failure):
         return _prove_with_the_usual_stack(runner, case, failure, style, rounds)
     proof = _run_fresh(runner, case, failure, style)
     return proof if proof.is_confirmed else _run_fresh(runner, case, failure, "full")
 
 
+def _take_as_proven(
+    runner: Runner, case: Case, failure: Failure, style: str, rounds: int | None
+) -> Proof:
+    """Return a proof with no further run, but for an overflow that this torch has yet to show."""
+    if _needs_a_lowered_stack(case, failure):
+        return _prove_with_the_usual_stack(runner, case, failure, style, rounds)
+    script = runner.write_script(case, failure.symptom, style)
+    return Proof(failure, script, style, is_confirmed=True)
+
+
 def _needs_a_lowered_stack(case: Case, failure: Failure) -> bool:
     return is_an_overflow(failure.symptom) and case.rounds > 0
 
 
-def _shortest_style(runner: Runner, case: Case, failure: Failure) -> str:
-    for style in emit.styles_for(case, failure.symptom):
+def _shortest_style(runner: Runner, case: Case, failure: Failure, styles: list[str]) -> str:
+    """Return the first of these whose script shows the failure, or else the search's own."""
+    for style in styles:
         if style != "full" and _fails_twice(runner, case, failure, style):
             return style
     return "full"

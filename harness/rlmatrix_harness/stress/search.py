@@ -73,7 +73,7 @@ class Search:
         evidence = self._knowledge.evidence(f"{case} {probe.symptom}")
         for failure in filter(probe.is_shown_by, failures_in(evidence)):
             rounds = self._rounds.get(str(case))
-            proof = scripts.prove_known_bug(self._runner, case, failure, probe.style, rounds)
+            proof = scripts.prove_known_bug(self._runner, case, failure, probe, rounds)
             self._add_proof(case, failure.symptom, proof)
         return self._findings_in(case, evidence, passes=1, shrinks=True)
 

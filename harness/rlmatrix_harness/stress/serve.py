@@ -48,8 +48,6 @@ class _Runner:
         return self._run(case, program, is_fresh=is_fresh or self.is_fresh, is_patient=is_patient)
 
     def write_script(self, case: Case, symptom: str, style: str, rounds: int | None = None) -> str:
-        if style == "stock" and not release.HAS_STOCK_ENV:
-            style = "lean"
         return emit.script(case, symptom, style, self.renamed, rounds)
 
     def run_script(self, case: Case, script: str, *, is_fresh: bool) -> Evidence:

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, with_config
 
+from rlmatrix.model.stack import Stack
 from rlmatrix.model.verdict import FAILURES, column_of, severity_of
 from rlmatrix.model.versions import natural_key
 
@@ -38,10 +39,19 @@ class KnownCase:
     fresh: bool = False  # forked processes would not show it
     # By the release of torch, how many rounds overflowed the usual stack. The case lowers it.
     rounds: dict[str, int] = field(default_factory=dict, hash=False)
+    # The first and the last release of torchrl on which the script of that style was seen to fail.
+    style_holds: tuple[str, str] | None = None
 
     @property
     def signature(self) -> str:
         return f"{name_of(self.symptom)} <- {self.case}"
+
+    def style_holds_on(self, stack: Stack) -> bool:
+        """Return whether its script shows it on this stack, for all that the record can tell."""
+        if not self.style_holds or stack.is_patched:
+            return False
+        first, last = map(natural_key, self.style_holds)
+        return first <= natural_key(stack.torchrl) <= last
 
     @property
     def _failures_and_runs(self) -> tuple[int, int]:

@@ -246,6 +246,7 @@ class Cases(Series):
                     "symptom": probe.symptom,
                     "message": self._telling_message(probe),
                     "style": probe.style,
+                    "style_holds": probe.style_holds_on(self.cell.setup.stack),
                     "runs": probe.runs,
                     "fresh": probe.fresh,
                 }

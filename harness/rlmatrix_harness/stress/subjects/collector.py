@@ -16,14 +16,15 @@ _FIRST_RESUMED_NAME = 50  # of a resumed collector's envs
 
 def _end(program: Program) -> None:
     parts.finish(program, shutdown)
-    if program.settings.replay_buffer and program.reads_batches:
+    if program.settings.replay_buffer and "delivered" in program.form.records:
+        program.record("delivered", "[buffer.storage[:]] if len(buffer) else []")
+    elif program.settings.replay_buffer and program.reads_batches:
         steps = shape_of(program.settings).steps
         program.add("batch = buffer.storage[:].reshape(-1) if len(buffer) else None")
         program.record(
             "frames", f"in_rollouts(frames_in(batch, 0), {steps}) if len(buffer) else []"
         )
         program.record("texts", "texts_in(batch, 0) if len(buffer) else []")
-        program.record("delivered", "[batch] if len(buffer) else []")
 
 
 SUBJECT = Subject(
@@ -172,6 +173,19 @@ def next_(program: Program) -> None:
 def _add_loop(program: Program, *, trains: bool) -> None:
     settings = program.settings
     model = program.model
+    if "delivered" in program.form.records and not (trains or settings.replay_buffer):
+        program.record("delivered", "[batch.clone() for batch in collector]")
+    else:
+        _add_for_statement(program, trains=trains)
+    batches = math.ceil(model.total_frames / shape_of(settings).size)
+    for _ in range(batches):
+        model.deliver()
+        if trains:
+            _next_version(program)
+
+
+def _add_for_statement(program: Program, *, trains: bool) -> None:
+    settings = program.settings
     reads_batches = program.reads_batches and not settings.replay_buffer
     if reads_batches:
         program.add("for number, batch in enumerate(collector):")
@@ -184,18 +198,12 @@ def _add_loop(program: Program, *, trains: bool) -> None:
         program.record_batch("number", INDENT)
     _record_stream(program, INDENT)
     if trains:
-        program.add(INDENT + parts.training_line(program, f"{model.version + 1} + number"))
+        program.add(INDENT + parts.training_line(program, f"{program.model.version + 1} + number"))
         if not settings.update_at_each_batch:
             program.add("    collector.update_policy_weights_()")
     program.show_progress(INDENT)
     if len(program.lines) == start_of_body:
         program.add("    pass")
-
-    batches = math.ceil(model.total_frames / shape_of(settings).size)
-    for _ in range(batches):
-        model.deliver()
-        if trains:
-            _next_version(program)
 
 
 @SUBJECT.op(weight=2, when=_is_unused)

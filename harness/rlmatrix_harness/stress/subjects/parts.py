@@ -6,7 +6,7 @@ it takes a number, the env's name, which every observation then carries.
 
 from typing import Any
 
-from rlmatrix_harness.stress.options import GPU, GPUS, POOLS, SECOND_GPU, Settings
+from rlmatrix_harness.stress.options import GPU, GPUS, POOLS, SECOND_GPU, Settings, is_multi
 from rlmatrix_harness.stress.program import Checks, Model, Program, Writer, call, literal
 
 Lag = dict[str, Any]  # the attributes of a SlowEnv, or nothing if no env is to be slow
@@ -36,7 +36,6 @@ _EXTRA_KEYS = {
     "large": "extra",
 }
 _STOCK_ENV = "PendulumEnv"
-_STOCK_EPISODES = "StepCounter(max_steps=5)"  # since Pendulum's never end
 _STOCK_POLICY = 'TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])'
 _DEVICES = "device env_device policy_device storing_device batch_device learner_device".split()
 _TRANSFORMS = "Compose(InitTracker(), RewardSum())"
@@ -141,7 +140,8 @@ def define_single_env(program: Program, lag: Lag) -> str:
     if device:
         env = call(maker, device=literal(device))
     if program.form.is_stock and _needs_episodes(program):
-        env = call("TransformedEnv", env, _STOCK_EPISODES)
+        steps = 4 if is_multi(settings) else 5  # which do not divide an env's part of a batch
+        env = call("TransformedEnv", env, f"StepCounter(max_steps={steps})")
     changes = []
     if settings.set_truncated:
         changes.append("env.add_truncated_keys()")
@@ -165,16 +165,15 @@ def define_whole_env(program: Program, lag: Lag) -> str:
     maker = define_single_env(program, lag)
     if settings.env == "plain":
         return maker
+    body = []
     if settings.one_maker:
-        body = []
-        envs = f"lambda **kwargs: {maker}(**kwargs)" if settings.one_maker == "lambda" else maker
+        envs = _lambda_for(program, maker) if settings.one_maker == "lambda" else maker
     elif program.form.is_stock:
-        body = []
         envs = f"[{maker}] * 2"
     else:
         first = env_factory(program, maker, "name")
         second = env_factory(program, maker, "name + 1")
-        body = [f"makers = [{first}, {second}]"]
+        body.append(f"makers = [{first}, {second}]")
         envs = "makers"
     batch = _pool_of(settings, envs) if settings.env in POOLS else _batched_env_of(program, envs)
     if settings.transform == "outer":
@@ -182,6 +181,13 @@ def define_whole_env(program: Program, lag: Lag) -> str:
     else:
         body.append(f"return {batch}")
     return _define_maker(program, "make_batch", body)
+
+
+def _lambda_for(program: Program, maker: str) -> str:
+    """Return the source of a lambda that needs an env's name, and calls the maker."""
+    if program.form.is_stock:
+        return f"lambda name: {maker}()"
+    return f"lambda **kwargs: {maker}(**kwargs)"
 
 
 def _pool_of(settings: Settings, envs: str) -> str:
@@ -196,6 +202,8 @@ def _batched_env_of(program: Program, envs: str) -> str:
     keywords = {}
     if settings.one_maker and not program.form.is_stock:
         keywords["create_env_kwargs"] = '[{"name": name}, {"name": name + 1}]'
+    elif settings.one_maker == "lambda":
+        keywords["create_env_kwargs"] = '[{"name": 0}, {"name": 1}]'
     if settings.env_buffers is False:
         keywords["use_buffers"] = "False"
     if settings.env == "parallel" and settings.start_method != "spawn":
