@@ -5,7 +5,7 @@ cases:
     symptom: wrong_stream
     fails: 5/5
     style: stock
-    style_holds: [0.9.2, 0.13.3]
+    style_holds: [0.5.0, 0.13.3]
   - case: "own_device=cuda:0"
     symptom: wrong_stream
     fails: 5/5

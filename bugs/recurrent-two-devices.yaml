@@ -5,7 +5,7 @@ cases:
     symptom: RuntimeError in rollout > _stack_onto_
     fails: 5/5
     style: lean
-    style_holds: [0.4.0, 0.4.0]
+    style_holds: [0.4.0, 0.15.0]
     message: "RuntimeError: Expected all tensors to be on the same device, but found at least two devices,"
 cause: >-
   0.15.0: `_single.py:2192` leaves the policy's next state on its own device, and `rollout` stacks

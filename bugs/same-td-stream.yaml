@@ -5,6 +5,7 @@ cases:
     symptom: wrong_stream
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.15.0]
   - case: "own_device=cuda:0, return_same_td"
     symptom: wrong_stream
     fails: 5/5

@@ -5,6 +5,7 @@ cases:
     symptom: RuntimeError in _reset > _reset_batch_size
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.15.0]
   - case: "env=serial, env_buffers=False, batch_device=cuda:0"
     symptom: "RuntimeError in _reset > _reset_batch_size"
     fails: 5/5

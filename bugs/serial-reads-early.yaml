@@ -7,16 +7,19 @@ cases:
     symptom: wrong_postproc
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.15.0]
   - case: >-
       env=serial, env_buffers=False, transform, own_device=cuda:0, max_frames_per_traj=4,
       reset_at_each_iter, compact_obs, env_device=cpu
     symptom: wrong_traj_ids
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.15.0]
   - case: "env=parallel, env_buffers=False, own_device=cuda:0, device=cpu"
     symptom: wrong_traj_ids
     fails: 5/5
     style: lean
+    style_holds: [0.13.3, 0.13.3]
 cause: >-
   0.15.0: `envs/batched_envs.py:1838` copies without blocking, and line 832 turns the wait that
   follows into nothing, for a `ParallelEnv` too. It is a race, which the simulated GPU always loses

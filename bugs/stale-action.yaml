@@ -5,6 +5,7 @@ cases:
     symptom: broken_transition
     fails: 5/5
     style: lean
+    style_holds: [0.4.0, 0.15.0]
 cause: >-
   0.15.0: `_single.py:1012` decides not to wait for copies while `env_device` is still `None`, and
   line 1243 only later takes that device from the env

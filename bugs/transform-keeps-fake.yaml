@@ -12,6 +12,7 @@ cases:
     symptom: "RuntimeError in _append_tensordict > _cat"
     fails: 5/5
     style: lean
+    style_holds: [0.15.0, 0.15.0]
     message: "RuntimeError: Attempted to concatenate tensors on different devices at key \"action\". Expected"
 cause: >-
   0.15.0: `_multi_base.py:1170` extends the buffer with fake frames. `MultiStepTransform` holds

@@ -299,6 +299,17 @@ def test_a_records_other_findings_are_not_shrunk_or_confirmed_again(
     assert (len(fake.collectors.runs) > runs_without_shrinking) == is_confirmed_again
 
 
+def test_a_known_race_that_stays_away_at_first_is_not_shrunk_when_it_comes(
+    fake, stress, known_bugs
+):
+    def comes_late(case):
+        return "split_trajs" in case.options and len(fake.collectors.runs) > 2
+
+    known_bugs.append(replace(bug_of("wrong_reset", "split_trajs"), since="0.1.0"))
+    (failure,) = stress(("wrong_reset", comes_late))["failures"]
+    assert failure["bug"] == "ids-reused" and fake.collectors.scripts == []
+
+
 def test_a_records_other_finding_stands_only_for_what_its_own_case_shows(stress, known_bugs):
     seen_as = ("wrong reset <- split_trajs",)
     known_bugs.append(replace(bug_of(*IDS), since="0.1.0", also_seen_as=seen_as))

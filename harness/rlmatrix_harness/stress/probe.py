@@ -28,7 +28,7 @@ class Probe:
 
 @dataclass(frozen=True)
 class Variant:
-    """One of a record's `also_seen_as`, which runs only when a failure may be it."""
+    """One of a record's findings, whose case runs when a failure may be it."""
 
     name: str  # of its symptom, as a signature has that
     case: str  # in words

@@ -66,10 +66,13 @@ def probes_for(scenario: Scenario) -> list[KnownCase]:
 
 
 def _variants_for(scenario: Scenario, release: str) -> list[dict[str, str]]:
-    """Return the other findings of this release's known bugs, which need no shrinking."""
+    """Return the findings of this release's known bugs, which need no shrinking.
+
+    Their own cases are among them, since a race may stay away at first and come in a drawn case.
+    """
     variants = []
     for bug in _bugs_known_to(scenario):
-        for signature in bug.also_seen_as:
+        for signature in bug.signatures:
             name, _, words = signature.partition(" <- ")
             if bug.is_in(release) and harness.is_a_case_of_a_finding(words):
                 variants.append({"name": name, "case": words})
