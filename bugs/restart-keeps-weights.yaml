@@ -7,6 +7,7 @@ cases:
     symptom: gpu_memory_grows
     fails: 3/3
     style: lean
+    style_holds: [0.15.0, 0.15.0]
     fresh: true
 cause: >-
   0.15.0: `_multi_base.py:1526` shares the copy in the arguments of a worker's process. Once

@@ -14,7 +14,7 @@ cases:
   - case: "replay_buffer=extend, policy_device=cuda:1"
     symptom: stray_context
     fails: 5/5
-    style: stock
+    style: lean
     style_holds: [0.8.1, 0.15.0]
   - case: "own_device=cuda:1, replay_buffer=extend"
     symptom: stray_context

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 from fidelity.comparison import ASSUMPTIONS
+from rlmatrix_harness.stress import emit, library
+from rlmatrix_harness.stress.case import from_words
 from rlmatrix_harness.stress.draw import draw
 from support import nvidia_stand_in
 from support.project import COMMAND, ROOT, Project
@@ -145,6 +147,27 @@ def test_stress_finds_the_action_that_torchrl_does_not_wait_for(old):
         "wrong stream <- policy_device=cuda:0",
         "broken transition (modelled race) <- policy_device=cuda:0",
     ]
+
+
+@pytest.mark.extended
+def test_a_stock_scripts_checks_pass_what_is_right(new):
+    right = {
+        "stray_context": "policy_device=cpu",
+        "wrong_traj_ids": "split_trajs",
+        "wrong_done_flags": "set_truncated",
+        "incomplete_trajectory": "trajs_per_batch=2",
+        "wrong_text": "observation=text",
+        "wrong_policy_version": "track_policy_version",
+        "wrong_policy_output": "policy=outputs",
+    }
+    stand_ins = library.definitions(is_stock=True).items() - library.definitions().items()
+    assert {*right} == {name for name, _ in stand_ins if name in library.checks()}
+    renamed = {"Collector": "torchrl.collectors.Collector"}
+    scripts = [emit.script(from_words(right[name]), name, "stock", renamed) for name in right]
+    new.write("right.py", "\n".join(scripts))  # in one process, to import TorchRL once
+    where = ("--engine=venv", "--gpu=simulated", "--only=driver=simulated", "--out=right")
+    new.run("run", "right.py", "--trials=1", "--no-check", *where)
+    assert new.cells("right")[0]["outcomes"] == {"pass": 1}
 
 
 @pytest.mark.extended

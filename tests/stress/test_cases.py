@@ -175,6 +175,8 @@ def test_most_bugs_have_a_case_whose_script_is_under_40_lines():
         ("policy=recurrent", "KeyError in a"),  # a policy with none
         ("collector=sync, fault=kill", "hang in a"),  # the stand-in can only raise
         ("collector=sync, fault=raise", "unreported_fault"),
+        ("compact_obs", "wrong_traj_ids"),  # whose stand-in reads an observation under "next"
+        ("replay_buffer=extend, policy_device=cpu", "KeyError in a"),  # no room for a scalar
     ],
 )
 def test_what_pendulum_cannot_stand_in_for_has_no_stock_script(words, symptom):
@@ -199,6 +201,13 @@ class MultiSyncCollector:
     # Reading its output to the end also waits for the worker, which holds the pipe.
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
     assert done.returncode == status and (b"ZeroDivisionError" in done.stderr) == bool(status)
+
+
+def test_long_calls_do_not_break_a_docstring_within_its_quotes():
+    calls = "episodes+evaluate_weights+trigger" + "+evaluate" * 4 + "_weights+evaluate"
+    for name in ("a" * length for length in range(1, 89)):
+        case = from_words(f"subject=evaluator, calls={calls}")
+        assert compile(emit.script(case, f"KeyError in {name}", "lean", RENAMED), "a.py", "exec")
 
 
 def test_a_script_without_a_policy_passes_none_since_torchrl_0_4_has_no_default():

@@ -12,6 +12,7 @@ from rlmatrix.hosts.gpus import probing
 from rlmatrix.investigate.bisect import releases
 from rlmatrix.model.bug import Bug, KnownCase
 from rlmatrix.model.errors import BadInput
+from rlmatrix.model.stack import Stack
 from rlmatrix.plan import bugs
 from rlmatrix.results import folders
 from rlmatrix.run import cards
@@ -299,6 +300,22 @@ def test_a_records_other_findings_are_not_shrunk_or_confirmed_again(
     assert (len(fake.collectors.runs) > runs_without_shrinking) == is_confirmed_again
 
 
+def test_no_record_vouches_for_a_script_on_a_patched_torchrl():
+    known = KnownCase(IDS[1], IDS[0], "5/5", "stock", style_holds=("0.1.0", "99.0.0"))
+    released = Stack(torch="2.7.1", cuda="cu126", torchrl="0.13.3", python="3.11")
+    assert known.style_holds_on(released)
+    assert not known.style_holds_on(replace(released, torchrl="0.13.3+g0123abc"))
+
+
+def test_the_script_that_is_shown_is_that_of_the_latest_run(stress, known_bugs):
+    known = KnownCase(IDS[1], IDS[0], "5/5", "stock")
+    known_bugs.append(replace(bug_of(*IDS), cases=(known,)))
+    stress(IDS, blind_styles=("stock",), more=["--trials=1", "--publish"], out="earlier")
+    stress(IDS, more=["--trials=1", "--publish"], out="later")
+    (cell,) = folders.cells_in(Path("results"))
+    assert '"stock"' in cell.failures[0].finding.script
+
+
 def test_a_known_race_that_stays_away_at_first_is_not_shrunk_when_it_comes(
     fake, stress, known_bugs
 ):
@@ -384,6 +401,7 @@ def test_a_new_bug_gets_a_record_that_needs_only_its_words(stress):
         bugs.read(draft)
     draft.write_text(re.sub(r"(?m)^(title|cause|way_round):$", r"\1: Words", draft.read_text()))
     assert bugs.read(draft).signatures == [OF_IDS] and bugs.read(draft).cases[0].fails == "5/5"
+    assert bugs.read(draft).cases[0].style_holds == (bugs.read(draft).since,) * 2
 
 
 def test_only_the_cases_whose_programs_change_go_stale(fake, stress, monkeypatch):

@@ -98,17 +98,20 @@ def styles_for(case: Case, symptom: str) -> list[str]:
 
 
 def _has_stand_ins(case: Case, symptom: str) -> bool:
-    """Whether a script could do without our env and our policy."""
+    """Whether a script could do without our env and policy, and pass on a sound TorchRL."""
+    settings = settings_of(case.options)
     asks_our_env = case.subject == "env" and "ask" in case.calls
-    if asks_our_env or symptom == "unreported_fault":
+    if asks_our_env or symptom == "unreported_fault" or not parts.suits_a_stock_env(settings):
         return False
-    if not parts.suits_a_stock_env(settings_of(case.options)):
+    if _needs_a_policy(case, symptom) and not parts.suits_a_stock_policy(settings):
         return False
     records = _records_of(symptom, is_stock=True) if symptom in library.checks() else []
     if any(record in _RECORDS_THAT_NEED_OUR_ENV for record in records):
         return False
+    if "delivered" in records and settings.compact_obs:  # which drops the count of steps
+        return False
     text = script(case, symptom, "stock", {})
-    return "class Env(" not in text and "class Policy(" not in text
+    return not any(library.definitions()[ours] in text for ours in ("Env", "Policy"))
 
 
 def script(
@@ -157,16 +160,17 @@ def _needs_a_policy(case: Case, symptom: str) -> bool:
     has_a_policy_option = any(name in case.options for name in _OPTIONS_OF_THE_POLICY)
     is_updated = program.model.version > 1 or program.settings.update_at_each_batch
     is_checked = _check_reads("action", symptom)
-    saves_it = case.subject == "collector" and program.model.has_called("reload", "resume")
+    calls_that_read_it = ("reload", "resume", "ask_policy")
+    is_read = case.subject == "collector" and program.model.has_called(*calls_that_read_it)
     finalizes_its_scheme = is_multi(program.settings) and program.settings.ending == "exit"
-    is_required = case.subject in ("batched", "evaluator") or saves_it or finalizes_its_scheme
+    is_required = case.subject in ("batched", "evaluator") or is_read or finalizes_its_scheme
     return bool(has_a_policy_option or is_updated or is_checked or is_required)
 
 
 def _docstring(case: Case, symptom: str) -> str:
     """Return a script's docstring, which spells the name of a check with spaces."""
     spaced = symptom.replace("_", " ")
-    docstring = textwrap.fill(f'"""{spaced}, with {case}."""', WIDTH)
+    docstring = textwrap.fill(f'"""{spaced}, with {case}."""', WIDTH, break_long_words=False)
     if symptom not in library.definitions():
         docstring = docstring.replace(spaced, symptom, 1)
     return docstring

@@ -62,6 +62,7 @@ def prove_known_bug(
     """Return the proof of a failure that has a record, which needs no fresh processes.
 
     Its script is run only where the record cannot say that its style shows it on this release.
+    The `full` one never is, since it makes the calls of the program that has just failed.
     """
     style = probe.style
     if not probe.style_holds:
@@ -71,12 +72,12 @@ def prove_known_bug(
     return _take_as_proven(runner, case, failure, style, rounds)
 
 
-def prove_variant(runner: Runner, case: Case, failure: Failure) -> Proof | None:
+def prove_variant(runner: Runner, case: Case, failure: Failure, rounds: int | None) -> Proof | None:
     """Return the proof of what a record has also seen, if a script shows it in forked processes."""
     style = _shortest_style(runner, case, failure, emit.styles_for(case, failure.symptom))
     if style == "full" and not _fails_twice(runner, case, failure, style):
         return None
-    return _take_as_proven(runner, case, failure, style, rounds=None)
+    return _take_as_proven(runner, case, failure, style, rounds)
 
 
 def prove_new_failure(runner: Runner, case: Case, failure: Failure, rounds: int | None) -> Proof:

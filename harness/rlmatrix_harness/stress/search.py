@@ -237,7 +237,7 @@ class Search:
         """Add its proof, which needs no fresh processes, and return whether there was one."""
         failures = self._failures_of_run(case, 0)
         failure = next(failure for failure in failures if failure.symptom == symptom)
-        proof = scripts.prove_variant(self._runner, case, failure)
+        proof = scripts.prove_variant(self._runner, case, failure, self._rounds.get(str(case)))
         if proof:
             self._add_proof(case, symptom, proof)
         return proof is not None

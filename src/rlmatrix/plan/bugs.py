@@ -84,6 +84,8 @@ def draft(outcome: str, case: KnownCase, release: str) -> tuple[str, str]:
     """Return a file name and a record for a new bug, with all that was measured filled in."""
     name = "-".join(re.findall(r"[a-z0-9]+", case.signature.lower()))[:120]
     optional_keys = ""
+    if case.style_holds:
+        optional_keys += f"\n    style_holds: {json.dumps(case.style_holds)}"
     if case.message:
         optional_keys += f"\n    message: {json.dumps(case.message)}"
     if case.rounds:

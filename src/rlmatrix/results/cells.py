@@ -33,17 +33,17 @@ class Failure:
     @functools.cached_property
     def _example(self) -> _Example:
         with_finding = []
-        for trial in self.trials:
+        for trial in reversed(self.trials):  # since a later run may have written a better script
             for finding in trial.findings:
                 if finding.signature == self.signature:
                     if finding.script:
                         return _Example(trial, finding)
                     with_finding.append(_Example(trial, finding))
-        return with_finding[0] if with_finding else _Example(self.trials[-1], None)
+        return with_finding[-1] if with_finding else _Example(self.trials[-1], None)
 
     @property
     def example(self) -> Trial:
-        """The trial to show: the latest, or for `stress` the one that has the finding's script."""
+        """The trial to show: the latest, or for `stress` the latest with the finding's script."""
         return self._example.trial
 
     @property

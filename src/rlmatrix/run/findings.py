@@ -225,6 +225,8 @@ class Findings:
             proof["case"], proof["symptom"], proof["fails"], proof["style"], message, rounds=rounds
         )
         release, _, _ = stack.torchrl.partition("+")
+        if case.style != "full" and not stack.is_patched:
+            case = replace(case, style_holds=(release, release))
         name, text = bugs.draft(outcome, case, release)
         path = self._recorder.folder / "new-bugs" / name
         if not path.exists():  # or a maintainer may have begun to complete it

@@ -56,6 +56,13 @@ def suits_a_stock_env(settings: Settings) -> bool:
     return not (attributes or settings.create_env_kwargs or settings.users_env)
 
 
+def suits_a_stock_policy(settings: Settings) -> bool:
+    """Whether its action may be a scalar, since nothing makes room for one from Pendulum's spec."""
+    has_env_buffers = settings.env != "plain" and settings.env_buffers is not False
+    makes_room = settings.replay_buffer or settings.init_random_frames or has_env_buffers
+    return settings.policy == "outputs" or not makes_room  # that one's action fits the spec
+
+
 def _traits_of(settings: Settings) -> list[str]:
     return [trait for (name, value), trait in _TRAITS.items() if getattr(settings, name) == value]
 
@@ -118,17 +125,21 @@ def env_factory(program: Program, maker: str, name: object) -> str:
 
 def _stock_device(settings: Settings) -> str | None:
     """Return the device that Pendulum must be given, to be where our env is among GPUs."""
+    moved_to = settings.env_device or settings.device
+    if settings.subject == "collector" and moved_to in GPUS:
+        return str(moved_to)  # since its generator of random numbers would not move with it
     names_a_gpu = any(getattr(settings, name) in (*GPUS, "each") for name in _DEVICES)
     device: str | None = settings.own_device or ("cpu" if names_a_gpu else None)
     return device
 
 
 def _needs_episodes(program: Program) -> bool:
-    """Whether Pendulum's episodes must be made to end, where the collector does not cut them."""
+    """Whether Pendulum's episodes must be made to end, where nothing else cuts them."""
     settings = program.settings
     reads_them = "delivered" in program.form.records
     is_needed = settings.trajs_per_batch or settings.split_trajs or reads_them
-    return bool(is_needed) and not settings.max_frames_per_traj
+    is_cut = settings.max_frames_per_traj or settings.subject == "evaluator"
+    return bool(is_needed) and not is_cut
 
 
 def define_single_env(program: Program, lag: Lag) -> str:
