@@ -302,9 +302,8 @@ def test_a_records_other_findings_are_not_shrunk_or_confirmed_again(
 
 def test_no_record_vouches_for_a_script_on_a_patched_torchrl():
     known = KnownCase(IDS[1], IDS[0], "5/5", "stock", style_holds=("0.1.0", "99.0.0"))
-    released = Stack(torch="2.7.1", cuda="cu126", torchrl="0.13.3", python="3.11")
-    assert known.style_holds_on(released)
-    assert not known.style_holds_on(replace(released, torchrl="0.13.3+g0123abc"))
+    assert known.style_holds_on(Stack({"torchrl": "0.13.3"}))
+    assert not known.style_holds_on(Stack({"torchrl": "0.13.3+g0123abc"}))
 
 
 def test_the_script_that_is_shown_is_that_of_the_latest_run(stress, known_bugs):

@@ -9,7 +9,9 @@ From a number to a program:
     case        a case, its words, and its program
     draw        case number k
     library     the source of `fixtures/`: the envs, policies and checks that programs use
-    emit        the whole text of a case's program, or of a finding's script
+    emit        a case's program with every check, or a finding's script with one
+    endings     what makes a script end by itself
+    layout      the whole text of either
 
 From a program to a finding:
 

@@ -14,7 +14,7 @@ from rlmatrix_harness.stress.options import (
     settings_of,
 )
 from rlmatrix_harness.stress.program import WIDTH, Checks, Form, Program, call, literal
-from rlmatrix_harness.stress.subjects import SUBJECTS, parts, users_env
+from rlmatrix_harness.stress.subjects import SUBJECTS, parts, pendulum, users_env
 
 # The lists that a program can fill. A check reads one by having a parameter of its name.
 _RECORDS = (
@@ -103,7 +103,7 @@ def _has_stand_ins(case: Case, symptom: str) -> bool:
     asks_our_env = case.subject == "env" and "ask" in case.calls
     if asks_our_env or symptom == "unreported_fault" or not parts.suits_a_stock_env(settings):
         return False
-    if _needs_a_policy(case, symptom) and not parts.suits_a_stock_policy(settings):
+    if _needs_a_policy(case, symptom) and not pendulum.suits_its_policy(settings):
         return False
     records = _records_of(symptom, is_stock=True) if symptom in library.checks() else []
     if any(record in _RECORDS_THAT_NEED_OUR_ENV for record in records):

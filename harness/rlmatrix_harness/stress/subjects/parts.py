@@ -6,8 +6,9 @@ it takes a number, the env's name, which every observation then carries.
 
 from typing import Any
 
-from rlmatrix_harness.stress.options import GPU, GPUS, POOLS, SECOND_GPU, Settings, is_multi
+from rlmatrix_harness.stress.options import GPU, POOLS, SECOND_GPU, Settings
 from rlmatrix_harness.stress.program import Checks, Model, Program, Writer, call, literal
+from rlmatrix_harness.stress.subjects import pendulum
 
 Lag = dict[str, Any]  # the attributes of a SlowEnv, or nothing if no env is to be slow
 
@@ -35,9 +36,6 @@ _EXTRA_KEYS = {
     "agents": ("agents", "extra"),
     "large": "extra",
 }
-_STOCK_ENV = "PendulumEnv"
-_STOCK_POLICY = 'TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])'
-_DEVICES = "device env_device policy_device storing_device batch_device learner_device".split()
 _TRANSFORMS = "Compose(InitTracker(), RewardSum())"
 # By the value of `env_sharing`, the arguments of a batched env.
 _SHARING = {
@@ -54,13 +52,6 @@ def suits_a_stock_env(settings: Settings) -> bool:
     """Whether the case's env could be made without a name, and without attributes of ours."""
     attributes = _env_attributes(settings).keys() - {"card"}
     return not (attributes or settings.create_env_kwargs or settings.users_env)
-
-
-def suits_a_stock_policy(settings: Settings) -> bool:
-    """Whether its action may be a scalar, since nothing makes room for one from Pendulum's spec."""
-    has_env_buffers = settings.env != "plain" and settings.env_buffers is not False
-    makes_room = settings.replay_buffer or settings.init_random_frames or has_env_buffers
-    return settings.policy == "outputs" or not makes_room  # that one's action fits the spec
 
 
 def _traits_of(settings: Settings) -> list[str]:
@@ -92,7 +83,7 @@ def _define_env_class(program: Program, lag: Lag) -> str:
     traits = _traits_of(settings)
     attributes = _env_attributes(settings)
     if form.is_stock:  # whose device is an argument
-        traits = [trait for trait in traits if trait != "GpuEnv"] or [_STOCK_ENV]
+        traits = [trait for trait in traits if trait != "GpuEnv"] or [pendulum.CLASS]
         attributes = {}
     if form.has_echo:
         traits.append("EchoEnv")
@@ -123,36 +114,12 @@ def env_factory(program: Program, maker: str, name: object) -> str:
     return maker if program.form.is_stock else f"partial({maker}, {name})"
 
 
-def _stock_device(settings: Settings) -> str | None:
-    """Return the device that Pendulum must be given, to be where our env is among GPUs."""
-    moved_to = settings.env_device or settings.device
-    if settings.subject == "collector" and moved_to in GPUS:
-        return str(moved_to)  # since its generator of random numbers would not move with it
-    names_a_gpu = any(getattr(settings, name) in (*GPUS, "each") for name in _DEVICES)
-    device: str | None = settings.own_device or ("cpu" if names_a_gpu else None)
-    return device
-
-
-def _needs_episodes(program: Program) -> bool:
-    """Whether Pendulum's episodes must be made to end, where nothing else cuts them."""
-    settings = program.settings
-    reads_them = "delivered" in program.form.records
-    is_needed = settings.trajs_per_batch or settings.split_trajs or reads_them
-    is_cut = settings.max_frames_per_traj or settings.subject == "evaluator"
-    return bool(is_needed) and not is_cut
-
-
 def define_single_env(program: Program, lag: Lag) -> str:
     """Define one env with its transforms, and return its maker."""
     settings = program.settings
     maker = _define_env_class(program, lag)
-    env = new_env(program, maker, "name")
-    device = _stock_device(settings) if program.form.is_stock else None
-    if device:
-        env = call(maker, device=literal(device))
-    if program.form.is_stock and _needs_episodes(program):
-        steps = 4 if is_multi(settings) else 5  # which do not divide an env's part of a batch
-        env = call("TransformedEnv", env, f"StepCounter(max_steps={steps})")
+    plain_env = new_env(program, maker, "name")
+    env = pendulum.new_env(program, maker) if program.form.is_stock else plain_env
     changes = []
     if settings.set_truncated:
         changes.append("env.add_truncated_keys()")
@@ -162,7 +129,7 @@ def define_single_env(program: Program, lag: Lag) -> str:
         changes.append("env = TransformedEnv(env, TensorDictPrimer(memory=Unbounded(1)))")
     if changes:
         maker = _define_maker(program, "make_env", [f"env = {env}", *changes, "return env"])
-    elif env != new_env(program, maker, "name"):
+    elif env != plain_env:
         maker = _define_maker(program, "make_env", [f"return {env}"])
     if settings.env_batch_size:
         batch_of_one = call("SerialEnv", "1", env_factory(program, maker, "name"))
@@ -258,7 +225,7 @@ def first_policy(program: Program) -> str:
     policy = learners_policy(program)
     sends_others = any("send" in name for name in program.calls)
     if program.form.is_stock and not sends_others:
-        return policy.replace("make_policy()", _STOCK_POLICY)
+        return policy.replace("make_policy()", pendulum.POLICY)
     return policy
 
 
