@@ -11,4 +11,7 @@ cause: >-
   0.13.1: the first write (`_single.py:1514`) lays the storage out, and its random frames lack the
   policy's other outputs
 way_round: Leave out `init_random_frames`
-since: 0.13.1
+since: 0.12.0
+also_seen_as:
+  # 0.12.0 handles the KeyError with a shutdown that joins its own thread
+  - RuntimeError <- policy=outputs, replay_buffer=extend, init_random_frames=12, calls=start

@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """incomplete trajectory, with collector=async, trajs_per_batch=2,
-calls=next+next+beside+next+next.
-"""
+calls=next+next+beside+next+next."""
 
 import itertools
 import multiprocessing

@@ -1,57 +1,27 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """AttributeError in _get_from_queue, with collector=async, replay_buffer=extend,
-trajs_per_batch=2, calls=age_next.
-"""
+trajs_per_batch=2, calls=age_next."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
-from functools import partial
 
-import torch
-from tensordict import TensorDict
 from torchrl.collectors import MultiAsyncCollector
-from torchrl.data import Bounded, Composite, LazyTensorStorage, ReplayBuffer, Unbounded
-from torchrl.envs import EnvBase
+from torchrl.data import LazyTensorStorage, ReplayBuffer
+from torchrl.envs import PendulumEnv, StepCounter, TransformedEnv
 
 
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
+def make_env():
+    return TransformedEnv(PendulumEnv(), StepCounter(max_steps=4))
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     buffer = ReplayBuffer(storage=LazyTensorStorage(400))
-    makers = [partial(Env, name) for name in [0, 10]]
     collector = MultiAsyncCollector(
-        makers,
-        None,
+        [make_env] * 2,
         frames_per_batch=1,
         trajs_per_batch=2,
         replay_buffer=buffer,
@@ -60,14 +30,4 @@ def main():
     for _ in range(400):
         collector.next()
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

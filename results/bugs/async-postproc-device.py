@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """KeyError in iterator, with collector=async, postproc, use_buffers=False,
-policy_device=cpu.
-"""
+policy_device=cpu."""
 
 import multiprocessing
 import os

@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """stale weights, with collector=async, update_at_each_batch, env_device=cpu,
-policy_device=cuda:0, calls=train.
-"""
+policy_device=cuda:0, calls=train."""
 
 import multiprocessing
 import os

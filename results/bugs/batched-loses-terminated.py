@@ -84,7 +84,7 @@ def make_batch(name):
 
 def main():
     frames = []
-    collector = Collector(make_batch(0), frames_per_batch=12, total_frames=48)
+    collector = Collector(make_batch(0), None, frames_per_batch=12, total_frames=48)
     for number, batch in enumerate(collector):
         frames += frames_in(batch, number)
     collector.shutdown()

@@ -1,11 +1,10 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in set > _check_new_batch_size, with collector=sync, env=serial,
-replay_buffer=add.
-"""
+replay_buffer=add."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
 
 from torchrl.collectors import MultiSyncCollector
 from torchrl.data import LazyTensorStorage, ReplayBuffer
@@ -13,11 +12,12 @@ from torchrl.envs import PendulumEnv, SerialEnv
 
 
 def make_batch():
-    makers = [PendulumEnv, PendulumEnv]
-    return SerialEnv(2, makers)
+    return SerialEnv(2, [PendulumEnv] * 2)
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     buffer = ReplayBuffer(storage=LazyTensorStorage(400))
     collector = MultiSyncCollector(
@@ -30,14 +30,4 @@ def main():
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

@@ -1,98 +1,31 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """wrong done flags, with collector=sync, replay_buffer=extend,
-max_frames_per_traj=4.
-"""
+max_frames_per_traj=4."""
 
-import itertools
+import atexit
 import multiprocessing
 import os
-import traceback
-from functools import partial
 
-import torch
-from tensordict import TensorDict
 from torchrl.collectors import MultiSyncCollector
-from torchrl.data import Bounded, Composite, LazyTensorStorage, ReplayBuffer, Unbounded
-from torchrl.envs import EnvBase
+from torchrl.data import LazyTensorStorage, ReplayBuffer
+from torchrl.envs import PendulumEnv
 
 
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
+def wrong_done_flags(delivered):
+    """EnvBase.step: "done" is set where "terminated" or "truncated" is."""
+    for step in (batch["next"].reshape(-1) for batch in delivered):
+        ended, done = step["terminated"] | step["truncated"], step["done"]
+        assert done.equal(ended), f"expected done to be {ended.T}, got {done.T}"
 
 
-def frames_in(batch, number):
-    """Yield each frame but the padding, as a dict of flat lists."""
-    count, keys = batch.numel(), list(batch.keys(True, True))
-    columns = [batch[key].reshape(count, -1)[:, :5].tolist() for key in keys]
-    for index, values in enumerate(zip(*columns)):
-        frame = dict(zip(keys, values))
-        origin = frame.get("origin") or frame.get("state", [])
-        frame.update(zip(["env", "clock", "episode", "age"], origin))
-        frame.update(batch=number, row=index // batch.shape[-1], index=index)
-        frame["id"] = frame.get(("collector", "traj_ids"), [0])[0]
-        if frame.get(("collector", "mask"), [frame["id"] >= 0])[0]:
-            yield frame
-
-
-def in_rollouts(frames, steps):
-    """Number the frames of a buffer by the rollout that they came in."""
-    # A slot that was never written may hold any number.
-    return [{**f, "batch": int(min(9999, abs(f["clock"])) // steps)} for f in frames]
-
-
-def expect(what, expected, got):
-    assert got == expected, f"{what}: expected {expected}, got {got}"
-
-
-def in_turn(frames):
-    pairs = itertools.pairwise(sorted(frames, key=lambda frame: frame["env"]))
-    return [(one, other) for one, other in pairs if one["env"] == other["env"]]
-
-
-def wrong_done_flags(frames, longest=99, cuts=False, terminates=True):
-    """EnvBase.step, `max_frames_per_traj`, and `set_truncated` at a batch's end."""
-    for frame, after in in_turn(frames):
-        ended = frame["age"] + 1 >= frame["state"][4]
-        cut = frame["age"] + 1 >= longest or (cuts and after["batch"] != frame["batch"])
-        got = frame["next", "done"] + frame["next", "terminated"]
-        expect("done and terminated", [ended or cut, ended and terminates], got)
-        if not ended:
-            expect("truncated", [cut], frame.get(("next", "truncated"), [False]))
-
-
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
-    frames = []
+    delivered = []
     buffer = ReplayBuffer(storage=LazyTensorStorage(400))
-    makers = [partial(Env, name) for name in [0, 10]]
     collector = MultiSyncCollector(
-        makers,
+        [PendulumEnv] * 2,
         frames_per_batch=12,
         total_frames=48,
         max_frames_per_traj=4,
@@ -102,17 +35,6 @@ def main():
     for _ in collector:
         pass
     collector.shutdown()
-    batch = buffer.storage[:].reshape(-1) if len(buffer) else None
-    frames += in_rollouts(frames_in(batch, 0), 6) if len(buffer) else []
-    wrong_done_flags(frames, longest=4)
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    delivered += [buffer.storage[:]] if len(buffer) else []
+    wrong_done_flags(delivered)
+    os._exit(0)

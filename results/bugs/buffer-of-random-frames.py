@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """in a thread, KeyError in set > _default_get, with policy=outputs,
-replay_buffer=extend, init_random_frames=12, calls=start.
-"""
+replay_buffer=extend, init_random_frames=12, calls=start."""
 
 import multiprocessing
 import os
@@ -9,67 +8,14 @@ import threading
 import time
 import traceback
 
-import torch
-from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import Collector
-from torchrl.data import Bounded, Composite, LazyTensorStorage, ReplayBuffer, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
-
-
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
-
-
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
-class OutputsPolicy(Policy):
-    """Its action and its logits are halves of one tensor."""
-
-    def forward(self, state):
-        action = super().forward(state)
-        return torch.stack([action, 2 * action], -1).unbind(-1)
+from torchrl.data import LazyTensorStorage, ReplayBuffer
+from torchrl.envs import PendulumEnv
 
 
 def make_outputs_policy(version=1):
-    return TensorDictModule(OutputsPolicy(version), ["state"], ["action", "logits"])
+    return TensorDictModule(action_and_logits, ["th"], ["action", "logits"])
 
 
 def wait_for(buffer, more):
@@ -87,12 +33,16 @@ def fail(thread):
     os._exit(1)
 
 
-def main():
+def action_and_logits(th):
+    return th[..., None], 2 * th[..., None]
+
+
+if __name__ == "__main__":
     threading.excepthook = fail
     policy = make_outputs_policy()
     buffer = ReplayBuffer(storage=LazyTensorStorage(1500))
     collector = Collector(
-        Env(0),
+        PendulumEnv(),
         policy,
         frames_per_batch=12,
         init_random_frames=12,
@@ -102,7 +52,3 @@ def main():
     collector.start()
     wait_for(buffer, 25)
     collector.async_shutdown()
-
-
-if __name__ == "__main__":
-    main()

@@ -5,13 +5,14 @@ import itertools
 
 import torch
 from tensordict import TensorDict
+from tensordict.nn import TensorDictModule
 from torchrl.collectors import SyncDataCollector as Collector
 from torchrl.data import (
     BoundedTensorSpec as Bounded,
     CompositeSpec as Composite,
     UnboundedContinuousTensorSpec as Unbounded,
 )
-from torchrl.envs import EnvBase
+from torchrl.envs import EnvBase, ExplorationType, exploration_type
 
 
 class Env(EnvBase):
@@ -44,11 +45,48 @@ class Env(EnvBase):
         self.seed = seed % 2**20
 
 
+class EchoEnv(Env):
+    """Also observes the action that it got, whether that was on the GPU, its seed."""
+
+    seed, action = 0, torch.zeros(1)
+
+    def __init__(self, name):
+        super().__init__(name)
+        self.observation_spec = Composite(
+            {**self.observation_spec, "echo": Unbounded(3)}
+        )
+
+    def observe(self):
+        echo = [self.action.flatten()[0].item(), self.action.is_cuda, self.seed]
+        return super().observe().set("echo", torch.tensor(echo))
+
+    def _step(self, tensordict):
+        self.action = tensordict["action"].clone()
+        return super()._step(tensordict)
+
+
 class DoneEnv(Env):
     """Gives `done`, and leaves `terminated` for TorchRL to derive."""
 
     def _step(self, tensordict):
         return super()._step(tensordict).exclude("terminated")
+
+
+class Policy(torch.nn.Module):
+    """Its action is its version, whether it is on the GPU, and whether it explores."""
+
+    def __init__(self, version):
+        super().__init__()
+        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
+
+    def forward(self, state):
+        explores = exploration_type() == ExplorationType.RANDOM
+        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
+        return state[..., :3] * 0 + action
+
+
+def make_policy(version=1):
+    return TensorDictModule(Policy(version), ["state"], ["action"])
 
 
 def frames_in(batch, number):
@@ -85,9 +123,14 @@ def wrong_done_flags(frames, longest=99, cuts=False, terminates=True):
             expect("truncated", [cut], frame.get(("next", "truncated"), [False]))
 
 
+class MyEnv(DoneEnv, EchoEnv):
+    pass
+
+
 def main():
     frames = []
-    collector = Collector(DoneEnv(0), None, frames_per_batch=12, total_frames=48)
+    policy = make_policy()
+    collector = Collector(MyEnv(0), policy, frames_per_batch=12, total_frames=48)
     for number, batch in enumerate(collector):
         frames += frames_in(batch, number)
     collector.shutdown()

@@ -8,8 +8,8 @@ from torchrl.collectors import Evaluator
 from torchrl.envs import PendulumEnv
 
 
-def make_tiny_policy(version=1):
-    return TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])
+def make_policy(version=1):
+    return TensorDictModule(torch.nn.PReLU(init=version), ["th"], ["action"])
 
 
 def expect(what, expected, got):
@@ -21,17 +21,13 @@ def lost_parameters(parameters):
     expect("the policy's state_dict", parameters[0], parameters[-1])
 
 
-def main():
+if __name__ == "__main__":
     parameters = []
-    policy = make_tiny_policy()
+    policy = make_policy()
     parameters += [list(policy.state_dict())]
     evaluator = Evaluator(PendulumEnv(), policy, num_trajectories=2, max_steps=20)
-    weights = TensorDict.from_module(make_tiny_policy(2)).data
+    weights = TensorDict.from_module(make_policy(2)).data
     evaluator.evaluate(weights)
     evaluator.shutdown()
     parameters += [list(policy.state_dict())]
     lost_parameters(parameters)
-
-
-if __name__ == "__main__":
-    main()

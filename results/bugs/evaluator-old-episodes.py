@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """stale weights, with subject=evaluator, processes,
-calls=evaluate_weights+evaluate_weights.
-"""
+calls=evaluate_weights+evaluate_weights."""
 
 import multiprocessing
 import os

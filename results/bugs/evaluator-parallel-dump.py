@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """AttributeError in _resolve_nested_attr > __getattr__, with subject=evaluator,
-env=parallel, per_env.
-"""
+env=parallel, per_env."""
 
 import multiprocessing
 import os

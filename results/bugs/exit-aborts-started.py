@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """SIGABRT in libc.so.6, with transform, policy=buffer, replay_buffer=extend,
-env_device=cuda:0, ending=open, calls=start+update.
-"""
+env_device=cuda:0, ending=open, calls=start+update."""
 
 import time
 

@@ -1,77 +1,29 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """AttributeError in _get_params_map > _from_module, with collector=sync,
-policy=function, policy_factory.
-"""
+policy=function, policy_factory."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
-from functools import partial
 
-import torch
-from tensordict import TensorDict
 from torchrl.collectors import MultiSyncCollector
-from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
-
-
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
-
-
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
+from torchrl.envs import PendulumEnv
 
 
 def act(tensordict):
-    return tensordict.set("action", Policy(1)(tensordict["state"]))
+    return tensordict.set("action", -tensordict["th"])
 
 
 def make_function_policy(version=1):
     return act
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
-    makers = [partial(Env, name) for name in [0, 10]]
     collector = MultiSyncCollector(
-        makers,
-        None,
+        [PendulumEnv] * 2,
         policy_factory=make_function_policy,
         frames_per_batch=12,
         total_frames=48,
@@ -79,14 +31,4 @@ def main():
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

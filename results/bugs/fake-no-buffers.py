@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """AttributeError in _maybe_make_final_rollout, with use_buffers=False,
-calls=next+describe.
-"""
+calls=next+describe."""
 
 import torch
 from tensordict import TensorDict

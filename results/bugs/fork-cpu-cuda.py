@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in _run_worker_pipe_shared_mem > _lazy_init, with env=parallel,
-start_method=fork.
-"""
+start_method=fork."""
 
 import multiprocessing
 import os

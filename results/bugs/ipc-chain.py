@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """SIGSEGV stack overflow in torch::CudaIPCSentData::~CudaIPCSentData, with
-collector=sync, learner_device=cuda:0, scheme=queue, calls=age_update.
-"""
+collector=sync, learner_device=cuda:0, scheme=queue, calls=age_update."""
 
 import multiprocessing
 import os

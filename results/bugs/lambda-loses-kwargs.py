@@ -1,68 +1,25 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """TypeError in __call__, with subject=env, one_maker=lambda."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
 
-import torch
-from tensordict import TensorDict
-from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase, ParallelEnv
+from torchrl.envs import ParallelEnv, PendulumEnv
 
 
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
-
-
-def make_batch(name):
+def make_batch():
     return ParallelEnv(
-        2,
-        lambda **kwargs: Env(**kwargs),
-        create_env_kwargs=[{"name": name}, {"name": name + 1}],
+        2, lambda name: PendulumEnv(), create_env_kwargs=[{"name": 0}, {"name": 1}]
     )
 
 
-def main():
-    env = make_batch(0)
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
+    env = make_batch()
     data = env.reset()
     for _ in range(4):
         batch, data = env.step_and_maybe_reset(env.rand_action(data))
     env.close()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

@@ -7,17 +7,63 @@ import os
 import re
 import threading
 import traceback
+from functools import partial
 from multiprocessing.connection import Client, Listener
 from pathlib import Path
 
 import torch
+from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import MultiSyncCollector
-from torchrl.envs import PendulumEnv
+from torchrl.data import Bounded, Composite, Unbounded
+from torchrl.envs import EnvBase, ExplorationType, exploration_type
 
 
-def make_tiny_policy(version=1):
-    return TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])
+class Env(EnvBase):
+    """Observes its name, steps, episode, step in the episode, and that one's length."""
+
+    shortest = 3
+
+    def __init__(self, name):
+        super().__init__(device="cpu")
+        self.observation_spec = Composite(state=Unbounded(5))
+        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
+        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
+
+    def observe(self):
+        self.length = self.shortest + (self.me + self.episode) % 4
+        state = [self.me, self.clock, self.episode, self.age, self.length]
+        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
+
+    def _reset(self, tensordict, **kwargs):
+        self.episode, self.age = self.episode + 1, 0
+        return self.observe()
+
+    def _step(self, tensordict):
+        self.clock, self.age = self.clock + 1, self.age + 1
+        done = torch.tensor([self.age >= self.length])
+        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
+        return self.observe().update(step)
+
+    def _set_seed(self, seed):
+        self.seed = seed % 2**20
+
+
+class Policy(torch.nn.Module):
+    """Its action is its version, whether it is on the GPU, and whether it explores."""
+
+    def __init__(self, version):
+        super().__init__()
+        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
+
+    def forward(self, state):
+        explores = exploration_type() == ExplorationType.RANDOM
+        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
+        return state[..., :3] * 0 + action
+
+
+def make_policy(version=1):
+    return TensorDictModule(Policy(version), ["state"], ["action"])
 
 
 def holdings():
@@ -72,13 +118,10 @@ def stray_context(processes, allowed):
 def main():
     multiprocessing.set_start_method("spawn", force=True)
     processes = []
-    policy = make_tiny_policy().to("cuda:0")
+    policy = make_policy().to("cuda:0")
+    makers = [partial(Env, name) for name in [0, 10]]
     collector = MultiSyncCollector(
-        [PendulumEnv] * 2,
-        policy,
-        frames_per_batch=12,
-        total_frames=48,
-        policy_device="cpu",
+        makers, policy, frames_per_batch=12, total_frames=48, policy_device="cpu"
     )
     for _ in collector:
         pass

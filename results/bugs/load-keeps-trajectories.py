@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """lost or repeated frames, with collector=sync, trajs_per_batch=2, frames_per_batch=13,
-calls=next+next+reload+next+next.
-"""
+calls=next+next+reload+next+next."""
 
 import itertools
 import multiprocessing

@@ -2,50 +2,8 @@
 """wrong stream, with own_device=cuda:0."""
 
 import torch
-from tensordict import TensorDict
 from torchrl.collectors import Collector
-from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase
-
-
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
-
-
-class GpuEnv(Env):
-    """Makes its tensors on a card."""
-
-    card = "cuda:0"
-
-    def __init__(self, name):
-        super().__init__(name)
-        self.to(self.card)
+from torchrl.envs import PendulumEnv
 
 
 def is_on_default_stream():
@@ -62,14 +20,14 @@ def wrong_stream(streams):
     expect("the loop on the caller's stream", [True] * len(streams), streams)
 
 
-def main():
+def make_env():
+    return PendulumEnv(device="cuda:0")
+
+
+if __name__ == "__main__":
     streams = []
-    collector = Collector(GpuEnv(0), frames_per_batch=12, total_frames=48)
+    collector = Collector(make_env(), frames_per_batch=12, total_frames=48)
     for _ in collector:
         streams += [is_on_default_stream()]
     collector.shutdown()
     wrong_stream(streams)
-
-
-if __name__ == "__main__":
-    main()

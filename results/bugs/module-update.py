@@ -7,16 +7,12 @@ from torchrl.collectors import Collector
 from torchrl.envs import PendulumEnv
 
 
-def make_tiny_policy(version=1):
-    return TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])
-
-
-def main():
-    policy = make_tiny_policy()
-    collector = Collector(PendulumEnv(), policy, frames_per_batch=12)
-    collector.update_policy_weights_(make_tiny_policy(2))
-    collector.shutdown()
+def make_policy(version=1):
+    return TensorDictModule(torch.nn.PReLU(init=version), ["th"], ["action"])
 
 
 if __name__ == "__main__":
-    main()
+    policy = make_policy()
+    collector = Collector(PendulumEnv(), policy, frames_per_batch=12)
+    collector.update_policy_weights_(make_policy(2))
+    collector.shutdown()

@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """AttributeError in rollout, with use_buffers=False, env_device=cuda:0,
-policy_device=cpu.
-"""
+policy_device=cpu."""
 
 import torch
 from tensordict import TensorDict

@@ -1,9 +1,9 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """AttributeError in _resolve_attr, with collector=sync, policy_factory, scheme=none."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
 
 import torch
 from tensordict.nn import TensorDictModule
@@ -12,16 +12,17 @@ from torchrl.envs import PendulumEnv
 from torchrl.weight_update import NoWeightSyncScheme
 
 
-def make_tiny_policy(version=1):
-    return TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])
+def make_policy(version=1):
+    return TensorDictModule(torch.nn.PReLU(init=version), ["th"], ["action"])
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     collector = MultiSyncCollector(
         [PendulumEnv] * 2,
-        None,
-        policy_factory=make_tiny_policy,
+        policy_factory=make_policy,
         frames_per_batch=12,
         total_frames=48,
         weight_sync_schemes={"policy": NoWeightSyncScheme()},
@@ -29,14 +30,4 @@ def main():
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

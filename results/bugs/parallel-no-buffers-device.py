@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in _reset_check_done, with env=parallel, env_buffers=False,
-env_device=cuda:0.
-"""
+env_device=cuda:0."""
 
 import multiprocessing
 import os
@@ -53,7 +52,7 @@ def make_batch(name):
 def main():
     multiprocessing.set_start_method("spawn", force=True)
     collector = Collector(
-        make_batch(0), frames_per_batch=12, total_frames=48, env_device="cuda:0"
+        make_batch(0), None, frames_per_batch=12, total_frames=48, env_device="cuda:0"
     )
     for _ in collector:
         pass

@@ -1,98 +1,38 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """incomplete trajectory, with collector=sync, trajs_per_batch=2, frames_per_batch=13,
-calls=next+reset_one+next.
-"""
+calls=next+reset_one+next."""
 
-import itertools
+import atexit
 import multiprocessing
 import os
-import traceback
-from functools import partial
 
-import torch
-from tensordict import TensorDict
 from torchrl.collectors import MultiSyncCollector
-from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase
+from torchrl.envs import PendulumEnv, StepCounter, TransformedEnv
 
 
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
-
-
-def frames_in(batch, number):
-    """Yield each frame but the padding, as a dict of flat lists."""
-    count, keys = batch.numel(), list(batch.keys(True, True))
-    columns = [batch[key].reshape(count, -1)[:, :5].tolist() for key in keys]
-    for index, values in enumerate(zip(*columns)):
-        frame = dict(zip(keys, values))
-        origin = frame.get("origin") or frame.get("state", [])
-        frame.update(zip(["env", "clock", "episode", "age"], origin))
-        frame.update(batch=number, row=index // batch.shape[-1], index=index)
-        frame["id"] = frame.get(("collector", "traj_ids"), [0])[0]
-        if frame.get(("collector", "mask"), [frame["id"] >= 0])[0]:
-            yield frame
-
-
-def expect(what, expected, got):
-    assert got == expected, f"{what}: expected {expected}, got {got}"
-
-
-def incomplete_trajectory(frames):
+def incomplete_trajectory(delivered):
     """`trajs_per_batch`: each is a whole trajectory, from its start until done."""
-    for _, group in itertools.groupby(frames, lambda f: (f["env"], f["episode"])):
-        steps = list(group)
-        ages = [int(frame["age"]) for frame in steps]
-        expect("a trajectory's steps", list(range(len(steps))), ages)
-        expect("its last done", [True], steps[-1]["next", "done"])
+    for batch in delivered:
+        steps = batch["next", "step_count"].flatten().tolist()  # 0 is padding
+        for step, after in zip([0, *steps], steps):
+            assert after in (0, 1, step + 1), f"expected step {step + 1}, got {after}"
 
 
-def main():
-    multiprocessing.set_start_method("spawn", force=True)
-    frames = []
-    makers = [partial(Env, name) for name in [0, 10]]
-    collector = MultiSyncCollector(makers, None, frames_per_batch=13, trajs_per_batch=2)
-    batch = collector.next()
-    frames += frames_in(batch, 0)
-    collector.reset([True, False])
-    batch = collector.next()
-    frames += frames_in(batch, 1)
-    collector.shutdown()
-    incomplete_trajectory(frames)
+def make_env():
+    return TransformedEnv(PendulumEnv(), StepCounter(max_steps=4))
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
+    multiprocessing.set_start_method("spawn", force=True)
+    delivered = []
+    collector = MultiSyncCollector(
+        [make_env] * 2, frames_per_batch=13, trajs_per_batch=2
+    )
+    delivered += [collector.next().clone()]
+    collector.reset([True, False])
+    delivered += [collector.next().clone()]
+    collector.shutdown()
+    incomplete_trajectory(delivered)
+    os._exit(0)

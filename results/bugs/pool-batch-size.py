@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in step_and_maybe_reset > _validate_value_devicefree, with subject=env,
-env=thread_pool, env_batch_size.
-"""
+env=thread_pool, env_batch_size."""
 
 from torchrl.envs import AsyncEnvPool, PendulumEnv, SerialEnv
 
@@ -11,17 +10,12 @@ def make_batch_of_one():
 
 
 def make_batch():
-    makers = [make_batch_of_one, make_batch_of_one]
-    return AsyncEnvPool(makers, backend="threading")
+    return AsyncEnvPool([make_batch_of_one] * 2, backend="threading")
 
 
-def main():
+if __name__ == "__main__":
     env = make_batch()
     data = env.reset()
     for _ in range(4):
         batch, data = env.step_and_maybe_reset(env.rand_action(data))
     env.close()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,20 +1,21 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """hang in shutdown, with subject=env, env=process_pool, calls=close."""
 
+import atexit
 import multiprocessing
 import os
 import signal
-import traceback
 
 from torchrl.envs import AsyncEnvPool, PendulumEnv
 
 
 def make_batch():
-    makers = [PendulumEnv, PendulumEnv]
-    return AsyncEnvPool(makers, backend="multiprocessing")
+    return AsyncEnvPool([PendulumEnv] * 2, backend="multiprocessing")
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.alarm(120)  # shows where it waits
@@ -22,15 +23,6 @@ def main():
     data = env.reset()
     env.close()
     env.close(raise_if_closed=False)
-
-
-if __name__ == "__main__":
-    try:
-        main()
-        assert signal.alarm(0), "it hung"
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    del env
+    assert signal.alarm(0), "it hung"
+    os._exit(0)

@@ -1,9 +1,9 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """AttributeError in iterator, with collector=sync, postproc=function."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
 
 from torchrl.collectors import MultiSyncDataCollector as MultiSyncCollector
 from torchrl.envs import PendulumEnv
@@ -13,7 +13,9 @@ def add_one(batch):
     return batch.clone(False).set(("next", "reward"), batch["next", "reward"] + 1)
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     collector = MultiSyncCollector(
         [PendulumEnv] * 2, frames_per_batch=12, total_frames=48, postproc=add_one
@@ -21,14 +23,4 @@ def main():
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

@@ -1,10 +1,10 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """surviving processes, with collector=sync, preemptive_threshold=0.5."""
 
+import atexit
 import multiprocessing
 import os
 import time
-import traceback
 
 from torchrl.collectors import MultiSyncCollector
 from torchrl.envs import PendulumEnv
@@ -26,7 +26,9 @@ def surviving_processes(survivors):
     expect("the processes that are left", [], survivors)
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     collector = MultiSyncCollector(
         [PendulumEnv] * 2,
@@ -39,14 +41,4 @@ def main():
     collector.shutdown()
     survivors = living_workers()
     surviving_processes(survivors)
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

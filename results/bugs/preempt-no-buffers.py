@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """AttributeError in rollout, with collector=sync, preemptive_threshold=0.5,
-use_buffers=False.
-"""
+use_buffers=False."""
 
 import multiprocessing
 import os

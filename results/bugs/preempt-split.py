@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in split_trajectories > split, with collector=sync, workers=3,
-split_trajs, preemptive_threshold=0.5.
-"""
+split_trajs, preemptive_threshold=0.5."""
 
 import multiprocessing
 import os
@@ -50,6 +49,7 @@ def main():
     makers = [partial(Env, name) for name in [0, 10, 20]]
     collector = MultiSyncCollector(
         makers,
+        None,
         frames_per_batch=12,
         total_frames=48,
         split_trajs=True,

@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in rollout > _stack_onto_, with init_random_frames=12,
-env_device=cuda:0, policy_device=cpu.
-"""
+env_device=cuda:0, policy_device=cpu."""
 
 import torch
 from tensordict import TensorDict

@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in rollout > _stack_onto_, with policy=recurrent,
-policy_device=cuda:0.
-"""
+policy_device=cuda:0."""
 
 import torch
 from tensordict import TensorDict

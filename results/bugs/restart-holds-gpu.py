@@ -36,11 +36,15 @@ def gpu_memory_grows(ages, rounds):
     expect_no_growth(ages, "GPU bytes", rounds / 4 * 256)  # half of the least tensor
 
 
+def make_env():
+    return PendulumEnv(device="cpu")
+
+
 def make_collector(first, policy):
-    return Collector(PendulumEnv(), frames_per_batch=1, storing_device="cuda:0")
+    return Collector(make_env(), frames_per_batch=1, storing_device="cuda:0")
 
 
-def main():
+if __name__ == "__main__":
     ages = []
     collector = make_collector(0, None)
     for number in range(1, 5):
@@ -51,7 +55,3 @@ def main():
             ages += [[holdings()]]
     collector.shutdown()
     gpu_memory_grows(ages, rounds=4)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """gpu memory grows, with collector=sync, workers=1, policy_device=cuda:0,
-calls=age_restart.
-"""
+calls=age_restart."""
 
 import contextlib
 import itertools

@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """hang in _recv_and_check, with collector=sync, env=parallel, fault=raise,
-fault_step=seed, calls=seed.
-"""
+fault_step=seed, calls=seed."""
 
 import multiprocessing
 import os
@@ -95,7 +94,7 @@ def main():
     signal.alarm(120)  # shows where it waits
     try:
         makers = [partial(make_batch, name) for name in [0, 10]]
-        collector = MultiSyncCollector(makers, frames_per_batch=12)
+        collector = MultiSyncCollector(makers, None, frames_per_batch=12)
         collector.set_seed(7)
         collector.shutdown()
     except Exception as error:

@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in _reset > _reset_batch_size, with env=serial, env_buffers=False,
-batch_device=cuda:0.
-"""
+batch_device=cuda:0."""
 
 from functools import partial
 

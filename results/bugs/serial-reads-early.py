@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """wrong postproc, with env=serial, env_buffers=False, transform, own_device=cuda:0,
-max_frames_per_traj=4, reset_at_each_iter, compact_obs, env_device=cpu.
-"""
+max_frames_per_traj=4, reset_at_each_iter, compact_obs, env_device=cpu."""
 
 from functools import partial
 
@@ -98,6 +97,7 @@ def main():
     frames = []
     collector = Collector(
         make_batch(0),
+        None,
         frames_per_batch=12,
         total_frames=48,
         max_frames_per_traj=4,

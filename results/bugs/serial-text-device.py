@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in _reset > _reset_batch_size, with env=serial, observation=text,
-env_device=cuda:0.
-"""
+env_device=cuda:0."""
 
 from functools import partial
 
@@ -62,7 +61,7 @@ def make_batch(name):
 
 def main():
     collector = Collector(
-        make_batch(0), frames_per_batch=12, total_frames=48, env_device="cuda:0"
+        make_batch(0), None, frames_per_batch=12, total_frames=48, env_device="cuda:0"
     )
     for _ in collector:
         pass

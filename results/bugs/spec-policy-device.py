@@ -2,69 +2,25 @@
 """TypeError in rollout > unravel_key_list, with policy=spec, policy_device=cuda:0."""
 
 import torch
-from tensordict import TensorDict
 from torchrl.collectors import Collector
-from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
+from torchrl.data import Unbounded
+from torchrl.envs import PendulumEnv
 from torchrl.modules import SafeModule
 
 
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
-
-
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
 def make_spec_policy(version=1):
-    return SafeModule(Policy(version), ["state"], ["action"], spec=Unbounded(3))
+    return SafeModule(torch.nn.PReLU(), ["th"], ["action"], spec=Unbounded(()))
 
 
-def main():
+def make_env():
+    return PendulumEnv(device="cpu")
+
+
+if __name__ == "__main__":
     policy = make_spec_policy()
     collector = Collector(
-        Env(0), policy, frames_per_batch=12, total_frames=48, policy_device="cuda:0"
+        make_env(), policy, frames_per_batch=12, total_frames=48, policy_device="cuda:0"
     )
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    main()

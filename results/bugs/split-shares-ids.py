@@ -1,97 +1,35 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """wrong traj ids, with collector=sync, split_trajs."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
-from functools import partial
 
 import torch
-from tensordict import TensorDict
 from torchrl.collectors import MultiSyncCollector
-from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase
+from torchrl.envs import PendulumEnv, StepCounter, TransformedEnv
 
 
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
-
-
-def frames_in(batch, number):
-    """Yield each frame but the padding, as a dict of flat lists."""
-    count, keys = batch.numel(), list(batch.keys(True, True))
-    columns = [batch[key].reshape(count, -1)[:, :5].tolist() for key in keys]
-    for index, values in enumerate(zip(*columns)):
-        frame = dict(zip(keys, values))
-        origin = frame.get("origin") or frame.get("state", [])
-        frame.update(zip(["env", "clock", "episode", "age"], origin))
-        frame.update(batch=number, row=index // batch.shape[-1], index=index)
-        frame["id"] = frame.get(("collector", "traj_ids"), [0])[0]
-        if frame.get(("collector", "mask"), [frame["id"] >= 0])[0]:
-            yield frame
-
-
-def expect(what, expected, got):
-    assert got == expected, f"{what}: expected {expected}, got {got}"
-
-
-def wrong_traj_ids(frames, new_from=()):
+def wrong_traj_ids(delivered):
     """Collector Basics, Trajectory IDs: each trajectory has an id of its own."""
-    owners = {}
-    ids = {}
-    for frame in frames:
-        episode, traj_id = (frame["env"], frame["episode"]), frame["id"]
-        owner = owners.setdefault(traj_id, episode)
-        expect(f"the (env, episode) with id {traj_id}", owner, episode)
-        part = episode, sum(frame["batch"] >= batch for batch in new_from)
-        expect(f"the id of {episode}", ids.setdefault(part, traj_id), traj_id)
+    starts = [batch[batch["next", "step_count"][..., 0] == 1] for batch in delivered]
+    ids = torch.cat([start["collector", "traj_ids"] for start in starts]).tolist()
+    assert len(set(ids)) == len(ids), f"expected a new id for each episode, got {ids}"
 
 
-def main():
-    multiprocessing.set_start_method("spawn", force=True)
-    frames = []
-    makers = [partial(Env, name) for name in [0, 10]]
-    collector = MultiSyncCollector(
-        makers, frames_per_batch=12, total_frames=48, split_trajs=True
-    )
-    for number, batch in enumerate(collector):
-        frames += frames_in(batch, number)
-    collector.shutdown()
-    wrong_traj_ids(frames)
+def make_env():
+    return TransformedEnv(PendulumEnv(), StepCounter(max_steps=4))
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
+    multiprocessing.set_start_method("spawn", force=True)
+    delivered = []
+    collector = MultiSyncCollector(
+        [make_env] * 2, frames_per_batch=12, total_frames=48, split_trajs=True
+    )
+    delivered += [batch.clone() for batch in collector]
+    collector.shutdown()
+    wrong_traj_ids(delivered)
+    os._exit(0)

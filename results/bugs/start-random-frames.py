@@ -1,12 +1,11 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in start, with collector=sync, replay_buffer=extend,
-init_random_frames=12, calls=start.
-"""
+init_random_frames=12, calls=start."""
 
+import atexit
 import multiprocessing
 import os
 import time
-import traceback
 
 from torchrl.collectors import MultiSyncDataCollector as MultiSyncCollector
 from torchrl.data import LazyTensorStorage, ReplayBuffer
@@ -20,7 +19,9 @@ def wait_for(buffer, more):
         time.sleep(0.1)
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     buffer = ReplayBuffer(storage=LazyTensorStorage(1500))
     collector = MultiSyncCollector(
@@ -33,14 +34,4 @@ def main():
     collector.start()
     wait_for(buffer, 25)
     collector.async_shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

@@ -1,11 +1,10 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in load_state_dict > _share_cuda_, with collector=sync,
-policy_device=cuda:0, calls=reload.
-"""
+policy_device=cuda:0, calls=reload."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
 
 import torch
 from tensordict.nn import TensorDictModule
@@ -13,26 +12,18 @@ from torchrl.collectors import MultiSyncCollector
 from torchrl.envs import PendulumEnv
 
 
-def make_tiny_policy(version=1):
-    return TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])
-
-
-def main():
-    multiprocessing.set_start_method("spawn", force=True)
-    policy = make_tiny_policy()
-    collector = MultiSyncCollector(
-        [PendulumEnv] * 2, policy, frames_per_batch=12, policy_device="cuda:0"
-    )
-    collector.load_state_dict(collector.state_dict())
-    collector.shutdown()
+def make_env():
+    return PendulumEnv(device="cpu")
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
+    multiprocessing.set_start_method("spawn", force=True)
+    policy = TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])
+    collector = MultiSyncCollector(
+        [make_env] * 2, policy, frames_per_batch=12, policy_device="cuda:0"
+    )
+    collector.load_state_dict(collector.state_dict())
+    collector.shutdown()
+    os._exit(0)

@@ -1,11 +1,10 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in _request_control, with subject=batched, processes, exchange=slots,
-calls=describe.
-"""
+calls=describe."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
 
 import torch
 from tensordict.nn import TensorDictModule
@@ -13,15 +12,17 @@ from torchrl.collectors import AsyncBatchedCollector
 from torchrl.envs import PendulumEnv
 
 
-def make_tiny_policy(version=1):
-    return TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])
+def make_policy(version=1):
+    return TensorDictModule(torch.nn.PReLU(init=version), ["th"], ["action"])
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     collector = AsyncBatchedCollector(
         [PendulumEnv, PendulumEnv],
-        policy_factory=make_tiny_policy,
+        policy_factory=make_policy,
         frames_per_batch=12,
         env_backend="multiprocessing",
         transport="auto",
@@ -29,14 +30,4 @@ def main():
     collector.stats()
     collector.server_stats()
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

@@ -1,66 +1,28 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in rollout > _reset_batch_size, with observation=text,
-reset_at_each_iter.
-"""
+reset_at_each_iter."""
 
-import torch
-from tensordict import TensorDict
 from torchrl.collectors import Collector
-from torchrl.data import Bounded, Composite, NonTensor, Unbounded
-from torchrl.envs import EnvBase
+from torchrl.data import NonTensor
+from torchrl.envs import PendulumEnv
 
 
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
+class TextEnv(PendulumEnv):
+    def __init__(self, device="cpu"):
+        super().__init__(device=device)
+        self.observation_spec["text"] = NonTensor(shape=(), example_data="text")
 
     def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
+        return super()._reset(None).to(self.device).set("text", "first")
 
     def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
+        return super()._step(tensordict).to(self.device).set("text", "later")
 
 
-class TextEnv(Env):
-    has_own_example = False
-
-    def __init__(self, name):
-        super().__init__(name)
-        example = f"{name} 0" if self.has_own_example else "text"
-        spec = NonTensor(shape=(), example_data=example)
-        self.observation_spec = Composite({**self.observation_spec, "text": spec})
-
-    def observe(self):
-        return super().observe().set("text", f"{self.me} {self.clock}")
-
-
-def main():
+if __name__ == "__main__":
     collector = Collector(
-        TextEnv(0), frames_per_batch=12, total_frames=48, reset_at_each_iter=True
+        TextEnv(), frames_per_batch=12, total_frames=48, reset_at_each_iter=True
     )
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    main()

@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """ValueError in iterator > names, with collector=sync, observation=text,
-preemptive_threshold=0.5.
-"""
+preemptive_threshold=0.5."""
 
 import multiprocessing
 import os

@@ -1,90 +1,44 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in assert_spawning, with collector=sync, observation=text,
-policy_device=each.
-"""
+policy_device=each."""
 
+import atexit
 import multiprocessing
 import os
 import signal
-import traceback
-from functools import partial
 
 import torch
-from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import MultiSyncCollector
-from torchrl.data import Bounded, Composite, NonTensor, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
+from torchrl.data import NonTensor
+from torchrl.envs import PendulumEnv
 
 
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
+class TextEnv(PendulumEnv):
+    def __init__(self, device="cpu"):
+        super().__init__(device=device)
+        self.observation_spec["text"] = NonTensor(shape=(), example_data="text")
 
     def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
+        return super()._reset(None).to(self.device).set("text", "first")
 
     def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
+        return super()._step(tensordict).to(self.device).set("text", "later")
 
 
-class TextEnv(Env):
-    has_own_example = False
-
-    def __init__(self, name):
-        super().__init__(name)
-        example = f"{name} 0" if self.has_own_example else "text"
-        spec = NonTensor(shape=(), example_data=example)
-        self.observation_spec = Composite({**self.observation_spec, "text": spec})
-
-    def observe(self):
-        return super().observe().set("text", f"{self.me} {self.clock}")
+def make_env():
+    return TextEnv(device="cpu")
 
 
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
-
-
-def make_policy(version=1):
-    return TensorDictModule(Policy(version), ["state"], ["action"])
-
-
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.alarm(120)  # shows where it waits
-    policy = make_policy()
-    makers = [partial(TextEnv, name) for name in [0, 10]]
+    policy = TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])
     collector = MultiSyncCollector(
-        makers,
+        [make_env] * 2,
         policy,
         env_device="cpu",
         storing_device="cpu",
@@ -95,15 +49,5 @@ def main():
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-        assert signal.alarm(0), "it hung"
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    assert signal.alarm(0), "it hung"
+    os._exit(0)

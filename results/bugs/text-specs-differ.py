@@ -1,7 +1,6 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """KeyError in _reset > inplace_update, with subject=env, env=serial,
-observation=own_text.
-"""
+observation=own_text."""
 
 from functools import partial
 

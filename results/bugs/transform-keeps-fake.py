@@ -1,18 +1,19 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """KeyError in _append_tensordict > _check_keys, with collector=sync,
-track_policy_version, replay_buffer=extend, storage=transform.
-"""
+track_policy_version, replay_buffer=extend, storage=transform."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
 
 from torchrl.collectors import MultiSyncCollector
 from torchrl.data import LazyTensorStorage, ReplayBuffer
 from torchrl.envs import MultiStepTransform, PendulumEnv
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     buffer = ReplayBuffer(
         storage=LazyTensorStorage(400), transform=MultiStepTransform(1, gamma=1.0)
@@ -28,14 +29,4 @@ def main():
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

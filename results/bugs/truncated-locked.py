@@ -1,11 +1,10 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """RuntimeError in _maybe_set_truncated > _set_str, with collector=sync, set_truncated,
-storing_device=cpu.
-"""
+storing_device=cpu."""
 
+import atexit
 import multiprocessing
 import os
-import traceback
 
 from torchrl.collectors import MultiSyncCollector
 from torchrl.envs import PendulumEnv
@@ -17,7 +16,9 @@ def make_env():
     return env
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
     collector = MultiSyncCollector(
         [make_env] * 2,
@@ -29,14 +30,4 @@ def main():
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    os._exit(0)

@@ -1,15 +1,10 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """stray context, with collector=sync, policy_factory=each, calls=send_each."""
 
-import contextlib
+import atexit
 import multiprocessing
 import os
-import re
-import threading
-import traceback
 from functools import partial
-from multiprocessing.connection import Client, Listener
-from pathlib import Path
 
 import torch
 from tensordict import TensorDict
@@ -19,90 +14,32 @@ from torchrl.envs import PendulumEnv
 from torchrl.weight_update import SharedMemWeightSyncScheme
 
 
-def make_tiny_policy(version=1):
-    return TensorDictModule(torch.nn.PReLU(), ["th"], ["action"])
+def make_policy(version=1):
+    return TensorDictModule(torch.nn.PReLU(init=version), ["th"], ["action"])
 
 
-def holdings():
-    """Say what this process holds. That takes no context, and collects no garbage."""
-    count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
-    cards = [card for card in range(count) if torch._C._cuda_hasPrimaryContext(card)]
-    status = Path("/proc/self/status").read_text()
-    return {
-        "depth": 0,
-        "cards": cards,
-        "GPU bytes": sum(map(torch.cuda.memory_allocated, cards)),
-        "host KiB": sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))),
-        "descriptors": len(os.listdir("/proc/self/fd")),
-    }
-
-
-def census():
-    """Say what this process holds, and its workers, and theirs."""
-    found, key = [holdings()], multiprocessing.current_process().authkey
-    for worker in multiprocessing.active_children():
-        with contextlib.suppress(OSError, EOFError):  # it has ended, or has not begun
-            answer = Client(f"\0census-{worker.pid}", authkey=key).recv()
-            found += [{**held, "depth": held["depth"] + 1} for held in answer]
-    return found
-
-
-def answer_census():
-    key = multiprocessing.current_process().authkey
-    listener = Listener(f"\0census-{os.getpid()}", authkey=key)
-    while True:
-        listener.accept().send(census())
-
-
-def open_census():
-    threading.Thread(target=answer_census, daemon=True).start()
-
-
-def expect(what, expected, got):
-    assert got == expected, f"{what}: expected {expected}, got {got}"
-
-
-def stray_context(processes, allowed):
+def stray_context(allowed):
     """`device` and its kin say where the work is done, so no other card is needed."""
-    roles, strays = ["the main process", "a worker", "a worker's worker"], []
-    for held in processes:
-        depth = min(held["depth"], len(allowed) - 1)
-        cards = set(held["cards"]) - set(allowed[depth])
-        strays += [f"{roles[depth]} on cuda:{card}" for card in cards]
-    expect("contexts on cards that no setting names", [], sorted(strays))
+    cards = range(torch.cuda.device_count())
+    got = {card for card in cards if torch._C._cuda_hasPrimaryContext(card)}
+    assert got <= set(allowed[0]), f"expected contexts on {allowed[0]}, got {got}"
 
 
-def main():
+if __name__ == "__main__":
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
     multiprocessing.set_start_method("spawn", force=True)
-    processes = []
     scheme = SharedMemWeightSyncScheme(per_worker_weights=True)
-    factories = [partial(make_tiny_policy, n) for n in [1, 101]]
+    factories = [partial(make_policy, n) for n in [1, 101]]
     collector = MultiSyncCollector(
         [PendulumEnv] * 2,
-        None,
         policy_factory=factories,
         frames_per_batch=12,
         weight_sync_schemes={"policy": scheme},
     )
-    trained = [make_tiny_policy(100 * n + 2) for n in range(2)]
+    trained = [make_policy(100 * n + 2) for n in range(2)]
     weights = [TensorDict.from_module(module).data for module in trained]
     collector.update_policy_weights_(dict(enumerate(weights)))
-    processes += census()
     collector.shutdown()
-    stray_context(processes, allowed=[[], [], []])
-
-
-os.register_at_fork(after_in_child=open_census)
-if __name__ != "__main__":  # a spawned worker
-    open_census()
-
-
-if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    stray_context(allowed=[[], [], []])
+    os._exit(0)

@@ -5,14 +5,10 @@ from torchrl.collectors import Collector
 from torchrl.envs import PendulumEnv
 
 
-def main():
+if __name__ == "__main__":
     collector = Collector(
         PendulumEnv(), frames_per_batch=12, total_frames=48, track_policy_version=True
     )
     for _ in collector:
         pass
     collector.shutdown()
-
-
-if __name__ == "__main__":
-    main()

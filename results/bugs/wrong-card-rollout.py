@@ -1,105 +1,33 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """stray context, with subject=evaluator, device=cuda:1, calls=episodes."""
 
-import os
-import re
-from pathlib import Path
-
 import torch
-from tensordict import TensorDict
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import Evaluator, paired_comparison
-from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase, ExplorationType, exploration_type
-
-
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
-
-
-class Policy(torch.nn.Module):
-    """Its action is its version, whether it is on the GPU, and whether it explores."""
-
-    def __init__(self, version):
-        super().__init__()
-        self.version = torch.nn.Parameter(torch.full((1,), float(version)))
-
-    def forward(self, state):
-        explores = exploration_type() == ExplorationType.RANDOM
-        action = state.new_tensor([self.version.item(), state.is_cuda, explores])
-        return state[..., :3] * 0 + action
+from torchrl.envs import PendulumEnv
 
 
 def make_policy(version=1):
-    return TensorDictModule(Policy(version), ["state"], ["action"])
+    return TensorDictModule(torch.nn.PReLU(init=version), ["th"], ["action"])
 
 
-def holdings():
-    """Say what this process holds. That takes no context, and collects no garbage."""
-    count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
-    cards = [card for card in range(count) if torch._C._cuda_hasPrimaryContext(card)]
-    status = Path("/proc/self/status").read_text()
-    return {
-        "depth": 0,
-        "cards": cards,
-        "GPU bytes": sum(map(torch.cuda.memory_allocated, cards)),
-        "host KiB": sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))),
-        "descriptors": len(os.listdir("/proc/self/fd")),
-    }
-
-
-def expect(what, expected, got):
-    assert got == expected, f"{what}: expected {expected}, got {got}"
-
-
-def stray_context(processes, allowed):
+def stray_context(allowed):
     """`device` and its kin say where the work is done, so no other card is needed."""
-    roles, strays = ["the main process", "a worker", "a worker's worker"], []
-    for held in processes:
-        depth = min(held["depth"], len(allowed) - 1)
-        cards = set(held["cards"]) - set(allowed[depth])
-        strays += [f"{roles[depth]} on cuda:{card}" for card in cards]
-    expect("contexts on cards that no setting names", [], sorted(strays))
+    cards = range(torch.cuda.device_count())
+    got = {card for card in cards if torch._C._cuda_hasPrimaryContext(card)}
+    assert got <= set(allowed[0]), f"expected contexts on {allowed[0]}, got {got}"
 
 
-def main():
-    processes = []
-    policy = make_policy()
-    evaluator = Evaluator(
-        Env(0), policy, num_trajectories=2, max_steps=20, device="cuda:1"
-    )
-    episodes = evaluator.evaluate_episodes(seed=7)
-    paired_comparison(episodes["episode_reward"], episodes["episode_length"])
-    processes += [holdings()]
-    evaluator.shutdown()
-    stray_context(processes, allowed=[[1]])
+def make_env():
+    return PendulumEnv(device="cpu")
 
 
 if __name__ == "__main__":
-    main()
+    policy = make_policy()
+    evaluator = Evaluator(
+        make_env(), policy, num_trajectories=2, max_steps=20, device="cuda:1"
+    )
+    episodes = evaluator.evaluate_episodes(seed=7)
+    paired_comparison(episodes["episode_reward"], episodes["episode_length"])
+    evaluator.shutdown()
+    stray_context(allowed=[[1]])

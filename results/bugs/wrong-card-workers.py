@@ -1,142 +1,36 @@
 # <!-- Written by `rlmatrix run --publish` from the JSON files here. Do not edit. -->
 """stray context, with subject=env, own_device=cuda:1."""
 
-import contextlib
+import atexit
 import multiprocessing
 import os
-import re
-import threading
-import traceback
-from functools import partial
-from multiprocessing.connection import Client, Listener
-from pathlib import Path
 
 import torch
-from tensordict import TensorDict
-from torchrl.data import Bounded, Composite, Unbounded
-from torchrl.envs import EnvBase, ParallelEnv
+from torchrl.envs import ParallelEnv, PendulumEnv
 
 
-class Env(EnvBase):
-    """Observes its name, steps, episode, step in the episode, and that one's length."""
-
-    shortest = 3
-
-    def __init__(self, name):
-        super().__init__(device="cpu")
-        self.observation_spec = Composite(state=Unbounded(5))
-        self.action_spec, self.reward_spec = Bounded(-2, -1, (3,)), Unbounded(1)
-        self.me, self.clock, self.episode, self.age = name, 0, 0, 0
-
-    def observe(self):
-        self.length = self.shortest + (self.me + self.episode) % 4
-        state = [self.me, self.clock, self.episode, self.age, self.length]
-        return TensorDict({"state": torch.tensor(state).float()}, [], self.device)
-
-    def _reset(self, tensordict, **kwargs):
-        self.episode, self.age = self.episode + 1, 0
-        return self.observe()
-
-    def _step(self, tensordict):
-        self.clock, self.age = self.clock + 1, self.age + 1
-        done = torch.tensor([self.age >= self.length])
-        step = {"reward": torch.ones(1), "done": done, "terminated": done.clone()}
-        return self.observe().update(step)
-
-    def _set_seed(self, seed):
-        self.seed = seed % 2**20
-
-
-class GpuEnv(Env):
-    """Makes its tensors on a card."""
-
-    card = "cuda:0"
-
-    def __init__(self, name):
-        super().__init__(name)
-        self.to(self.card)
-
-
-def holdings():
-    """Say what this process holds. That takes no context, and collects no garbage."""
-    count = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
-    cards = [card for card in range(count) if torch._C._cuda_hasPrimaryContext(card)]
-    status = Path("/proc/self/status").read_text()
-    return {
-        "depth": 0,
-        "cards": cards,
-        "GPU bytes": sum(map(torch.cuda.memory_allocated, cards)),
-        "host KiB": sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))),
-        "descriptors": len(os.listdir("/proc/self/fd")),
-    }
-
-
-def census():
-    """Say what this process holds, and its workers, and theirs."""
-    found, key = [holdings()], multiprocessing.current_process().authkey
-    for worker in multiprocessing.active_children():
-        with contextlib.suppress(OSError, EOFError):  # it has ended, or has not begun
-            answer = Client(f"\0census-{worker.pid}", authkey=key).recv()
-            found += [{**held, "depth": held["depth"] + 1} for held in answer]
-    return found
-
-
-def answer_census():
-    key = multiprocessing.current_process().authkey
-    listener = Listener(f"\0census-{os.getpid()}", authkey=key)
-    while True:
-        listener.accept().send(census())
-
-
-def open_census():
-    threading.Thread(target=answer_census, daemon=True).start()
-
-
-def expect(what, expected, got):
-    assert got == expected, f"{what}: expected {expected}, got {got}"
-
-
-def stray_context(processes, allowed):
+def stray_context(allowed):
     """`device` and its kin say where the work is done, so no other card is needed."""
-    roles, strays = ["the main process", "a worker", "a worker's worker"], []
-    for held in processes:
-        depth = min(held["depth"], len(allowed) - 1)
-        cards = set(held["cards"]) - set(allowed[depth])
-        strays += [f"{roles[depth]} on cuda:{card}" for card in cards]
-    expect("contexts on cards that no setting names", [], sorted(strays))
+    cards = range(torch.cuda.device_count())
+    got = {card for card in cards if torch._C._cuda_hasPrimaryContext(card)}
+    assert got <= set(allowed[0]), f"expected contexts on {allowed[0]}, got {got}"
 
 
-class MyEnv(GpuEnv):
-    card = "cuda:1"
+def make_env():
+    return PendulumEnv(device="cuda:1")
 
 
-def make_batch(name):
-    makers = [partial(MyEnv, name), partial(MyEnv, name + 1)]
-    return ParallelEnv(2, makers)
-
-
-def main():
-    processes = []
-    env = make_batch(0)
-    data = env.reset()
-    for _ in range(4):
-        batch, data = env.step_and_maybe_reset(env.rand_action(data))
-    processes += census()
-    env.close()
-    stray_context(processes, allowed=[[1], [1]])
-
-
-os.register_at_fork(after_in_child=open_census)
-if __name__ != "__main__":  # a spawned worker
-    open_census()
+def make_batch():
+    return ParallelEnv(2, [make_env] * 2)
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except BaseException:
-        traceback.print_exc()
-        for worker in multiprocessing.active_children():
-            worker.kill()
-        os._exit(1)
-    os._exit(0)  # Python's own exit can wait for ever for a collector
+    atexit.register(os._exit, 1)  # Python's own exit can wait for ever
+    atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])
+    env = make_batch()
+    data = env.reset()
+    for _ in range(4):
+        batch, data = env.step_and_maybe_reset(env.rand_action(data))
+    env.close()
+    stray_context(allowed=[[1], [1]])
+    os._exit(0)
