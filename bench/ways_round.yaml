@@ -123,7 +123,7 @@ pool-specs-differ: [{"has_own_example = True": "has_own_example = False"}]
 postproc-function:
   - ", postproc=add_one": ""
     "for _ in collector:\n        pass": "for batch in collector:\n        add_one(batch)"
-preempt-dead-worker: [{", preemptive_threshold=0.5": ""}]
+preempt-dead-worker: [*no-preemption]
 preempt-manager: [*no-preemption]
 preempt-no-buffers: [*buffers-on]
 preempt-split: [*no-preemption, {"split_trajs=True,": ""}]
@@ -154,7 +154,7 @@ serial-reads-early: [*buffers-on]
 serial-text-device: [{', env_device="cuda:0"': ""}]
 spec-policy-device:
   - ", spec=Unbounded(())": ""
-  - 'policy_device="cuda:0"': 'device="cuda:0"'
+  - 'device="cpu"': 'device="cuda:0"'
 split-after-reset: [{", split_trajs=True": ""}, {"collector.reset()": ""}]
 split-shares-ids: [{", split_trajs=True": ""}]
 stale-action: [{'policy_device="cuda:0"': 'policy_device="cuda:0", env_device="cpu"'}]
