@@ -11,6 +11,7 @@ import click
 from bench.measure import Row, Timed, Workspace
 from bench.plants import PLANTS, Plant
 from rlmatrix.model.trial import Finding
+from rlmatrix.plan import bugs
 from rlmatrix.results.folders import cells_in
 from rlmatrix.system import harness
 
@@ -51,12 +52,15 @@ def measure_cost(workspace: Workspace) -> Iterator[Row]:
     shutil.copy(Path(__file__).with_name("each_once.py"), workspace.folder)
     workspace.rlmatrix("build", "--engine=venv")
     run = ("run", "--engine=venv", "--gpu=simulated")
-    once = workspace.rlmatrix(*run, "each_once.py", "--no-trace", "--trials=1", "--", str(_CASES))
-    whole = workspace.rlmatrix(*run, "--scenario=stress", f"--trials={_CASES}")
-    ratio = whole.cpu_seconds / once.cpu_seconds
-    measured = f"{whole.cpu_seconds:.0f} s against {once.cpu_seconds:.0f} s: {ratio:.1f}x"
-    work = f"CPU for {_CASES} cases on torchrl 0.13.3, against each once"
-    yield Row(work, f"{measured}, in {whole.seconds:.0f} s", "2x", ratio <= 2)
+    each_once = (*run, "each_once.py", "--no-trace", "--trials=1", "--")
+    drawn = workspace.rlmatrix(*each_once, str(_CASES)).cpu_seconds
+    known_cases = dict.fromkeys(known.case for bug in bugs.known() for known in bug.cases)
+    known = workspace.rlmatrix(*each_once, "0", *known_cases).cpu_seconds
+    whole = workspace.rlmatrix(*run, "--scenario=stress", f"--trials={_CASES}").cpu_seconds
+    work = f"CPU for the known bugs and {_CASES} cases on torchrl 0.13.3"
+    for against, once in (("each of those once", drawn + known), ("only the drawn once", drawn)):
+        measured = f"{whole:.0f} s against {once:.0f} s: {whole / once:.2f}x"
+        yield Row(f"{work}, against {against}", measured, "2x", whole <= 2 * once)
 
 
 def measure_plants(workspace: Workspace) -> Iterator[Row]:

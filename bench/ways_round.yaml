@@ -154,7 +154,8 @@ serial-reads-early: [*buffers-on]
 serial-text-device: [{', env_device="cuda:0"': ""}]
 spec-policy-device:
   - ", spec=Unbounded(())": ""
-  - 'device="cpu"': 'device="cuda:0"'
+  - 'policy_device="cuda:0"': 'device="cuda:0"'
+    'device="cpu"': 'device="cuda:0"'
 split-after-reset: [{", split_trajs=True": ""}, {"collector.reset()": ""}]
 split-shares-ids: [{", split_trajs=True": ""}]
 stale-action: [{'policy_device="cuda:0"': 'policy_device="cuda:0", env_device="cpu"'}]

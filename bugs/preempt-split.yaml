@@ -4,8 +4,7 @@ cases:
   - case: collector=sync, workers=3, split_trajs, preemptive_threshold=0.5
     symptom: RuntimeError in split_trajectories > split
     fails: 4/5
-    style: lean
-    style_holds: [0.10.0, 0.15.0]
+    style: full
     message: "RuntimeError: split_with_sizes expects split_sizes to sum exactly to N (input tensor's size at"
   - case: collector=sync, split_trajs, preemptive_threshold=0.5
     symptom: broken_transition

@@ -16,5 +16,5 @@ cause: >-
   0.15.0: for such a policy `_single.py:1460` leaves its output keys as a set, and line 2192
   passes that to tensordict 0.15.7, which takes a list or a tuple. 0.12.0 line 1070 leaves
   the set empty, so the action is lost
-way_round: Make the policy without `spec`, or give the env the policy's device
+way_round: Make the policy without `spec`, or pass `device` in place of `policy_device`
 since: 0.4.0
