@@ -15,13 +15,12 @@ _ABRUPT_AFTER_A_FAILURE = [
     "atexit.register(os._exit, 1)  # Python's own exit can wait for ever",
     "atexit.register(lambda: [p.kill() for p in multiprocessing.active_children()])",
 ]
-_ABRUPT_EXIT = """\
-except BaseException:
-    traceback.print_exc()
-    for worker in multiprocessing.active_children():
-        worker.kill()
-    os._exit(1)
-os._exit(0)  # Python's own exit can wait for ever for a collector"""
+_KILL_WORKERS = ["for worker in multiprocessing.active_children():", "    worker.kill()"]
+_ABRUPT_EXIT = [
+    "except BaseException:",
+    *indented(["traceback.print_exc()", *_KILL_WORKERS, "os._exit(1)"]),
+    "os._exit(0)  # Python's own exit can wait for ever for a collector",
+]
 
 
 class Parts(NamedTuple):
@@ -49,7 +48,7 @@ def around(program: Program, body: list[str], symptom: str) -> Parts:
         return Parts(main=None, entry=entry)
     entry = ["main()", *last]
     if leaves_workers:
-        entry = ["try:", *indented(entry), *_ABRUPT_EXIT.splitlines()]
+        entry = ["try:", *indented(entry), *_ABRUPT_EXIT]
     return Parts(main=body, entry=entry)
 
 
@@ -57,7 +56,7 @@ def passing_if_it_raises(program: Program, lines: list[str]) -> list[str]:
     """Return the lines inside a handler, for a script whose bug is that a fault is not raised."""
     handler = ['print("raised, as it should:", error, flush=True)']
     if has_processes(program.settings) or not program.form.is_stock:
-        handler += ["for worker in multiprocessing.active_children():", "    worker.kill()"]
+        handler += _KILL_WORKERS
     if not program.form.is_stock:  # a stock script has no check after this
         handler.append("return")
     return ["try:", *indented(lines), "except Exception as error:", *indented(handler)]

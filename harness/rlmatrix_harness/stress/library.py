@@ -53,17 +53,24 @@ def _read_fixture(name: str) -> _Fixture:
 
 
 @functools.cache
+def _definitions_in(name: str) -> dict[str, str]:
+    fixture = _read_fixture(name)
+    return {
+        node.name: _without_annotations(fixture.lines, node)
+        for node in fixture.statements
+        if isinstance(node, ast.FunctionDef | ast.ClassDef)
+    }
+
+
+@functools.cache
 def definitions(*, is_stock: bool = False) -> dict[str, str]:
     """Return the source of each function and class, in the order in which they must come.
 
     For a script with a stock env, stand-ins take the place of those that have one.
     """
-    sources = {}
+    sources: dict[str, str] = {}
     for name in (*_FIXTURES, _STAND_INS) if is_stock else _FIXTURES:
-        fixture = _read_fixture(name)
-        for node in fixture.statements:
-            if isinstance(node, ast.FunctionDef | ast.ClassDef):
-                sources[node.name] = _without_annotations(fixture.lines, node)
+        sources |= _definitions_in(name)
     return sources
 
 

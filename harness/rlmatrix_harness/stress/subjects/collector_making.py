@@ -141,8 +141,10 @@ def _construct(program: Program, maker: str, names: list[str]) -> _Construction:
     elif settings.policy_factory:
         arguments = {"policy_factory": policy_maker, **arguments}
 
-    positional = [envs, "policy"] if _passes_a_policy(program) else [envs]
-    if not (_passes_a_policy(program) or program.form.is_stock):
+    positional = [envs]
+    if _passes_a_policy(program):
+        positional.append("policy")
+    elif not program.form.is_stock:
         positional.append("None")  # which 0.4, the one release without Pendulum, has no default for
     made_by = _CLASSES[settings.collector]
     if settings.dispatched:  # Collector itself then chooses the class

@@ -51,7 +51,7 @@ _SHARING = {
 def suits_a_stock_env(settings: Settings) -> bool:
     """Whether the case's env could be made without a name, and without attributes of ours."""
     attributes = _env_attributes(settings).keys() - {"card"}
-    return not (attributes or settings.create_env_kwargs or settings.users_env)
+    return not (attributes or settings.create_env_kwargs)
 
 
 def _traits_of(settings: Settings) -> list[str]:
